@@ -1,0 +1,88 @@
+"""Copies the running Python, with its own loader and libc, so that it works in any image.
+
+Only what the executor loads is copied: its modules, and the libraries mapped into this process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import shutil
+import sys
+import sysconfig
+
+# What the executor, or the standard library for it, imports on use.
+LATE_IMPORTS = (
+    "leader_executor.attempt",
+    "leader_executor.stomp_link",
+    "ctypes",
+    "encodings.ascii",
+    "encodings.cp437",
+    "encodings.idna",
+    "encodings.latin_1",
+    "runpy",
+    "traceback",
+    "warnings",
+    "zipfile",
+    "zlib",
+)
+# glibc loads these by name when it ends a thread or, before 2.34, resolves a host.
+LATE_LIBRARIES = ("libgcc_s.so.1", "libnss_files.so.2", "libnss_dns.so.2", "libresolv.so.2")
+
+
+def launcher(folder: str) -> list[str]:
+    """The command that starts the copy in `folder`."""
+    return [f"{folder}/lib/ld.so", "--library-path", f"{folder}/lib", f"{folder}/bin/python3"]
+
+
+def copy(folder: str, *, tls: bool) -> None:
+    for name in (*LATE_IMPORTS, *(["ssl"] if tls else [])):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+    _copy(sys.executable, f"{folder}/bin/python3")
+    _copy_modules(folder)
+    _copy_libraries(f"{folder}/lib")
+    if tls and (trusted := sys.modules["ssl"].get_default_verify_paths().cafile):
+        _copy(trusted, f"{folder}/ca.pem")
+
+
+def _copy_modules(folder: str) -> None:
+    source = os.path.dirname(os.__file__)
+    target = f"{folder}/{sys.platlibdir}/python{sysconfig.get_python_version()}"
+    os.makedirs(f"{target}/lib-dynload", exist_ok=True)
+    for module in list(sys.modules.values()):
+        for attribute in ("__file__", "__cached__"):
+            path = getattr(module, attribute, None)
+            if path and path.startswith(source + "/") and os.path.exists(path):
+                _copy(path, target + path[len(source) :])
+
+
+def _copy_libraries(folder: str) -> None:
+    with contextlib.suppress(ImportError):
+        import ctypes
+
+        for name in LATE_LIBRARIES:
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(name)
+    with open("/proc/self/maps") as maps:
+        mapped = {row.split(None, 5)[-1].strip() for row in maps}
+    for path in mapped:
+        parent, name = os.path.split(path)
+        if ".so" not in name or parent.endswith("lib-dynload") or not os.path.isfile(path):
+            continue
+        _copy(path, f"{folder}/{name}")
+        # A library is asked for by the name of a link to it.
+        aliases = {
+            entry.name
+            for entry in os.scandir(parent)
+            if entry.is_symlink() and os.path.realpath(entry.path) == path
+        }
+        for alias in aliases | ({"ld.so"} if name.startswith("ld-") else set()):
+            with contextlib.suppress(FileExistsError):
+                os.symlink(name, f"{folder}/{alias}")
+
+
+def _copy(source: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.copy2(source, target)  # keeps the time, which a .pyc is checked against

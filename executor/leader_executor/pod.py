@@ -1,0 +1,53 @@
+"""The executor's entry point in a pod, and the pod's layout."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+# The job's Secret, read-only.
+FILES = "/leader/files"
+EXECUTOR_FILE = "executor.zip"
+BUNDLE_FILE = "bundle.zip"
+ROUTE_FILE = "route.json"
+# An emptyDir.
+SCRATCH = "/leader/work"
+INTERPRETER = f"{SCRATCH}/python"
+
+BOOT_VARIABLE = "LEADER_BOOT"
+UID_VARIABLE = "LEADER_POD_UID"
+LAST_WORDS = "/dev/termination-log"
+
+
+def main() -> None:
+    from leader_executor import attempt
+
+    with open(f"{FILES}/{ROUTE_FILE}", "rb") as file:
+        route = json.load(file)
+    if sys.argv[1:] == ["copy-interpreter"]:
+        from leader_executor import interpreter
+
+        interpreter.copy(INTERPRETER, tls=route["broker"]["tls"])
+        return
+    env = _original_environment()
+    boot = json.loads(env.pop(BOOT_VARIABLE.encode()))
+    bundle = f"{FILES}/{BUNDLE_FILE}"
+    boot.update(
+        route=route,
+        uid=env.pop(UID_VARIABLE.encode()).decode(),
+        bundle=bundle if os.path.exists(bundle) else None,
+        scratch=SCRATCH,
+        last_words=LAST_WORDS,
+        in_pod=True,
+    )
+    if os.path.exists(trusted := f"{INTERPRETER}/ca.pem"):
+        os.environ["SSL_CERT_FILE"] = trusted
+    os._exit(attempt.execute(boot, env))
+
+
+def _original_environment() -> dict[bytes, bytes]:
+    """Python may add LC_CTYPE to its own environment. The command gets the image's."""
+    with open("/proc/self/environ", "rb") as file:
+        pairs = (entry.partition(b"=") for entry in file.read().split(b"\0") if entry)
+        return {name: value for name, _, value in pairs}

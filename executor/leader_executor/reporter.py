@@ -1,0 +1,75 @@
+"""Sends a command's output and heartbeats from a thread, so that a slow broker blocks no signal."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+
+from leader_executor import wire
+from leader_executor.line import GaveUp, Line
+
+# Past this much unsent output the command's writes block. Nothing is dropped.
+BUFFER_BYTES = 8 * 1024 * 1024
+HEARTBEAT_SECONDS = 10
+# Lets a chatty command's lines share a message.
+LINGER_SECONDS = 0.03
+
+
+class Reporter:
+    def __init__(self, line: Line) -> None:
+        self.length = 0
+        self.failure: GaveUp | None = None
+        self._line = line
+        self._unsent = bytearray()
+        self._finished = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    @property
+    def full(self) -> bool:
+        return len(self._unsent) >= BUFFER_BYTES
+
+    def write(self, data: bytes) -> None:
+        with self._changed:
+            self._unsent += data
+            self.length += len(data)
+            self._changed.notify()
+
+    def finish(self) -> None:
+        """Returns once the broker has all the output."""
+        with self._changed:
+            self._finished = True
+            self._changed.notify()
+        self._thread.join()
+        if self.failure:
+            raise self.failure
+
+    def _run(self) -> None:
+        offset = 0
+        while (chunk := self._next_chunk()) is not None:
+            if not chunk:
+                with contextlib.suppress(OSError):
+                    self._line.tell(wire.REPORTS, "heartbeat")
+                continue
+            try:
+                self._line.deliver(wire.BULK, "output", chunk, offset=offset)
+            except GaveUp as failure:
+                self.failure = failure
+                return
+            offset += len(chunk)
+
+    def _next_chunk(self) -> bytes | None:
+        """Empty when a heartbeat is due instead; None at the end."""
+        with self._changed:
+            if self._changed.wait_for(lambda: self._unsent or self._finished, HEARTBEAT_SECONDS):
+                self._changed.wait_for(
+                    lambda: len(self._unsent) >= wire.CHUNK_BYTES or self._finished, LINGER_SECONDS
+                )
+            if self._finished and not self._unsent:
+                return None
+            chunk = bytes(self._unsent[: wire.CHUNK_BYTES])
+            del self._unsent[: len(chunk)]
+            return chunk

@@ -1,0 +1,157 @@
+"""The few STOMP 1.2 frames that an executor needs, on a bare socket."""
+
+from __future__ import annotations
+
+import socket
+import time
+
+from leader_executor import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+CONNECT_SECONDS = 5
+RECEIPT_SECONDS = 20
+
+
+class StompLink:
+    """Connects on use. After an OSError the next call connects afresh."""
+
+    def __init__(self, broker: dict[str, Any], job: str, container: str) -> None:
+        self._broker = broker
+        self._job = job
+        self._container = container
+        self._socket: socket.socket | None = None
+        self._buffer = bytearray()
+        self._receipts = 0
+        self._listening = True
+        self._orders: list[bytes] = []
+
+    def send(self, queue: str, data: bytes, *, durable: bool) -> None:
+        """A durable message is the broker's once this returns."""
+        headers = {
+            "destination": wire.queue_address(self._job, queue),
+            **wire.QUEUE_HEADERS,
+            **wire.delivery_headers(durable=durable, now=time.time()),
+        }
+        try:
+            self._connect()
+            self._request("SEND", headers, data)
+        except OSError:
+            self.close()
+            raise
+
+    def receive(self, timeout: float) -> bytes | None:
+        deadline = time.monotonic() + timeout
+        try:
+            self._connect()
+            while not self._orders:
+                self._read(deadline)
+        except socket.timeout:
+            return None
+        except OSError:
+            self.close()
+            raise
+        return self._orders.pop(0)
+
+    def stop_listening(self) -> None:
+        self._listening = False
+        self._orders.clear()
+        if self._socket is not None:
+            try:
+                self._write("UNSUBSCRIBE", {"id": "orders"})
+            except OSError:
+                self.close()
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+        self._socket = None
+        self._buffer.clear()
+
+    def _connect(self) -> None:
+        if self._socket is not None:
+            return
+        try:
+            self._open()
+        except socket.timeout:
+            raise ConnectionError("the broker does not answer") from None
+
+    def _open(self) -> None:
+        broker = self._broker
+        # A host given as bytes spares the import of the idna codec.
+        address: Any = (broker["host"].encode(), broker["port"])
+        self._socket = socket.create_connection(address, CONNECT_SECONDS)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if broker["tls"]:
+            import ssl
+
+            context = ssl.create_default_context()
+            self._socket = context.wrap_socket(self._socket, server_hostname=address[0])
+        hello = {"accept-version": "1.2", "host": broker["vhost"], "heart-beat": "0,0"}
+        if broker["user"] is not None:
+            hello.update(login=broker["user"], passcode=broker["password"] or "")
+        self._write("CONNECT", hello)
+        _, headers = self._read(time.monotonic() + CONNECT_SECONDS)
+        if self._listening:
+            server = headers.get("server", "")
+            topic, selector = wire.order_address(self._job, self._container, server)
+            subscription = {"id": "orders", "destination": topic, "ack": "auto"}
+            if selector:
+                subscription["selector"] = selector
+            self._request("SUBSCRIBE", subscription)
+
+    def _request(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
+        self._receipts += 1
+        receipt = str(self._receipts)
+        self._write(command, {**headers, "receipt": receipt}, body)
+        deadline = time.monotonic() + RECEIPT_SECONDS
+        while self._read(deadline)[1].get("receipt-id") != receipt:
+            pass
+
+    def _write(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
+        assert self._socket is not None
+        if command == "SEND":
+            headers = {**headers, "content-length": str(len(body))}
+        head = "".join(f"{name}:{value}\n" for name, value in headers.items())
+        self._socket.settimeout(RECEIPT_SECONDS)
+        self._socket.sendall(f"{command}\n{head}\n".encode() + body + b"\0")
+
+    def _read(self, deadline: float) -> tuple[str, dict[str, str]]:
+        """Reads one frame. Orders are set aside, as they may come before a receipt."""
+        assert self._socket is not None
+        while (frame := _take_frame(self._buffer)) is None:
+            self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
+            data = self._socket.recv(wire.CHUNK_BYTES)
+            if not data:
+                raise ConnectionError("the broker closed the connection")
+            self._buffer += data
+        command, headers, body = frame
+        if command == "ERROR":
+            raise ConnectionError(f"the broker refused: {headers.get('message', 'no reason')}")
+        if command == "MESSAGE" and self._listening:
+            self._orders.append(body)
+        return command, headers
+
+
+def _take_frame(buffer: bytearray) -> tuple[str, dict[str, str], bytes] | None:
+    """Removes the first frame from `buffer`, if all of it has come."""
+    while buffer.startswith((b"\n", b"\r")):
+        del buffer[0]
+    head_end = buffer.find(b"\n\n")
+    if head_end < 0:
+        return None
+    command, *lines = buffer[:head_end].decode(errors="replace").split("\n")
+    headers: dict[str, str] = {}
+    for line in lines:
+        name, _, value = line.partition(":")
+        headers.setdefault(name, value)
+    start = head_end + 2
+    length = headers.get("content-length", "")
+    end = start + int(length) if length.isdecimal() else buffer.find(b"\0", start)
+    if not 0 <= end < len(buffer):
+        return None
+    body = bytes(buffer[start:end])
+    del buffer[: end + 1]
+    return command, headers, body

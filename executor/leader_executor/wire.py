@@ -1,0 +1,94 @@
+"""The messages between executors and their leader, and where on a broker they travel.
+
+A message is a hex HMAC-SHA256, a newline, a JSON header, a newline, and raw bytes. The key
+belongs to the container that the header names, so no action can speak for another.
+"""
+
+from __future__ import annotations
+
+import hmac
+import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+VERSION = 1
+
+# A job has two queues, so that a flood of output delays no result.
+REPORTS = "reports"
+BULK = "bulk"
+CHUNK_BYTES = 256 * 1024
+
+# The executor's exit code when it, and not the command, failed.
+GAVE_UP = 125
+# Opens the container's last words, which tells that code from a command's own 125.
+GAVE_UP_PREFIX = "leader executor: "
+
+# RabbitMQ drops a queue that long unused. Every SEND and SUBSCRIBE must repeat this header.
+QUEUE_HEADERS = {"x-expires": str(7 * 24 * 3600 * 1000)}
+# Messages that are repeated anyway expire, or they would pile up while no leader runs.
+TRANSIENT_MILLISECONDS = 300_000
+MAX_HEADER_BYTES = 4 * 1024 * 1024
+
+
+class BadMessage(ValueError):
+    """Garbage, a forgery, or a version that this code doesn't know."""
+
+
+def derive_key(secret: str, container: str) -> str:
+    return hmac.digest(secret.encode(), container.encode(errors="replace"), "sha256").hex()
+
+
+def encode(key: str, header: dict[str, Any], payload: bytes = b"") -> bytes:
+    body = json.dumps({"v": VERSION, **header}, separators=(",", ":")).encode() + b"\n" + payload
+    return _sign(key, body) + b"\n" + body
+
+
+def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[dict[str, Any], bytes]:
+    """Returns the header and payload of a message signed by the container that it names."""
+    signature, _, body = data.partition(b"\n")
+    line, _, payload = body.partition(b"\n")
+    if len(line) > MAX_HEADER_BYTES:
+        raise BadMessage("the header is too long")
+    try:
+        header = json.loads(line)
+    except (ValueError, RecursionError):
+        raise BadMessage("the header is not JSON") from None
+    if not isinstance(header, dict) or not isinstance(header.get("container"), str):
+        raise BadMessage("the header names no container")
+    if not hmac.compare_digest(signature, _sign(key_for(header["container"]), body)):
+        raise BadMessage("the signature is wrong")
+    if header.get("v") != VERSION:
+        raise BadMessage(f"version {header.get('v')!r} is unknown")
+    return header, payload
+
+
+def _sign(key: str, body: bytes) -> bytes:
+    return hmac.digest(key.encode(), body, "sha256").hex().encode()
+
+
+def queue_address(job: str, queue: str) -> str:
+    return f"/queue/leader.{job}.{queue}"
+
+
+def order_address(job: str, container: str, server: str) -> tuple[str, str | None]:
+    """The topic and selector that reach one container on the broker called `server`.
+
+    ActiveMQ keeps every topic that it has seen, so there a job has one, filtered by selector.
+    RabbitMQ has no selectors, but its topics are mere routing keys.
+    """
+    if server.startswith("ActiveMQ"):
+        return f"/topic/leader.{job}.orders", f"recipient = '{container}'"
+    return f"/topic/leader.{job}.orders.{container}", None
+
+
+def delivery_headers(*, durable: bool, now: float) -> dict[str, str]:
+    if durable:
+        return {"persistent": "true"}
+    # Never `persistent: false`: RabbitMQ would declare the queue exclusive.
+    return {
+        "expires": str(int(now * 1000) + TRANSIENT_MILLISECONDS),
+        "expiration": str(TRANSIENT_MILLISECONDS),
+    }

@@ -1,0 +1,5 @@
+"""Frameworks turn an action into a size and a command. `contract` says how to write one."""
+
+from leader_frameworks.contract import Action, Framework, FrameworkError, Launch, Size
+
+__all__ = ["Action", "Framework", "FrameworkError", "Launch", "Size"]

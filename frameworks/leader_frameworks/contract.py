@@ -1,0 +1,89 @@
+"""What a framework gets and gives.
+
+A framework is a subclass of `Framework`, registered under the entry point group
+`leader.frameworks`. The entry's name is the runner's `group`. It is called once for each action,
+when the job is loaded, and what it returns is stored with the job.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from leader_frameworks.units import parse_cpu, parse_memory
+
+ENTRY_POINT_GROUP = "leader.frameworks"
+# Where `Launch.files` are put, relative to the action's working directory.
+FILES_FOLDER = ".leader"
+
+
+class FrameworkError(Exception):
+    """A mistake in the user's job. Leader adds the file and line, and exits 2."""
+
+    def __init__(self, message: str, *, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    millicores: int
+    memory: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    name: str
+    type: str
+    folder: Path
+    """The job's folder, to read from during the call. Actions run elsewhere."""
+    script: str | None = None
+    """The text of `run`."""
+    file: str | None = None
+    """The path of `file` in the job's folder. It exists."""
+    args: Sequence[str] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The environment's framework file, with every scalar as text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    command: Sequence[str]
+    """Runs, with no shell, in a private copy of the job's folder."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The action's own `env` wins over these."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Name to text, written under `FILES_FOLDER` first."""
+
+
+class Framework(ABC):
+    types: Sequence[str]
+    """The runner types. The first is the default."""
+    endings: Mapping[str, str] = {}
+    """File ending to type, for an action that names no runner."""
+    default_size = Size(millicores=100, memory=256 * 2**20)
+
+    def size(self, settings: Mapping[str, Any]) -> Size:
+        """The size of an action that sets none, given the environment's framework file."""
+        resources = settings.get("resources", settings)
+        if not isinstance(resources, Mapping):
+            raise FrameworkError("must be a mapping with cpu and memory", key="resources")
+        for key in (*settings, *resources):
+            if key not in ("cpu", "memory", "resources"):
+                raise FrameworkError("is unknown: this file takes cpu and memory", key=key)
+        given = {**settings, **resources}
+        return Size(
+            millicores=_read(given, "cpu", parse_cpu, self.default_size.millicores),
+            memory=_read(given, "memory", parse_memory, self.default_size.memory),
+        )
+
+    @abstractmethod
+    def launch(self, action: Action) -> Launch: ...
+
+
+def _read(given: Mapping[str, Any], key: str, parse: Callable[[str], int], default: int) -> int:
+    try:
+        return parse(str(given[key])) if key in given else default
+    except ValueError as error:
+        raise FrameworkError(str(error), key=key) from None

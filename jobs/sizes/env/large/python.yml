@@ -1,0 +1,2 @@
+cpu: 500m
+memory: 1Gi

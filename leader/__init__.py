@@ -1,0 +1,1 @@
+"""Leader: a workflow orchestrator. docs/architecture.md says what belongs where."""

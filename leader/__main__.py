@@ -1,0 +1,3 @@
+from leader.cli.main import main
+
+main()

@@ -1,0 +1,104 @@
+"""The channel that needs no broker: queues of files, beside the job's local containers."""
+
+import contextlib
+import functools
+import shutil
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from leader.errors import Unavailable
+from leader.ports.channel import Listener
+from leader_executor import spool, wire
+
+BULK_BATCH = 32
+# Writers ring. This only bounds the harm of a ring that a frozen leader took.
+RESCAN_SECONDS = 1.0
+
+
+class LocalChannel:
+    address: str | None = None
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._spool = ""
+        self._suspended = False
+        self._closed = threading.Event()
+        self._readers: list[tuple[spool.Reader, threading.Thread]] = []
+        self._writers: dict[str, spool.Writer] = {}
+        self._offered: set[str] = set()
+
+    def check(self) -> None:
+        pass
+
+    def route(self, slug: str) -> Mapping[str, Any]:
+        return {"spool": str(self._root / slug)}
+
+    def open(self, slug: str, listener: Listener) -> None:
+        self._spool = str(self._root / slug)
+        for queue, offer in ((wire.REPORTS, self._offer_reports), (wire.BULK, self._offer_bulk)):
+            try:
+                reader = spool.Reader(f"{self._spool}/{queue}")
+            except OSError as error:
+                raise Unavailable(f"the folder {self._spool} can't be used: {error}") from None
+            self._writers[queue] = spool.Writer(reader.folder)
+            arguments = (reader, listener, offer)
+            thread = threading.Thread(target=self._pump, args=arguments, name=queue, daemon=True)
+            self._readers.append((reader, thread))
+            thread.start()
+
+    def enqueue(self, queue: str, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._writers[queue].put(data)
+
+    def reply(self, recipient: str, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            spool.Writer(spool.orders_folder(self._spool, recipient)).put(data)
+
+    def publish(self, event: bytes) -> None:
+        """Followers on this machine read the store."""
+
+    def suspend(self, suspended: bool) -> None:
+        self._suspended = suspended
+        for reader, _ in self._readers:
+            reader.interrupt()
+
+    def close(self, *, ended: bool) -> None:
+        self._closed.set()
+        for reader, thread in self._readers:
+            reader.interrupt()
+            thread.join()
+            reader.close()
+        self._readers.clear()
+        if ended and self._spool:
+            shutil.rmtree(self._spool, ignore_errors=True)
+
+    def _pump(
+        self,
+        reader: spool.Reader,
+        listener: Listener,
+        offer: Callable[[spool.Reader, Listener], None],
+    ) -> None:
+        while not self._closed.is_set():
+            with contextlib.suppress(OSError):
+                if not self._suspended:
+                    offer(reader, listener)
+            reader.wait(RESCAN_SECONDS)
+
+    def _offer_reports(self, reader: spool.Reader, listener: Listener) -> None:
+        names = reader.names()
+        for name in names:
+            if name not in self._offered:
+                listener.report(reader.read(name), functools.partial(reader.remove, name))
+                self._offered.add(name)
+        self._offered.intersection_update(names)
+
+    def _offer_bulk(self, reader: spool.Reader, listener: Listener) -> None:
+        names = reader.names()
+        for start in range(0, len(names), BULK_BATCH):
+            batch = names[start : start + BULK_BATCH]
+            if self._closed.is_set() or not listener.bulk([reader.read(name) for name in batch]):
+                return
+            for name in batch:
+                reader.remove(name)

@@ -1,0 +1,1 @@
+"""The channel over a STOMP broker: ActiveMQ or RabbitMQ."""

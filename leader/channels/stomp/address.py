@@ -1,0 +1,53 @@
+"""A broker's URL."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+SCHEMES = {"stomp": 61613, "stomp+ssl": 61614}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrokerAddress:
+    host: str
+    port: int
+    tls: bool = False
+    vhost: str = "/"
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def parse(cls, url: str) -> "BrokerAddress":
+        """Raises a ValueError that doesn't repeat the URL, which may hold a password."""
+        problem = ValueError("must be like stomp://user:password@host:61613, or stomp+ssl://…")
+        try:
+            parts = urlsplit(url if "://" in url else f"stomp://{url}")
+            port = parts.port
+        except ValueError:
+            raise problem from None
+        if parts.scheme not in SCHEMES or not parts.hostname or not parts.hostname.isascii():
+            raise problem
+        if parts.query or parts.fragment or "@" in parts.path or not unquote(url).isprintable():
+            raise problem
+        return cls(
+            host=parts.hostname,
+            port=port or SCHEMES[parts.scheme],
+            tls=parts.scheme == "stomp+ssl",
+            vhost=unquote(parts.path[1:]) or "/",
+            user=None if parts.username is None else unquote(parts.username),
+            password=None if parts.password is None else unquote(parts.password),
+        )
+
+    def __str__(self) -> str:
+        """Without the login."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        vhost = "" if self.vhost == "/" else f"/{quote(self.vhost, safe='')}"
+        return f"{'stomp+ssl' if self.tls else 'stomp'}://{host}:{self.port}{vhost}"
+
+    def with_login_of(self, other: "BrokerAddress | None") -> "BrokerAddress":
+        if self.user is not None or other is None:
+            return self
+        return replace(self, user=other.user, password=other.password)
+
+    def route(self) -> dict[str, Any]:
+        return {"broker": vars(self).copy()}

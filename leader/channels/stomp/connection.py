@@ -1,0 +1,179 @@
+"""One stomp.py connection, with the deadlines and socket options that the library leaves out."""
+
+import contextlib
+import logging
+import os
+import socket
+import struct
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from leader.channels.stomp.address import BrokerAddress
+from leader.errors import Unavailable
+from leader_executor import wire
+
+os.environ.setdefault("STOMP_SKIP_HOSTNAME_SCAN", "1")  # or the import looks up names
+import stomp
+
+logging.getLogger("stomp.py").addHandler(logging.NullHandler())
+
+ANSWER_SECONDS = 5.0
+SEND_SECONDS = 10
+# Twice this is less than a store session, so a frozen leader's unread reports are back in the
+# queue before another leader can take over.
+HEARTBEAT_MILLISECONDS = 3000
+
+OnMessage = Callable[[str, str, bytes], None]
+
+
+class Connection:
+    """Once broken, it stays so. Calls raise `Unavailable`."""
+
+    def __init__(
+        self, address: BrokerAddress, on_message: OnMessage, on_broken: Callable[[], None]
+    ) -> None:
+        """`on_message` gets the subscription's name, the id to acknowledge, and the body."""
+        self.server = ""
+        self.problem: str | None = None
+        self._address = address
+        self._on_message = on_message
+        self._on_broken = on_broken
+        self._answers = threading.Condition()
+        self._answered: set[str] = set()
+        self._receipts = 0
+        self._socket: socket.socket | None = None
+        endpoint = (address.host, address.port)
+        self._stomp = stomp.Connection12(
+            [endpoint],
+            vhost=address.vhost,
+            auto_decode=False,
+            timeout=ANSWER_SECONDS,
+            heartbeats=(HEARTBEAT_MILLISECONDS, HEARTBEAT_MILLISECONDS),
+            heart_beat_receive_scale=3,
+            reconnect_attempts_max=1,
+            reconnect_sleep_initial=0,
+            try_loopback_connect=False,
+        )
+        # The library reads 1 KiB at a time and has no option for it, which is quadratic for logs.
+        self._stomp.transport._Transport__recv_bytes = wire.CHUNK_BYTES
+        if address.tls:
+            self._stomp.set_ssl(for_hosts=[endpoint])
+        self._stomp.set_listener("leader", self)
+        try:
+            self._connect()
+        except Unavailable:
+            self.close()
+            raise
+
+    def subscribe(self, name: str, destination: str, headers: dict[str, str]) -> None:
+        self._confirmed(
+            lambda receipt: self._stomp.subscribe(destination, name, receipt=receipt, **headers)
+        )
+
+    def send(self, destination: str, body: bytes, headers: dict[str, str]) -> None:
+        with self._errors():
+            self._stomp.send(destination, body, headers=dict(headers))
+
+    def acknowledge(self, ack_id: str) -> None:
+        with self._errors():
+            self._stomp.ack(ack_id)
+
+    def beat(self) -> None:
+        """The library beats at the very end of each interval, which a strict broker punishes."""
+        with self._errors():
+            self._stomp.transport.transmit(stomp.utils.Frame(None, {}, None))
+
+    def close(self) -> None:
+        """Waits until the broker has handled all that was sent."""
+        if self.server and not self.problem:
+            with contextlib.suppress(Unavailable):
+                self._confirmed(
+                    lambda receipt: self._stomp.send_frame("DISCONNECT", {"receipt": receipt})
+                )
+        self.problem = self.problem or "closed"
+        transport = self._stomp.transport
+        transport.running = False
+        if self._socket:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+        self._stomp.heartbeat_terminate_event.set()
+        if transport.io_thread:
+            transport.io_thread.join(ANSWER_SECONDS)
+
+    def _connect(self) -> None:
+        with self._errors():
+            self._stomp.connect(
+                self._address.user, self._address.password, with_connect_command=True
+            )
+            self._socket = self._stomp.transport.socket
+            assert self._socket is not None
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            limit = struct.pack("ll", SEND_SECONDS, 0)
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
+        self._await("connected")
+
+    def _confirmed(self, send: Callable[[str], object]) -> None:
+        self._receipts += 1
+        with self._errors():
+            send(str(self._receipts))
+        self._await(str(self._receipts))
+
+    def _await(self, answer: str) -> None:
+        deadline = time.monotonic() + ANSWER_SECONDS
+        with self._answers:
+            while answer not in self._answered:
+                if self.problem or not self._answers.wait(deadline - time.monotonic()):
+                    raise self._fail("it does not answer")
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        if self.problem:
+            raise self._fail(self.problem)
+        try:
+            yield
+        except stomp.exception.ConnectFailedException:
+            secure = ", or its certificate isn't trusted" if self._address.tls else ""
+            raise self._fail(f"it takes no connection{secure}") from None
+        # The library may drop its socket at any moment, from another thread.
+        except (OSError, AttributeError, AssertionError, stomp.exception.StompException):
+            raise self._fail("the connection was lost") from None
+
+    def _fail(self, problem: str) -> Unavailable:
+        with self._answers:
+            first, self.problem = not self.problem, self.problem or problem
+            self._answers.notify_all()
+        if first:
+            self._on_broken()
+        return Unavailable(f"the broker at {self._address} can't be reached: {self.problem}")
+
+    def _answer(self, answer: str) -> None:
+        with self._answers:
+            self._answered.add(answer)
+            self._answers.notify_all()
+
+    # stomp.py calls these from its reading thread.
+
+    def on_connected(self, frame: Any) -> None:
+        self.server = frame.headers.get("server", "unknown")
+        self._answer("connected")
+
+    def on_receipt(self, frame: Any) -> None:
+        self._answer(frame.headers["receipt-id"])
+
+    def on_message(self, frame: Any) -> None:
+        headers = frame.headers
+        self._on_message(headers.get("subscription", ""), headers.get("ack", ""), frame.body or b"")
+
+    def on_error(self, frame: Any) -> None:
+        message = frame.headers.get("message", "no reason")
+        if password := self._address.password:
+            message = message.replace(password, "***")
+        self._fail(f"it refused: {message}")
+
+    def on_disconnected(self) -> None:
+        self._fail("the connection was lost")
+
+    def on_heartbeat_timeout(self) -> None:
+        self._fail("it has gone silent")

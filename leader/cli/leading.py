@@ -1,0 +1,160 @@
+"""Leads a job in this process, and prints what happens."""
+
+import contextlib
+import functools
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from leader.cli import terminal
+from leader.cli.detach import Announcer
+from leader.cli.presenting import Presentation
+from leader.cli.wiring import Site
+from leader.core.facts import CancelRequested
+from leader.core.plan import Size
+from leader.core.records import Job, JobState
+from leader.errors import LeaderError
+from leader.ports.cluster import Tenant
+from leader.ports.storage import Storage
+from leader.ports.store import Lease, Owner, Store
+from leader.runtime.driver import Driver, Ports, record_problem
+from leader.runtime.follower import Follower, Tail
+from leader_executor import wire
+
+LEAVING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tenure:
+    """A job that this process owns, and all that it takes to drive it."""
+
+    state: JobState
+    length: int
+    owner: Owner
+    lease: Lease
+    store: Store
+    site: Site
+    storage: Storage
+    tenant: Tenant
+    sizes: Mapping[str, Size]
+    warnings: Mapping[str, str]
+
+
+def tenant_for(job: Job, site: Site, installation: str, bundle: Path | None) -> Tenant:
+    return Tenant(
+        id=job.id,
+        slug=job.slug,
+        round=job.round,
+        installation=installation,
+        bundle=bundle,
+        route=site.channel.route(job.slug),
+        key_for=functools.partial(wire.derive_key, job.secret),
+        grace=site.settings["grace-period"],
+        patience=site.settings["orphan-timeout"],
+    )
+
+
+class Observer:
+    def __init__(self) -> None:
+        self.wake = threading.Event()
+
+    def progressed(self) -> None:
+        self.wake.set()
+
+    def notify(self, message: str) -> None:
+        terminal.warn(message)
+
+
+def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None = None) -> int:
+    """Returns the exit status. The caller releases the lease."""
+    state, site, observer = tenure.state, tenure.site, Observer()
+    ports = Ports(
+        lease=tenure.lease,
+        cluster=site.cluster,
+        channel=site.channel,
+        storage=tenure.storage,
+        observer=observer,
+        clock=time.time,
+    )
+    driver = Driver(state, tenure.length, tenure.owner.token, ports)
+    follower = _follower(tenure, presentation, observer.wake)
+    printer = threading.Thread(
+        target=presentation.show_beside,
+        args=(state.job.id, follower.follow(leading=True)),
+        daemon=True,
+    )
+
+    def on_listening() -> None:
+        if announcer:
+            announcer.lifted(site.home / "leaders" / f"{state.job.slug}.log")
+        else:
+            printer.start()
+
+    try:
+        with _signals(driver) as received:
+            _open(driver, tenure)
+            driver.run(on_listening)
+    finally:
+        site.channel.close(ended=driver.finished)
+        if not driver.finished:
+            follower.stop()
+        if printer.is_alive():
+            printer.join(None if driver.finished else 1)
+    if driver.finished:
+        return presentation.conclude(state, tenure.storage)
+    terminal.note(
+        f"Left {state.job.id}; its actions run on. To go on: leader resume {state.job.id}"
+    )
+    return 128 + received[-1]
+
+
+def _open(driver: Driver, tenure: Tenure) -> None:
+    try:
+        driver.open(tenure.tenant, tenure.sizes, tenure.warnings)
+    except LeaderError as error:
+        if tenure.state.job.barrier:
+            with contextlib.suppress(LeaderError):
+                record_problem(tenure.lease, tenure.state, tenure.length, str(error))
+        raise
+
+
+def _follower(tenure: Tenure, presentation: Presentation, wake: threading.Event) -> Follower:
+    """One that begins where this leader does."""
+    storage = tenure.storage
+    follower = Follower(
+        tenure.store,
+        tenure.state.job.id,
+        storage,
+        wants_output=presentation.wants_output,
+        wake=wake,
+    )
+    follower.position = tenure.length
+    for attempt in tenure.state.live_attempts():
+        if attempt.nonce and presentation.wants_output(*(key := (attempt.action, attempt.number))):
+            follower.tails[key] = Tail(storage.log_length(*key))
+    return follower
+
+
+@contextlib.contextmanager
+def _signals(driver: Driver) -> Iterator[list[int]]:
+    """Ctrl-C cancels the job, and a second one leaves it. The others only end the leader."""
+    received: list[int] = []
+
+    def handle(number: int, _frame: object) -> None:
+        if number == signal.SIGINT and not received:
+            driver.post(CancelRequested())
+        else:
+            driver.leave()
+        received.append(number)
+
+    # Under nohup, SIGHUP stays ignored.
+    heeded = [n for n in LEAVING_SIGNALS if signal.getsignal(n) is not signal.SIG_IGN]
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, *heeded)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

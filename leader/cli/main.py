@@ -1,0 +1,231 @@
+"""The `leader` command. Each subcommand imports what it needs when it runs."""
+
+import signal
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from leader.cli import options, terminal
+from leader.cli.options import current_settings
+from leader.errors import BadInput, LeaderError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from leader.cli.detach import Announcer
+    from leader.definition.load import Request
+
+INTERRUPTED = 130
+
+
+@click.group(
+    cls=options.Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="maki-leader", prog_name="leader")
+def cli() -> None:
+    """Runs a pipeline from git, each action in its own pod or process, and resumes it after any crash.
+
+    A unique prefix of a job's ID will do. Exit status: 0 complete, 1 failed, 2 bad usage or a bad
+    job, 3 a service can't be reached, 4 another leader owns the job, 130 canceled.
+    """
+
+
+@cli.command(short_help="Load a job, run it, and exit with its result.")
+@options.source
+@click.option("--name", help="The job's name. [default: its job-name]")
+@click.option("--new-job-id", metavar="ID", help="The new job's id.")
+@click.option("--job-id", metavar="ID", help="The same as `leader resume ID`.")
+@options.report
+@options.detach
+@click.option(
+    "--dry-run", is_flag=True, help="Print the pods that would be sent, and start nothing."
+)
+@options.as_json
+def run(
+    *,
+    name: str | None,
+    new_job_id: str | None,
+    job_id: str | None,
+    report: str,
+    detach: bool,
+    dry_run: bool,
+    as_json: bool,
+    **source: Any,
+) -> int:
+    """Load a job, run it, follow it, and exit with its result.
+
+    Ctrl-C cancels the job. Any other end of this process leaves its actions running, for `resume`.
+
+    \b
+    Examples:
+      leader run
+      leader run --repo https://example.com/etl.git --branch main --env prod
+    """
+    if job_id is not None:
+        if new_job_id is not None or dry_run:
+            raise BadInput("--job-id resumes a job, so it can't go with --new-job-id or --dry-run")
+        return _resume(job_id, source, report=report, detach=detach, as_json=as_json)
+    from leader.cli import starting
+    from leader.cli.presenting import Presentation
+
+    settings, request = current_settings(), _request(source)
+    naming = starting.Naming(job_id=new_job_id, name=name)
+    if dry_run:
+        return starting.dry_run(settings, request, naming, as_json=as_json)
+    presentation = Presentation(report, as_json)
+    return _lead(
+        lambda to: starting.run(settings, request, naming, presentation, to), detach, as_json
+    )
+
+
+@cli.command()
+@options.job_id
+@click.option(
+    "--repo", metavar="URL|PATH", help="Where to fetch the job's commit, if not from where it came."
+)
+@options.assume_lost
+@options.report
+@options.detach
+@options.as_json
+def resume(*, job_id: str, repo: str | None, **how: Any) -> int:
+    """Go on with an interrupted, failed or canceled job.
+
+    What still runs is adopted, and what is complete never runs again. A job that had ended gets
+    fresh budgets for its failed and canceled actions.
+    """
+    return _resume(job_id, {"repo": repo}, **how)
+
+
+@cli.command()
+@options.job_id
+@options.report
+@options.as_json
+def attach(*, job_id: str, report: str, as_json: bool) -> int:
+    """Follow a job from its first report, and exit with its result."""
+    from leader.cli import reading
+    from leader.cli.presenting import Presentation
+
+    return reading.attach(current_settings(), job_id, Presentation(report, as_json))
+
+
+@cli.command()
+@options.job_id
+@options.as_json
+def status(*, job_id: str, as_json: bool) -> int:
+    """Show how a job and its actions stand."""
+    from leader.cli import reading
+
+    return reading.status(current_settings(), job_id, as_json=as_json)
+
+
+@cli.command("list")
+@options.as_json
+def list_jobs(*, as_json: bool) -> int:
+    """List jobs, newest first."""
+    from leader.cli import reading
+
+    return reading.list_jobs(current_settings(), as_json=as_json)
+
+
+@cli.command()
+@options.job_id
+@click.argument("action", required=False)
+@click.option(
+    "--attempt", type=click.IntRange(min=1), metavar="N", help="[default: an action's latest]"
+)
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until the action or job ends.")
+@options.as_json
+def logs(
+    *, job_id: str, action: str | None, attempt: int | None, follow: bool, as_json: bool
+) -> int:
+    """Print a job's output, or one action's bytes and nothing else."""
+    from leader.cli.logs import logs
+
+    return logs(current_settings(), job_id, action, attempt, follow=follow, as_json=as_json)
+
+
+@cli.command()
+@options.job_id
+@options.assume_lost
+@options.as_json
+def cancel(*, job_id: str, assume_lost: bool, as_json: bool) -> int:
+    """Stop a job, and wait until its actions have gone."""
+    from leader.cli import resuming
+
+    takeover = resuming.Takeover(assume_lost=assume_lost)
+    return resuming.cancel(current_settings(), job_id, takeover, as_json=as_json)
+
+
+@cli.command()
+@options.source
+@options.as_json
+def validate(*, as_json: bool, **source: Any) -> int:
+    """Check a job's definition, and start nothing."""
+    from leader.cli import starting
+
+    return starting.validate(current_settings(), _request(source), as_json=as_json)
+
+
+def _request(source: dict[str, Any]) -> "Request":
+    from leader.definition.load import Request
+
+    given = {name: value for name, value in source.items() if value is not None}
+    if "" in given.values():
+        raise BadInput(f"--{next(name for name in given if not given[name])} is empty")
+    return Request(ref=given.pop("branch", None), **given)
+
+
+def _resume(
+    job_id: str,
+    source: dict[str, Any],
+    *,
+    report: str,
+    detach: bool,
+    as_json: bool,
+    assume_lost: bool = False,
+) -> int:
+    from leader.cli import resuming
+    from leader.cli.presenting import Presentation
+
+    for flag in ("branch", "path", "env"):
+        if source.get(flag) is not None:
+            raise BadInput(f"a job is pinned when it starts, so --{flag} can't go with --job-id")
+    settings, presentation = current_settings(), Presentation(report, as_json)
+    takeover = resuming.Takeover(assume_lost=assume_lost, repo=source["repo"])
+    return _lead(
+        lambda to: resuming.resume(settings, job_id, takeover, presentation, to), detach, as_json
+    )
+
+
+def _lead(command: "Callable[[Announcer | None], int]", detach: bool, as_json: bool) -> int:
+    from leader.cli.detach import Announcer, start_detached
+
+    announcer = Announcer.of_this_process()
+    if detach and not announcer:
+        return start_detached(as_json=as_json)
+    try:
+        return command(announcer)
+    finally:
+        if announcer:
+            announcer.close()
+
+
+def main() -> None:
+    # As an exception, so that scratch folders and locks are let go of.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        status = cli.main(prog_name="leader", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except click.Abort:
+        status = INTERRUPTED
+    except LeaderError as error:
+        terminal.fail(str(error))
+        status = error.exit_status
+    except OSError as error:
+        terminal.fail(str(error))
+        status = 3
+    sys.exit(status)

@@ -1,0 +1,115 @@
+"""Options that several commands share."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from leader.cli.settings import SETTINGS, Settings
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+FLAGS = "leader.flags"
+
+
+class SettingOption(click.Option):
+    """Taken before or after the command's name, and listed apart in the help."""
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.meta.setdefault(FLAGS, {})[option.opts[0].removeprefix("--")] = value
+
+
+def _setting_options() -> list[click.Parameter]:
+    described = {
+        "config": ("FILE", "The settings file. [default: leader.yml in the home]"),
+        **{
+            name: (
+                each.metavar,
+                each.help + (f" [default: {each.default}]" if each.default else ""),
+            )
+            for name, each in SETTINGS.items()
+        },
+    }
+    return [
+        SettingOption(
+            [f"--{name}"], metavar=metavar, help=text, expose_value=False, callback=_remember
+        )
+        for name, (metavar, text) in described.items()
+    ]
+
+
+class WithSettings(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += _setting_options()
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, settings in (
+            ("Options", False),
+            ("Settings (also LEADER_<NAME>, or in leader.yml)", True),
+        ):
+            chosen = (p for p in self.get_params(ctx) if isinstance(p, SettingOption) == settings)
+            with formatter.section(title):
+                formatter.write_dl(
+                    [row for p in chosen if (row := p.get_help_record(ctx))], col_max=28
+                )
+
+
+class Commands(click.Group):
+    command_class = WithSettings
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for option in _setting_options():
+            assert isinstance(option, click.Option)
+            option.hidden = True
+            self.params.append(option)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def current_settings() -> Settings:
+    return Settings.gather(click.get_current_context().meta.get(FLAGS, {}), os.environ)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+job_id = click.argument("job_id", metavar="ID")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON alone on standard output."
+)
+report = click.option(
+    "--report",
+    type=click.Choice(["code", "execution", "none"]),
+    default="code",
+    help="Events and the actions' output (the default), events only, or neither.",
+)
+detach = click.option(
+    "--detach", is_flag=True, help="Lead the job in the background, and print its id."
+)
+assume_lost = click.option(
+    "--assume-lost",
+    is_flag=True,
+    help="Go on although the machine or cluster that ran the job is gone.",
+)
+source = _together(
+    click.option("--repo", metavar="URL|PATH", help="A git repository or a folder. [default: .]"),
+    click.option(
+        "--branch",
+        metavar="REF",
+        help="A branch, tag or commit. [default: a folder's files as they are; a URL's default branch]",
+    ),
+    click.option("--path", metavar="DIR", help="The job's folder in the repository."),
+    click.option("--env", metavar="NAME", help="The environment, under env/. [default: default]"),
+)

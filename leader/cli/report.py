@@ -1,0 +1,101 @@
+"""Prints a job's events and output as they come, a line each."""
+
+import time
+
+from leader.cli import terminal
+from leader.cli.terminal import STATE_COLOURS, Stream, harmless
+from leader.core.amounts import show_duration
+from leader.core.records import Event, Phase, State
+from leader.ports.storage import LogChunk
+from leader.runtime.follower import Item, Notice
+
+MAX_LINE_BYTES = 64 * 1024
+
+
+class OutputLines:
+    """Puts the action's name before each line, and keeps lines of different actions apart."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._partial: dict[tuple[str, int], bytes] = {}
+
+    def add(self, chunk: LogChunk) -> None:
+        key = (chunk.action, chunk.attempt)
+        whole, newline, rest = (self._partial.pop(key, b"") + chunk.data).rpartition(b"\n")
+        if newline:
+            self._write(key, whole)
+        if len(rest) > MAX_LINE_BYTES:
+            self._write(key, rest)
+        elif rest:
+            self._partial[key] = rest
+
+    def flush(self, only: tuple[str, int] | None = None) -> None:
+        for key in [only] if only else list(self._partial):
+            if rest := self._partial.pop(key, None):
+                self._write(key, rest)
+
+    def _write(self, key: tuple[str, int], lines: bytes) -> None:
+        prefix = self._stream.paint(f"{attempt_name(*key)} |", "dim").encode() + b" "
+        self._stream.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
+
+
+class Report:
+    def __init__(self, job_id: str, stream: Stream, *, events: bool) -> None:
+        self._job_id = job_id
+        self._stream = stream
+        self._events = events
+        self._output = OutputLines(stream)
+        self._started: dict[str, float] = {}
+        self._seen: set[tuple[str | None, int | None, str | None]] = set()
+
+    def show(self, item: Item) -> None:
+        if isinstance(item, LogChunk):
+            self._output.add(item)
+        elif isinstance(item, Notice):
+            terminal.warn(item.message)
+        elif item.kind == "warning":
+            terminal.warn(f"{item.action} {item.message}" if item.action else item.message)
+        else:
+            if item.kind == "job" and item.state != State.RUNNING:
+                self._output.flush()
+            elif item.action and item.attempt and item.state == Phase.ENDED:
+                self._output.flush((item.action, item.attempt))
+            if self._events and (text := self._describe(item)):
+                clock = time.strftime("%H:%M:%S", time.localtime(item.time))
+                self._stream.line(f"{self._stream.paint(clock, 'dim')} {text}")
+
+    def _describe(self, event: Event) -> str | None:
+        message, state = harmless(event.message), event.state or ""
+        painted = self._stream.paint(state, STATE_COLOURS.get(state))
+        if event.kind == "attempt":
+            return self._describe_attempt(event, message)
+        began = self._started.get(event.action or "")
+        took = (
+            f" in {show_duration(event.time - began)}" if began and state == State.COMPLETE else ""
+        )
+        if event.kind == "job":
+            self._started.setdefault("", event.time)
+            if state == State.RUNNING:
+                return f"job {self._job_id}: {message}"
+            return f"job {self._job_id}: {painted}{took} ({message})"
+        if state == State.SKIPPED and not message:
+            return None
+        if state == State.QUEUED:
+            return f"{event.action}: {message}"
+        return f"{event.action}: {painted}{took}{message and ': ' + message}"
+
+    def _describe_attempt(self, event: Event, message: str) -> str | None:
+        name = attempt_name(event.action or "", event.attempt or 1)
+        key = (event.action, event.attempt, event.state)
+        first = key not in self._seen
+        self._seen.add(key)
+        if event.state == Phase.RUNNING and first:
+            self._started[event.action or ""] = event.time
+            return f"{name}: running as {message}"
+        if event.state == Phase.SUBMITTED and first:
+            return f"{name}: submitted {message}"
+        return f"{name}: {message}" if message else None
+
+
+def attempt_name(action: str, number: int) -> str:
+    return action if number == 1 else f"{action} #{number}"

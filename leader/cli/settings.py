@@ -1,0 +1,176 @@
+"""Settings: a flag, else LEADER_<NAME>, else leader.yml, else the default."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from leader.channels.stomp.address import BrokerAddress
+from leader.definition import values
+from leader.definition.node import Node
+from leader.definition.problems import Mistake, Place, Problems, suggest
+from leader.definition.values import Fields, Reader
+from leader.errors import BadInput
+
+OFFICIAL_PYTHON = "python:3.13-slim"
+CLUSTERS = ("local", "kubernetes")
+FILE_NAME = "leader.yml"
+
+
+def _cluster(node: Node) -> str:
+    if (name := values.text(node)) not in CLUSTERS:
+        raise Mistake(
+            node.place, f"must be local or kubernetes, not {name!r}{suggest(name, CLUSTERS)}"
+        )
+    return name
+
+
+def _namespace(node: Node) -> str:
+    name = values.text(node)
+    if not name.isascii() or not name.replace("-", "").isalnum() or name != name.lower():
+        raise Mistake(node.place, f"{name!r} is not a namespace's name")
+    return name
+
+
+def _folder(node: Node) -> Path:
+    text = values.text(node).removeprefix("file://")
+    if "://" in text:
+        raise Mistake(node.place, "must be a folder")
+    base = Path(node.place.file).parent if node.place.line else Path()
+    return Path(os.path.abspath(base / os.path.expanduser(text)))
+
+
+def _seconds_within(least: float, most: float) -> Reader:
+    def read(node: Node) -> float:
+        if not least <= (seconds := values.duration(node)) <= most:
+            raise Mistake(node.place, f"must be from {least:g}s to {most:g}s")
+        return seconds
+
+    return read
+
+
+class Setting(NamedTuple):
+    read: Reader
+    metavar: str
+    help: str
+    default: str | None = None
+
+
+_broker = values.parsed(BrokerAddress.parse)
+
+SETTINGS = {
+    "home": Setting(_folder, "DIR", "Where Leader keeps its state."),
+    "zookeeper": Setting(values.name, "HOSTS/CHROOT", "Keep jobs in ZooKeeper rather than SQLite."),
+    "storage": Setting(_folder, "DIR", "Where logs and source bundles are kept."),
+    "cluster": Setting(_cluster, "local|kubernetes", "Where actions run.", "local"),
+    "context": Setting(values.text, "NAME", "The kubeconfig's context."),
+    "namespace": Setting(_namespace, "NAME", "The namespace for pods."),
+    "broker": Setting(_broker, "URL", "The STOMP broker that executors report to."),
+    "pod-broker": Setting(_broker, "URL", "The broker, as pods reach it."),
+    "image": Setting(values.image, "IMAGE", "For actions that name none.", OFFICIAL_PYTHON),
+    "executor-image": Setting(values.image, "IMAGE", "Lends its Python to other images."),
+    "max-cpu": Setting(
+        values.cpu, "CPU", "The most for one action, in place of the nodes' figure."
+    ),
+    "max-memory": Setting(values.memory, "SIZE", "Likewise, for memory."),
+    "parallelism": Setting(values.whole(1, 100_000), "N", "How many actions run at once."),
+    "grace-period": Setting(_seconds_within(0, 600), "TIME", "From SIGTERM to SIGKILL.", "10s"),
+    "session-timeout": Setting(
+        _seconds_within(1, 600), "TIME", "How long a silent leader keeps its job.", "10s"
+    ),
+    "orphan-timeout": Setting(
+        values.time_limit, "TIME", "How long an executor waits for a leader or broker.", "1h"
+    ),
+}
+# These hold YAML, so they have no flag.
+NESTED = ("pod", "defaults")
+
+
+class Settings:
+    def __init__(self, given: Mapping[str, Node]) -> None:
+        self._given = dict(given)
+        self._values: dict[str, Any] = {}
+        problems = Problems()
+        for name, setting in SETTINGS.items():
+            default = setting.default and Node(Place(name), setting.default)
+            if node := self._given.get(name) or default:
+                try:
+                    self._values[name] = setting.read(node)
+                except Mistake as mistake:
+                    problems.add(
+                        mistake.place, f"{name}: " * bool(node.place.line) + mistake.message
+                    )
+        problems.check()
+
+    @classmethod
+    def gather(cls, flags: Mapping[str, str | None], environ: Mapping[str, str]) -> "Settings":
+        given = {}
+        for name in (*SETTINGS, *NESTED, "config"):
+            variable = "LEADER_" + name.upper().replace("-", "_")
+            if flag := flags.get(name):
+                given[name] = Node(Place(f"--{name}"), flag)
+            elif environ.get(variable) and name not in flags:
+                given[name] = _from_variable(variable, environ[variable], nested=name in NESTED)
+        file = _folder(given["config"]) if "config" in given else cls(given).home / FILE_NAME
+        from_file = _read_file(file) if "config" in given or os.path.exists(file) else {}
+        # An empty flag unsets.
+        return cls({**{k: v for k, v in from_file.items() if k not in flags}, **given})
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def text(self, name: str) -> str | None:
+        node = self._given.get(name)
+        return str(node.value) if node else None
+
+    def with_kept(self, kept: Mapping[str, str], *, fixed: tuple[str, ...]) -> "Settings":
+        """Fills in what a job has kept. For `fixed` names, only the job's own value counts."""
+        given = {name: node for name, node in self._given.items() if name not in fixed}
+        stored = {name: Node(Place(name), text) for name, text in kept.items() if name in SETTINGS}
+        return Settings({**stored, **given})
+
+    @property
+    def home(self) -> Path:
+        if not self["home"]:
+            import platformdirs
+
+            self._values["home"] = platformdirs.user_state_path("leader")
+        return Path(self["home"])
+
+    @property
+    def storage(self) -> Path:
+        return Path(self["storage"] or self.home / "storage")
+
+    def action_defaults(self) -> Fields | None:
+        """`defaults` and `pod`, as keys that apply before the job's own."""
+        from leader.definition.action_keys import ActionKeys, over
+
+        problems, combined = Problems(), None
+        layers = [self._given[name] for name in ("defaults",) if name in self._given]
+        if pod := self._given.get("pod"):
+            layers.insert(0, Node(pod.place, {"pod": pod}))
+        for layer in layers:
+            fields = ActionKeys(problems).defaults(layer)
+            combined = over(combined, fields) if combined is not None else fields
+        problems.check()
+        return combined
+
+
+def _from_variable(variable: str, text: str, *, nested: bool) -> Node:
+    if not nested:
+        return Node(Place(variable), text)
+    from leader.definition import document
+
+    return document.parse(os.fsencode(text), variable)
+
+
+def _read_file(path: Path) -> dict[str, Node]:
+    from leader.definition import document
+
+    if not path.is_file():
+        raise BadInput(f"there is no settings file at {path}")
+    problems = Problems()
+    readers: dict[str, Reader] = dict.fromkeys((*SETTINGS, *NESTED), lambda node: node)
+    found = values.fields(document.read(path, str(path)), readers, problems)
+    problems.check()
+    return found

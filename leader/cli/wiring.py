@@ -1,0 +1,195 @@
+"""Picks adapters by the settings, and imports each only then: start-up time is felt."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from leader.channels.stomp.address import BrokerAddress
+from leader.cli import terminal
+from leader.cli.settings import OFFICIAL_PYTHON, Settings
+from leader.core.plan import Plan, Size
+from leader.core.records import Job, Placement
+from leader.errors import BadInput, Unavailable
+from leader.ports.channel import Channel
+from leader.ports.cluster import Cluster
+from leader.ports.storage import LogSource
+from leader.ports.store import Owner, Store
+from leader.runtime.sizes import size_actions
+from leader.storage.folder import FolderStorage
+
+# What a job keeps, so that a leader with other settings, or none, can go on with it.
+KEPT = ("image", "executor-image", "max-cpu", "max-memory", "grace-period", "orphan-timeout")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def open_store(settings: Settings, stack: contextlib.ExitStack) -> Store:
+    store: Store
+    if settings["zookeeper"]:
+        from leader.stores.zookeeper.store import ZooKeeperStore
+
+        store = ZooKeeperStore(settings["zookeeper"], session_timeout=settings["session-timeout"])
+    else:
+        from leader.stores.sqlite import SqliteStore
+
+        store = SqliteStore(settings.home / "leader.db")
+    stack.callback(store.close)
+    return store
+
+
+def job_storage(settings: Settings, job: Job) -> FolderStorage:
+    """Where the job's bytes are already, if this machine can see that, else this machine's own."""
+    first = FolderStorage(Path(job.placement.storage), job.slug)
+    return first if os.access(first.folder, os.R_OK) else FolderStorage(settings.storage, job.slug)
+
+
+def keep_bundle(storage: FolderStorage, bundle: Path) -> None:
+    try:
+        storage.put_bundle(bundle)
+    except OSError as error:
+        raise Unavailable(
+            f"the storage {storage.folder.parent} can't be written: {error}"
+        ) from None
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="leader-") as folder:
+        yield Path(folder)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where a job's containers run, and how they report."""
+
+    settings: Settings
+    home: Path
+    cluster: Cluster
+    channel: Channel
+    cluster_id: str | None
+    location: dict[str, str]
+
+    def size_actions(self, plan: Plan) -> tuple[dict[str, Size], dict[str, str]]:
+        most_cpu, most_memory = self.settings["max-cpu"], self.settings["max-memory"]
+        return size_actions(plan, self.cluster, max_millicores=most_cpu, max_memory=most_memory)
+
+    def placement(self, storage: Path) -> Placement:
+        kept = {name: text for name in KEPT if (text := self.settings.text(name))}
+        brokers = {n: str(self.settings[n]) for n in ("broker", "pod-broker") if self.settings[n]}
+        return Placement(
+            host=os.uname().nodename,
+            home=str(self.home),
+            storage=str(storage),
+            cluster_id=self.cluster_id,
+            settings={**kept, **brokers, **self.location},
+        )
+
+
+def open_site(settings: Settings, stack: contextlib.ExitStack, *, job: Job | None = None) -> Site:
+    """For a new job, or where an existing one has run so far."""
+    home, kept_context = settings.home, None
+    if job:
+        kept = dict(job.placement.settings)
+        kept_context = kept.pop("context", None)
+        fixed = ("cluster", "namespace", *(() if "broker" in kept else ("broker",)))
+        settings = settings.with_kept(kept, fixed=fixed)
+        if os.access(job.placement.home, os.W_OK) and job.placement.host == os.uname().nodename:
+            home = Path(job.placement.home)
+    cluster, location = _cluster(settings, home, kept_context)
+    stack.callback(cluster.close)
+    return Site(
+        settings=settings,
+        home=home,
+        cluster=cluster,
+        channel=_channel(settings, home),
+        cluster_id=cluster.identity(),
+        location=location,
+    )
+
+
+def check_broker_setting(settings: Settings) -> None:
+    if settings["cluster"] != "kubernetes":
+        return
+    if not settings["broker"]:
+        raise BadInput(
+            "pods report through a broker: set `broker`, as in --broker stomp://host:61613"
+        )
+    if not settings["pod-broker"] and settings["broker"].host in LOOPBACK:
+        terminal.warn(f"in a pod, {settings['broker'].host} is the pod itself: set `pod-broker`")
+
+
+def open_logs(
+    settings: Settings,
+    job: Job,
+    owner: Owner | None,
+    stack: contextlib.ExitStack,
+    *,
+    wake: threading.Event | None,
+) -> tuple[LogSource, Callable[[], None]]:
+    """The job's logs for a follower, and what to call before each turn of reading them.
+
+    `wake` is set whenever the job's leader publishes an event.
+    """
+    storage = job_storage(settings, job)
+    if not job.broker or job.state.ended or not owner:
+        return storage, lambda: None
+    leaders_folder = Path(job.placement.storage, job.slug)
+    shared = owner.host == os.uname().nodename and os.access(leaders_folder, os.R_OK)
+    if shared and not wake:
+        return storage, lambda: None
+    from leader.channels.stomp.channel import StompTap
+    from leader.runtime.relay import RelayedLogs
+
+    try:
+        tap = StompTap(
+            settings["broker"] or BrokerAddress.parse(job.broker),
+            job.slug,
+            (wake or threading.Event()).set,
+        )
+    except Unavailable as error:
+        terminal.warn(f"{error}; reading from the store and the storage alone")
+        return storage, lambda: None
+    stack.callback(tap.close)
+    if shared:
+        return storage, lambda: None
+    relay = RelayedLogs(storage, tap, job.secret)
+    return relay, relay.try_again
+
+
+def _cluster(
+    settings: Settings, home: Path, kept_context: str | None
+) -> tuple[Cluster, dict[str, str]]:
+    if settings["cluster"] == "local":
+        from leader.clusters.local.cluster import LocalCluster
+
+        return LocalCluster(home / "containers"), {"cluster": "local"}
+    from leader.clusters.kubernetes.api import Api
+    from leader.clusters.kubernetes.cluster import KubernetesCluster
+
+    try:
+        api = Api(settings["context"] or kept_context, settings["namespace"])
+    except BadInput:
+        if settings["context"] or not kept_context:
+            raise
+        api = Api(None, settings["namespace"])  # this machine has another name for it
+    lender = settings["executor-image"]
+    python_images = [lender] if lender else [settings["image"], OFFICIAL_PYTHON]
+    location = {"cluster": "kubernetes", "namespace": api.namespace}
+    if api.context:
+        location["context"] = api.context
+    return KubernetesCluster(api, image=settings["image"], python_images=python_images), location
+
+
+def _channel(settings: Settings, home: Path) -> Channel:
+    if not (broker := settings["broker"]):
+        from leader.channels.local import LocalChannel
+
+        return LocalChannel(home / "queues")
+    from leader.channels.stomp.channel import StompChannel
+
+    in_pods = settings["cluster"] == "kubernetes" and settings["pod-broker"]
+    return StompChannel(broker, for_executors=in_pods.with_login_of(broker) if in_pods else broker)

@@ -1,0 +1,158 @@
+"""`ports.cluster.Cluster` on Kubernetes."""
+
+import contextlib
+import functools
+import json
+import time
+from collections.abc import Iterator, Mapping
+
+from leader.clusters.kubernetes import manifests
+from leader.clusters.kubernetes.api import Api, Json, Refused
+from leader.clusters.kubernetes.capacity import Survey
+from leader.clusters.kubernetes.requests import PodRequests
+from leader.clusters.kubernetes.watcher import Watcher
+from leader.core.amounts import show_memory
+from leader.core.facts import CleanedUp
+from leader.core.orders import Create
+from leader.core.plan import Step
+from leader.core.sizing import Capacity
+from leader.errors import BadInput, Unavailable
+from leader.ports.cluster import Post, Tenant
+
+# Past a Secret's size the bundle crosses the broker, once for each pod.
+MAX_BUNDLE = 256 * 2**20
+MAX_PATCHES_CHECKED = 50
+CLEAN_UP_SECONDS = 120.0
+NO_UID = "00000000-0000-0000-0000-000000000000"
+
+
+class KubernetesCluster:
+    def __init__(self, api: Api, *, image: str, python_images: list[str]) -> None:
+        """`python_images` may lend their interpreter. The first is used until it proves to have none."""
+        self._api = api
+        self._image = image
+        self._python_images = python_images
+        self._secret_uid = NO_UID
+        self._capacities: dict[str, Capacity] = {}
+        self._watcher: Watcher | None = None
+        self._requests: PodRequests | None = None
+
+    def identity(self) -> str | None:
+        namespace = self._api.namespace
+        with self._needing("list pods"):
+            self._api.request("GET", self._api.path("pods"), limit=1)
+        try:
+            found = self._api.find(f"/api/v1/namespaces/{namespace}")
+        except Refused:
+            return None
+        if not found:
+            raise BadInput(f"there is no namespace {namespace!r} on {self._api.name}")
+        return str(found["metadata"]["uid"])
+
+    def check(self, tenant: Tenant, orders: list[Create]) -> None:
+        if tenant.bundle and (size := tenant.bundle.stat().st_size) > MAX_BUNDLE:
+            raise BadInput(
+                f"the job's files take {size // 2**20} MiB zipped, and at most {show_memory(MAX_BUNDLE)} "
+                "can be sent to pods: choose a smaller folder with --path, or keep data out of it"
+            )
+        distinct = {json.dumps(order.step.patches): order for order in orders if order.step.patches}
+        for order in list(distinct.values())[:MAX_PATCHES_CHECKED]:
+            self._check_patch(tenant, order)
+        self._put_secret(manifests.secret(tenant), dryRun="All")
+
+    def capacity(self, step: Step) -> Capacity:
+        if (key := json.dumps(step.patches)) not in self._capacities:
+            self._capacities[key] = self._survey.capacity(manifests.patched(step)["spec"])
+        return self._capacities[key]
+
+    def describe(self, tenant: Tenant, order: Create) -> Json:
+        without = self._watcher.images_without_python if self._watcher else set()
+        usable = [image for image in self._python_images if image not in without]
+        around = manifests.Surroundings(
+            namespace=self._api.namespace,
+            image=self._image,
+            python_image=(usable or self._python_images)[0],
+            secret_uid=self._secret_uid,
+            cpu_limit=self._survey.cpu_limit(order.size.millicores),
+        )
+        return manifests.pod_for(tenant, order, around)
+
+    def open(self, tenant: Tenant, expected: Mapping[str, str], post: Post) -> None:
+        self._tenant = tenant
+        self._post = post
+        if tenant.bundle:
+            self._survey  # noqa: B018 (taken now, because `create` must not block)
+            self._secret_uid = self._put_secret(manifests.secret(tenant))
+        self._watcher = Watcher(self._api, tenant.slug, expected, post)
+        self._requests = PodRequests(self._api, self._watcher, post)
+
+    def create(self, order: Create) -> None:
+        assert self._requests is not None
+        self._requests.create(self.describe(self._tenant, order))
+
+    def remove(self, container: str, uid: str | None) -> None:
+        assert self._requests is not None
+        self._requests.delete(container, uid)
+
+    def clean_up(self) -> None:
+        assert self._requests is not None
+        self._requests.submit("", lambda: self._post(CleanedUp(self._delete_secret())))
+
+    def close(self) -> None:
+        if self._requests and self._watcher:
+            self._requests.close()
+            self._watcher.close()
+        self._api.close()
+
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        return Survey.take(self._api)
+
+    def _check_patch(self, tenant: Tenant, order: Create) -> None:
+        """Lets the server find unknown fields and wrong types. Its other refusals wait for the launch."""
+        manifest = self.describe(tenant, order)
+        try:
+            self._api.request(
+                "POST", self._api.path("pods"), manifest, dryRun="All", fieldValidation="Strict"
+            )
+        except Refused as refusal:
+            if "cannot be handled as a Pod" in str(refusal):
+                cause = str(refusal).partition("cannot be handled as a Pod: ")[2]
+                raise BadInput(
+                    f"the `pod` of action {order.step.name!r} is wrong: {cause}"
+                ) from None
+
+    def _put_secret(self, secret: Json, **query: object) -> str:
+        """Updates first, as a full quota would refuse even a Secret that exists."""
+        with self._needing("create and update Secrets"):
+            try:
+                stored = self._api.request(
+                    "PUT", self._api.path("secrets", secret["metadata"]["name"]), secret, **query
+                )
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
+                stored = self._api.request("POST", self._api.path("secrets"), secret, **query)
+        return str(stored["metadata"]["uid"])
+
+    def _delete_secret(self) -> str | None:
+        name = manifests.secret_name(self._tenant)
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
+        while True:
+            try:
+                self._api.request("DELETE", self._api.path("secrets", name))
+            except Refused as refusal:
+                return None if refusal.status == 404 else f"the Secret {name} is left: {refusal}"
+            except Unavailable as error:
+                if time.monotonic() > deadline:
+                    return f"the Secret {name} is left: {error}"
+                time.sleep(1)
+            else:
+                return None
+
+    @contextlib.contextmanager
+    def _needing(self, right: str) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            raise Unavailable(f"{self._api.name} won't let Leader {right}: {refusal}") from None

@@ -1,0 +1,189 @@
+"""The objects that are sent to the cluster: a Secret for each job, and a pod for each attempt."""
+
+import base64
+import functools
+import io
+import json
+import shlex
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import leader_executor
+from leader.clusters.kubernetes.patch import merge
+from leader.core.amounts import show_cpu, show_memory
+from leader.core.names import label
+from leader.core.orders import Create
+from leader.core.plan import Step
+from leader.ports.cluster import Tenant
+from leader_executor import interpreter, pod
+
+Json = dict[str, Any]
+
+MAIN = "main"
+INTERPRETER = "leader-python"
+JOB_LABEL = "leader/job"
+# A Secret holds 1 MiB, the executor included.
+MAX_INLINE_BUNDLE = 900 * 1024
+# How long after the grace period an executor may take to report.
+REPORT_SECONDS = 5
+MAX_ANNOTATION = 4000
+
+_EXECUTOR = ["-I", "-S", f"{pod.FILES}/{pod.EXECUTOR_FILE}"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """What a pod's manifest depends on, beside its job and action."""
+
+    namespace: str
+    image: str
+    python_image: str
+    """Has Python. Any other image is lent its interpreter."""
+    secret_uid: str
+    cpu_limit: int | None
+    """In millicores, where the namespace demands one."""
+
+
+def secret_name(tenant: Tenant) -> str:
+    # The round keeps a deposed leader's clean-up off the files of a job that was resumed since.
+    return f"{tenant.slug}-files-{tenant.round}"
+
+
+def secret(tenant: Tenant) -> Json:
+    files = {
+        pod.EXECUTOR_FILE: _executor_zip(),
+        pod.ROUTE_FILE: json.dumps(dict(tenant.route)).encode(),
+    }
+    if tenant.bundle and _bundle_size(tenant) <= MAX_INLINE_BUNDLE:
+        files[pod.BUNDLE_FILE] = tenant.bundle.read_bytes()
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": secret_name(tenant), "labels": _labels(tenant)},
+        "data": {name: base64.b64encode(data).decode() for name, data in files.items()},
+    }
+
+
+def patched(step: Step, base: Json | None = None) -> Json:
+    """A pod with the user's patches applied."""
+    return functools.reduce(merge, step.patches, base or {"spec": {"containers": [{"name": MAIN}]}})
+
+
+def main_container(manifest: Json) -> Json:
+    containers: list[Json] = manifest["spec"]["containers"]
+    return next((each for each in containers if each["name"] == MAIN), {})
+
+
+def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
+    manifest = patched(order.step, _unpatched(tenant, order, around))
+    spec, main = manifest["spec"], main_container(manifest)
+    # What Leader itself depends on goes in last, so that no patch can take it away.
+    manifest["metadata"] = merge(manifest.get("metadata", {}), _metadata(tenant, order, around))
+    spec["restartPolicy"] = "Never"
+    spec["volumes"] = [
+        {"name": "leader-files", "secret": {"secretName": secret_name(tenant)}},
+        {"name": "leader-work", "emptyDir": {}},
+        *spec.get("volumes", ()),
+    ]
+    mounts = [
+        {"name": "leader-files", "mountPath": pod.FILES, "readOnly": True},
+        {"name": "leader-work", "mountPath": pod.SCRATCH},
+    ]
+    main["volumeMounts"] = [*mounts, *main.get("volumeMounts", ())]
+    main["env"] = [*main.get("env", ()), *_boot_variables(tenant, order, spec)]
+    main["command"] = ["python3", *_EXECUTOR]
+    if main.get("image") != around.python_image:
+        main["command"] = [*interpreter.launcher(pod.INTERPRETER), *_EXECUTOR]
+        shared: Json = {key: main[key] for key in ("resources", "securityContext") if key in main}
+        lender = {
+            "name": INTERPRETER,
+            "image": around.python_image,
+            "command": ["python3", *_EXECUTOR, "copy-interpreter"],
+            "volumeMounts": mounts,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            **shared,
+        }
+        spec["initContainers"] = [lender, *spec.get("initContainers", ())]
+    return manifest
+
+
+def _unpatched(tenant: Tenant, order: Create, around: Surroundings) -> Json:
+    memory = show_memory(order.size.memory)
+    limits = {"memory": memory, **({"cpu": show_cpu(around.cpu_limit)} if around.cpu_limit else {})}
+    main = {
+        "name": MAIN,
+        "image": order.step.image or around.image,
+        "resources": {
+            "requests": {"cpu": show_cpu(order.size.millicores), "memory": memory},
+            "limits": limits,
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    # Naming a service account is how an action asks for a token.
+    wants_token = "serviceAccountName" in patched(order.step)["spec"]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": order.container},
+        "spec": {
+            **({} if wants_token else {"automountServiceAccountToken": False}),
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": round(tenant.grace) + REPORT_SECONDS,
+            "containers": [main],
+        },
+    }
+
+
+def _metadata(tenant: Tenant, order: Create, around: Surroundings) -> Json:
+    step = order.step
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in step.env.items()]
+    owner = {"apiVersion": "v1", "kind": "Secret", "name": secret_name(tenant)}
+    return {
+        "name": order.container,
+        "namespace": around.namespace,
+        "labels": {**_labels(tenant), "leader/action": label(step.name)},
+        "annotations": {
+            "leader/job-id": tenant.id,
+            "leader/action": step.name,
+            "leader/attempt": str(order.attempt),
+            # For people. The command itself comes with the go, where Kubernetes can't rewrite it.
+            "leader/command": " ".join([*assignments, shlex.join(step.argv)])[:MAX_ANNOTATION],
+        },
+        # So that even a pod whose creation lands after the job's end is removed.
+        "ownerReferences": [{**owner, "uid": around.secret_uid}],
+    }
+
+
+def _boot_variables(tenant: Tenant, order: Create, spec: Json) -> list[Json]:
+    boot = {**tenant.boot(order), "bundle_size": _bundle_size(tenant)}
+    if isinstance(period := spec.get("terminationGracePeriodSeconds"), int):
+        boot["grace"] = max(period - REPORT_SECONDS, 0)
+    # Kubernetes would expand $(NAME) and $$.
+    text = json.dumps(boot).replace("$", "\\u0024")
+    return [
+        {"name": pod.BOOT_VARIABLE, "value": text},
+        {"name": pod.UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
+    ]
+
+
+def _labels(tenant: Tenant) -> dict[str, str]:
+    return {
+        "app.kubernetes.io/managed-by": "leader",
+        "leader/installation": tenant.installation,
+        JOB_LABEL: tenant.slug,
+    }
+
+
+def _bundle_size(tenant: Tenant) -> int:
+    return tenant.bundle.stat().st_size if tenant.bundle else 0
+
+
+def _executor_zip() -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("__main__.py", "from leader_executor.pod import main\nmain()\n")
+        for path in sorted(Path(leader_executor.__file__).parent.glob("*.py")):
+            archive.writestr(f"leader_executor/{path.name}", path.read_bytes())
+    return buffer.getvalue()

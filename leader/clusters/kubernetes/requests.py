@@ -1,0 +1,133 @@
+"""Creates and deletes a job's pods from a few threads, each pod's requests in the order given."""
+
+import contextlib
+import queue
+import threading
+import zlib
+from collections.abc import Callable
+
+from leader.clusters.kubernetes.api import Api, Json, Refused
+from leader.clusters.kubernetes.manifests import JOB_LABEL
+from leader.clusters.kubernetes.watcher import Watcher
+from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused
+from leader.errors import Unavailable
+from leader.ports.cluster import Post
+
+WORKERS = 8
+CHORE_SECONDS = 2.0
+# Refusals that end by themselves. The others of 403 are about rights or rules.
+PASSING_REFUSALS = (
+    "exceeded quota",
+    "status unknown for quota",
+    'serviceaccount "default" not found',
+)
+
+
+class PodRequests:
+    def __init__(self, api: Api, watcher: Watcher, post: Post) -> None:
+        self._api = api
+        self._watcher = watcher
+        self._post = post
+        self._closed = threading.Event()
+        self._undeleted: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
+        self._lanes: list[queue.SimpleQueue[Callable[[], None] | None]] = [
+            queue.SimpleQueue() for _ in range(WORKERS)
+        ]
+        self._threads = [
+            *(
+                threading.Thread(target=self._work, args=(lane,), daemon=True)
+                for lane in self._lanes
+            ),
+            threading.Thread(target=self._do_chores, daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, name: str, task: Callable[[], None]) -> None:
+        self._lanes[zlib.crc32(name.encode()) % WORKERS].put(task)
+
+    def create(self, manifest: Json) -> None:
+        self.submit(manifest["metadata"]["name"], lambda: self._post(self._create(manifest)))
+
+    def delete(self, name: str, uid: str | None) -> None:
+        self.submit(name, lambda: self._delete(name, uid))
+
+    def close(self) -> None:
+        self._closed.set()
+        for lane in self._lanes:
+            lane.put(None)
+        for thread in self._threads:
+            thread.join(0.1)
+
+    def _work(self, lane: queue.SimpleQueue[Callable[[], None] | None]) -> None:
+        while (task := lane.get()) and not self._closed.is_set():
+            task()
+
+    def _create(self, manifest: Json) -> Fact:
+        name = manifest["metadata"]["name"]
+        try:
+            try:
+                pod = self._api.request(
+                    "POST", self._api.path("pods"), manifest, fieldValidation="Strict"
+                )
+            except Refused as refusal:
+                # Admission comes first, so a pod that exists may be refused for its own quota.
+                if not (found := self._api.find(self._api.path("pods", name))):
+                    return _refused(name, refusal)
+                pod = found
+        except Unavailable as error:
+            return LaunchDeferred(name, str(error))
+        except Refused as refusal:
+            return _refused(name, refusal)
+        if (
+            pod["metadata"].get("labels", {}).get(JOB_LABEL)
+            != manifest["metadata"]["labels"][JOB_LABEL]
+        ):
+            return LaunchRefused(name, f"someone else's pod is called {name}", final=False)
+        self._watcher.expect(name, pod["metadata"]["uid"])
+        return ContainerCreated(name, pod["metadata"]["uid"])
+
+    def _delete(self, name: str, uid: str | None) -> None:
+        path = self._api.path("pods", name)
+        try:
+            if not uid:
+                metadata = (self._api.find(path) or {}).get("metadata", {})
+                if metadata.get("labels", {}).get(JOB_LABEL) != self._watcher.slug:
+                    self._watcher.gone(name, None)
+                    return
+                uid = str(metadata["uid"])
+            pod = self._api.request("DELETE", path, {"preconditions": {"uid": uid}})
+            self._watcher.deleting(pod)
+        except (Refused, Unavailable) as error:
+            if isinstance(error, Refused) and error.status in (404, 409):
+                self._watcher.gone(name, uid)
+            else:
+                self._undeleted.put((name, uid))
+
+    def _do_chores(self) -> None:
+        slow: set[tuple[str, str]] = set()
+        while not self._closed.wait(CHORE_SECONDS):
+            for _ in range(self._undeleted.qsize()):
+                self.delete(*self._undeleted.get())
+            before, slow = slow, self._watcher.unexplained()
+            if before & slow:
+                with contextlib.suppress(Refused, Unavailable):
+                    self._explain(before & slow)
+
+    def _explain(self, pods: set[tuple[str, str]]) -> None:
+        """Some causes, such as a volume that can't be mounted, are only in Events."""
+        selector = "type=Warning,involvedObject.kind=Pod,reason!=FailedScheduling"
+        causes = {}
+        for event in self._api.items(self._api.path("events"), fieldSelector=selector):
+            pod = event["involvedObject"].get("name"), event["involvedObject"].get("uid")
+            if pod in pods:
+                causes[pod] = f"{event.get('reason')}: {event.get('message')}"
+        for (name, uid), cause in causes.items():
+            self._watcher.explain(name, uid, cause)
+
+
+def _refused(name: str, refusal: Refused) -> Fact:
+    message = str(refusal).removeprefix(f'pods "{name}" is forbidden: ')
+    if refusal.status == 409 or any(cause in message for cause in PASSING_REFUSALS):
+        return LaunchDeferred(name, message)
+    return LaunchRefused(name, message, final=True)

@@ -1,0 +1,135 @@
+"""Reads a pod's status. The main container decides, never the pod's phase."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from leader.clusters.kubernetes.manifests import INTERPRETER, MAIN, main_container
+from leader.core.facts import Condition, Status
+from leader_executor import wire
+
+Json = dict[str, Any]
+
+ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
+HOPELESS_WAITS = ("InvalidImageName", "ErrImageNeverPull")
+HOPELESS_PULL = re.compile(
+    "not found|manifest unknown|no such host|access denied|does not exist|unauthorized"
+    "|403 forbidden|no match for platform",
+    re.IGNORECASE,
+)
+NO_PYTHON = re.compile(r'exec: "python3": executable file not found')
+MAX_DETAIL = 600
+
+
+def read_status(pod: Json) -> Status:
+    return replace(_read(pod), image=main_container(pod).get("image"))
+
+
+def _read(pod: Json) -> Status:
+    node, status = pod["spec"].get("nodeName"), pod.get("status", {})
+    containers: list[Json] = status.get("containerStatuses", [])
+    main = next((each for each in containers if each["name"] == MAIN), {})
+    state = main.get("state", {})
+    disruption = _disruption(pod)
+    if "terminated" in state:
+        return _terminated(main, disruption, node)
+    if status.get("phase") in ("Failed", "Succeeded"):
+        if disruption:
+            return Status(Condition.LOST, disruption, node)
+        failure = _init_failure(status)
+        return Status(Condition.UNSTARTABLE if failure else Condition.LOST, failure, node)
+    if pod["metadata"].get("deletionTimestamp"):
+        return Status(Condition.LEAVING, disruption, node)
+    if status.get("phase", "Pending") not in ("Pending", "Running"):
+        return Status(Condition.UNKNOWN, f"the pod's phase is {status['phase']}", node)
+    if "running" in state:
+        return Status(Condition.RUNNING, node=node)
+    if not node:
+        cause = _condition(status, "PodScheduled").get("message")
+        return Status(Condition.QUEUED, _line(f"no node yet: {cause}") if cause else "")
+    return _starting([*status.get("initContainerStatuses", ()), main], node)
+
+
+def is_released(pod: Json, status: Status) -> bool:
+    """Deleted and stopped, and kept only by someone's finalizer."""
+    deleted = pod["metadata"].get("deletionGracePeriodSeconds") == 0
+    return (
+        deleted and bool(pod["metadata"].get("finalizers")) and (status.stopped or not status.node)
+    )
+
+
+def image_without_python(pod: Json) -> str | None:
+    status, spec = pod.get("status", {}), pod["spec"]
+    images = {
+        each["name"]: each["image"]
+        for each in (*spec.get("initContainers", ()), *spec["containers"])
+    }
+    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        message = each.get("state", {}).get("terminated", {}).get("message", "")
+        if each["name"] in (MAIN, INTERPRETER) and NO_PYTHON.search(message):
+            return str(images[each["name"]])
+    return None
+
+
+def _terminated(main: Json, disruption: str, node: str | None) -> Status:
+    end = main["state"]["terminated"]
+    code, reason, message = end["exitCode"], end.get("reason"), end.get("message", "")
+    # An executor that was told to stop never exits 0, so a 0 stands even if the pod is deleted.
+    if code != 0 and disruption:
+        return Status(Condition.LOST, disruption, node, code)
+    if reason not in ("Completed", "Error", "OOMKilled", "StartError", "ContainerCannotRun"):
+        return Status(Condition.LOST, _line(f"{reason}: {message}"), node)
+    gave_up = code == wire.GAVE_UP and message.startswith(wire.GAVE_UP_PREFIX)
+    detail = _cause(main, message.removeprefix(wire.GAVE_UP_PREFIX))
+    return Status(Condition.EXITED, detail, node, code, reason == "OOMKilled", gave_up)
+
+
+def _disruption(pod: Json) -> str:
+    status = pod.get("status", {})
+    if (target := _condition(status, "DisruptionTarget")).get("status") == "True":
+        return _line(f"{target.get('reason')}: {status.get('message') or target.get('message')}")
+    if status.get("reason"):
+        return _line(f"{status['reason']}: {status.get('message', '')}")
+    return "the pod was deleted" if pod["metadata"].get("deletionTimestamp") else ""
+
+
+def _init_failure(status: Json) -> str:
+    for each in status.get("initContainerStatuses", ()):
+        end = each.get("state", {}).get("terminated", {})
+        if end.get("exitCode"):
+            cause = _cause(each, end.get("message") or end.get("reason", ""))
+            return f"init container {each['name']} exited {end['exitCode']}: {cause}"
+    return ""
+
+
+def _starting(containers: list[Json], node: str) -> Status:
+    for each in containers:
+        waiting = each.get("state", {}).get("waiting", {})
+        reason, message = waiting.get("reason"), waiting.get("message", "")
+        if reason in PULL_FAILURES:
+            # The two reasons alternate, with the same cause behind different openings.
+            cause = re.sub(r'^Back-off pulling image "[^"]*"(: ErrImagePull)?:? *', "", message)
+            cause = re.sub(r'(rpc error: .*? desc = )|(failed to [a-z ]+ "[^"]*": )', "", cause)
+            condition = Condition.UNSTARTABLE if HOPELESS_PULL.search(cause) else Condition.STARTING
+            return Status(condition, _line(f"can't pull the image {each['image']}: {cause}"), node)
+        if reason and reason not in ORDINARY_WAITS:
+            condition = Condition.UNSTARTABLE if reason in HOPELESS_WAITS else Condition.STARTING
+            return Status(condition, _line(f"{reason}: {message}"), node)
+    return Status(Condition.STARTING, node=node)
+
+
+def _cause(container: Json, message: str) -> str:
+    if NO_PYTHON.search(message):
+        return (
+            f"the image {container['image']} has no python3: set `executor-image` to one that has"
+        )
+    return _line(message[-MAX_DETAIL:])
+
+
+def _condition(status: Json, kind: str) -> Json:
+    return next((each for each in status.get("conditions", ()) if each["type"] == kind), {})
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split())[:MAX_DETAIL].rstrip(": ")

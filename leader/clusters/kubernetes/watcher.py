@@ -1,0 +1,129 @@
+"""Follows a job's pods with one list-and-watch, and turns what changes into facts."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+
+from leader.clusters.kubernetes.api import Api, Json, Refused, Watch
+from leader.clusters.kubernetes.manifests import JOB_LABEL
+from leader.clusters.kubernetes.status import image_without_python, is_released, read_status
+from leader.core.facts import Condition, ContainerGone, ContainerSeen, ServiceChanged, Status
+from leader.errors import Unavailable
+from leader.ports.cluster import Post
+
+WATCH_SECONDS = 25
+WATCHES_A_LIST = 5
+RETRY_SECONDS = 1.0
+SERVICE = "Kubernetes"
+
+
+class Watcher:
+    def __init__(self, api: Api, slug: str, expected: Mapping[str, str], post: Post) -> None:
+        self.images_without_python: set[str] = set()
+        self.slug = slug
+        self._api = api
+        self._selector = f"{JOB_LABEL}={slug}"
+        self._post = post
+        self._lock = threading.Lock()
+        self._pods: dict[tuple[str, str], Status | None] = dict.fromkeys(expected.items())
+        self._watch: Watch | None = None
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="pod-watch", daemon=True)
+        self._thread.start()
+
+    def expect(self, name: str, uid: str) -> None:
+        with self._lock:
+            self._pods.setdefault((name, uid), None)
+
+    def deleting(self, pod: Json) -> None:
+        """Takes the answer to a delete, which is all there is to see if the watch has told all."""
+        name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+        if is_released(pod, read_status(pod)):
+            self.gone(name, uid)
+        else:
+            self.expect(name, uid)
+
+    def gone(self, name: str, uid: str | None) -> None:
+        with self._lock:
+            self._pods.pop((name, uid or ""), None)
+            self._post(ContainerGone(name, uid))
+
+    def unexplained(self) -> set[tuple[str, str]]:
+        """The pods that have a node and don't run, and whose status doesn't say why."""
+        with self._lock:
+            return {pod for pod, status in self._pods.items() if _is_unexplained(status)}
+
+    def explain(self, name: str, uid: str, cause: str) -> None:
+        with self._lock:
+            if (status := self._pods.get((name, uid))) and _is_unexplained(status):
+                self._post(ContainerSeen(name, uid, replace(status, detail=cause)))
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._watch:
+            self._watch.interrupt()
+        self._thread.join(1)
+
+    def _run(self) -> None:
+        failures = 0
+        while not self._closed.is_set():
+            try:
+                version: str | None = self._list()
+                if failures > 1:
+                    self._post(ServiceChanged(SERVICE, None))
+                failures = 0
+                for _ in range(WATCHES_A_LIST):
+                    if version and not self._closed.is_set():
+                        version = self._follow(version)
+            except (Unavailable, Refused) as error:
+                failures += 1
+                if failures == 2:  # one broken watch is no outage
+                    self._post(ServiceChanged(SERVICE, str(error)))
+            self._closed.wait(RETRY_SECONDS if failures > 1 else RETRY_SECONDS / 5)
+
+    def _list(self) -> str:
+        # Only a pod that was known before the list began can be missed by it for being gone.
+        with self._lock:
+            missing = set(self._pods)
+        version = ""
+        for page in self._api.pages(self._api.path("pods"), labelSelector=self._selector):
+            version = page["metadata"]["resourceVersion"]
+            for pod in page["items"] or ():
+                missing.discard((pod["metadata"]["name"], pod["metadata"]["uid"]))
+                self._seen(pod, deleted=False)
+        for name, uid in missing:
+            self.gone(name, uid)
+        return version
+
+    def _follow(self, version: str) -> str | None:
+        """Returns the version to go on from, or None if it has expired."""
+        self._watch = self._api.watch(
+            self._api.path("pods"),
+            WATCH_SECONDS,
+            labelSelector=self._selector,
+            resourceVersion=version,
+        )
+        if self._closed.is_set():
+            self._watch.interrupt()
+        for event in self._watch:
+            if event["type"] == "ERROR":
+                return None
+            version = event["object"]["metadata"]["resourceVersion"]
+            if event["type"] != "BOOKMARK":
+                self._seen(event["object"], deleted=event["type"] == "DELETED")
+        return version
+
+    def _seen(self, pod: Json, *, deleted: bool) -> None:
+        name, uid, status = pod["metadata"]["name"], pod["metadata"]["uid"], read_status(pod)
+        if image := image_without_python(pod):
+            self.images_without_python.add(image)
+        with self._lock:
+            if self._pods.get((name, uid)) != status:
+                self._pods[name, uid] = status
+                self._post(ContainerSeen(name, uid, status))
+        if deleted or is_released(pod, status):
+            self.gone(name, uid)
+
+
+def _is_unexplained(status: Status | None) -> bool:
+    return status is not None and status.condition is Condition.STARTING and not status.detail

@@ -1,0 +1,1 @@
+"""Containers as processes on this machine, started by `leader_executor.agent`."""

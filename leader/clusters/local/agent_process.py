@@ -1,0 +1,66 @@
+"""The leader's handle on its agent."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import leader_executor
+
+START = "import sys; sys.path.append(sys.argv[1]); from leader_executor.agent import main; main()"
+
+
+class AgentProcess:
+    def __init__(
+        self, on_answer: Callable[[str, str, str], None], on_exit: Callable[[], None]
+    ) -> None:
+        packages = Path(leader_executor.__file__).parent.parent
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", START, packages],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=_actions_environment(),
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(
+            target=self._read, args=(on_answer, on_exit), name="agent", daemon=True
+        )
+        self._reader.start()
+
+    def start(self, boot: dict[str, Any]) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # `on_exit` tells
+            self._process.stdin.write(json.dumps(boot).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def close(self, *, wait: bool) -> None:
+        """The agent ends with its last executor."""
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
+        if wait:
+            self._reader.join(2)
+
+    def _read(
+        self, on_answer: Callable[[str, str, str], None], on_exit: Callable[[], None]
+    ) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as answers:
+            for line in answers:
+                on_answer(*json.loads(line))
+        self._process.wait()
+        on_exit()
+
+
+def _actions_environment() -> dict[str, str]:
+    """The user's, less Leader's settings. Leader's own Python serves where there is no other."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LEADER_")}
+    env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+    return env

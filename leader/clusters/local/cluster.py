@@ -1,0 +1,192 @@
+"""`ports.cluster.Cluster` on this machine. One thread does all the work, in the order asked."""
+
+import contextlib
+import functools
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from leader.clusters.local.agent_process import AgentProcess
+from leader.clusters.local.container import Container
+from leader.core.facts import (
+    CleanedUp,
+    ContainerCreated,
+    ContainerGone,
+    ContainerSeen,
+    LaunchDeferred,
+    LaunchRefused,
+    Status,
+)
+from leader.core.orders import Create
+from leader.core.plan import Step
+from leader.core.sizing import Capacity, Room
+from leader.ports.cluster import Post, Tenant
+
+# The agent tells of its own children at once. Those of an earlier agent have to be looked at.
+POLL_SECONDS = 0.1
+# How long after the grace period an executor may take to report.
+REPORT_SECONDS = 5.0
+
+
+@dataclass
+class Tracked:
+    container: Container
+    uid: str
+    polled: bool = True
+    status: Status | None = None
+    terminated: bool = False
+    kill_at: float | None = None
+    """Set once the container is being removed."""
+
+
+class LocalCluster:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._node = os.uname().nodename
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="local-cluster", daemon=True)
+        self._agent: AgentProcess | None = None
+        self._starting: set[str] = set()
+        self._tracked: dict[str, Tracked] = {}
+
+    def identity(self) -> str:
+        return self._node
+
+    def check(self, tenant: Tenant, orders: list[Create]) -> None:
+        """Whatever a definition allows runs here."""
+
+    def capacity(self, step: Step) -> Capacity:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return Capacity(nodes=(Room("this machine", (os.cpu_count() or 1) * 1000, memory),))
+
+    def describe(self, tenant: Tenant, order: Create) -> dict[str, Any]:
+        return {
+            "kind": "Process",
+            "name": order.container,
+            "action": order.step.name,
+            "command": list(order.step.argv),
+            "env": order.step.env,
+            "cpu": order.size.millicores / 1000,
+            "memory": order.size.memory,
+        }
+
+    def open(self, tenant: Tenant, expected: Mapping[str, str], post: Post) -> None:
+        self._tenant = tenant
+        self._post = post
+        self._folder = self._root / tenant.slug
+        for name in os.listdir(self._folder) if self._folder.is_dir() else ():
+            if uid := self._container(name).uid():
+                self._tracked[name] = Tracked(self._container(name), uid)
+        for name, uid in expected.items():
+            if name not in self._tracked or self._tracked[name].uid != uid:
+                post(ContainerGone(name, uid))
+        self._thread.start()
+
+    def create(self, order: Create) -> None:
+        self._tasks.put(functools.partial(self._create, order))
+
+    def remove(self, container: str, uid: str | None) -> None:
+        self._tasks.put(functools.partial(self._remove, container, uid))
+
+    def clean_up(self) -> None:
+        self._tasks.put(self._clean_up)
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._tasks.put(None)
+            self._thread.join()
+        if self._agent:
+            self._agent.close(wait=not self._tracked)
+
+    def _serve(self) -> None:
+        next_poll = 0.0
+        while True:
+            polled = []
+            if time.monotonic() >= next_poll:
+                polled = [name for name, each in self._tracked.items() if each.polled]
+                next_poll = time.monotonic() + POLL_SECONDS
+            for name in polled:
+                self._look_at(name)
+            with contextlib.suppress(queue.Empty):
+                if not (task := self._tasks.get(timeout=POLL_SECONDS)):
+                    return
+                task()
+
+    def _create(self, order: Create) -> None:
+        name, container = order.container, self._container(order.container)
+        try:
+            uid = container.make()
+            self._agent = self._agent or AgentProcess(
+                lambda *answer: self._tasks.put(functools.partial(self._answered, *answer)),
+                lambda: self._tasks.put(self._agent_ended),
+            )
+        except OSError as error:
+            self._post(LaunchRefused(name, f"can't start a process: {error}", final=False))
+            return
+        self._tracked.setdefault(name, Tracked(container, uid, polled=False))
+        self._starting.add(name)
+        place = {"scratch": str(container.folder), "bundle": str(self._tenant.bundle)}
+        self._agent.start(
+            {**self._tenant.boot(order), **place, "uid": uid, "route": dict(self._tenant.route)}
+        )
+
+    def _answered(self, what: str, name: str, detail: str) -> None:
+        self._starting.discard(name)
+        if what == "failed":
+            self._post(LaunchRefused(name, f"can't start a process: {detail}", final=False))
+        elif tracked := self._tracked.get(name):
+            self._look_at(name)
+            if what == "started":
+                self._post(ContainerCreated(name, tracked.uid))
+
+    def _agent_ended(self) -> None:
+        if self._agent:
+            self._agent.close(wait=False)
+        self._agent = None
+        for name in self._starting:
+            self._post(LaunchDeferred(name, "the local agent has ended"))
+        self._starting.clear()
+        for tracked in self._tracked.values():
+            tracked.polled = True
+
+    def _remove(self, name: str, uid: str | None) -> None:
+        tracked = self._tracked.get(name)
+        if not tracked or uid not in (None, tracked.uid):
+            self._post(ContainerGone(name, uid))
+            return
+        tracked.kill_at = tracked.kill_at or time.monotonic() + self._tenant.grace + REPORT_SECONDS
+        tracked.polled = True
+        self._look_at(name)
+
+    def _look_at(self, name: str) -> None:
+        tracked = self._tracked[name]
+        if name in self._starting:
+            return
+        if (status := tracked.container.status()) != tracked.status:
+            tracked.status = status
+            self._post(ContainerSeen(name, tracked.uid, status))
+        if tracked.kill_at is None:
+            return
+        if status.stopped:
+            tracked.container.delete()
+            del self._tracked[name]
+            self._post(ContainerGone(name, tracked.uid))
+        elif time.monotonic() > tracked.kill_at:
+            tracked.container.signal(signal.SIGKILL)
+        elif not tracked.terminated:
+            tracked.terminated = tracked.container.signal(signal.SIGTERM)
+
+    def _clean_up(self) -> None:
+        # Never recursive: a deposed leader may get here while a newer one has containers.
+        with contextlib.suppress(OSError):
+            self._folder.rmdir()
+        self._post(CleanedUp())
+
+    def _container(self, name: str) -> Container:
+        return Container(self._folder / name, self._node)

@@ -1,0 +1,138 @@
+"""What the core is told. Any fact may come twice, late, or about a container that it doesn't know."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Condition(Enum):
+    """How a container stands, as far as its cluster knows."""
+
+    QUEUED = auto()
+    """Has no node yet."""
+    STARTING = auto()
+    UNSTARTABLE = auto()
+    """Will never start by itself."""
+    RUNNING = auto()
+    LEAVING = auto()
+    """Is being deleted or evicted, and may still run."""
+    EXITED = auto()
+    LOST = auto()
+    """Has stopped, for a cause that is not the command's."""
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    condition: Condition
+    detail: str = ""
+    node: str | None = None
+    exit_code: int | None = None
+    oom: bool = False
+    gave_up: bool = False
+    """The exit code is the executor's own, not the command's."""
+    image: str | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return self.condition in (Condition.EXITED, Condition.LOST)
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerCreated:
+    """The container exists, whether made just now or before."""
+
+    container: str
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchDeferred:
+    """Asking again may work: a quota is full, or the cluster didn't answer."""
+
+    container: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchRefused:
+    container: str
+    message: str
+    final: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerSeen:
+    container: str
+    uid: str
+    status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerGone:
+    """Without a `uid`: no container has this name."""
+
+    container: str
+    uid: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class HelloReceived:
+    container: str
+    uid: str
+    nonce: str
+
+
+@dataclass(frozen=True, slots=True)
+class HeartbeatReceived:
+    container: str
+    nonce: str
+
+
+@dataclass(frozen=True, slots=True)
+class ResultReceived:
+    container: str
+    nonce: str
+    exit_code: int
+    log_length: int
+    signal: int | None = None
+    """The signal that killed the command."""
+    interrupted: bool = False
+    """The executor itself was told to stop."""
+    timed_out: bool = False
+    oom: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ReportsDrained:
+    """Every report that was sent before this marker has been handled."""
+
+    marker: int
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceChanged:
+    service: str
+    problem: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CancelRequested:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class CleanedUp:
+    problem: str | None = None
+
+
+ContainerFact = (
+    ContainerCreated
+    | LaunchDeferred
+    | LaunchRefused
+    | ContainerSeen
+    | ContainerGone
+    | HelloReceived
+    | HeartbeatReceived
+    | ResultReceived
+)
+Fact = ContainerFact | ReportsDrained | ServiceChanged | CancelRequested | CleanedUp

@@ -1,0 +1,76 @@
+"""The job's state, with the changes and orders that have not been taken from it yet."""
+
+from leader.core.orders import Order
+from leader.core.records import Action, Attempt, Changes, Event, JobState, State
+
+MAX_MESSAGE = 2000
+
+
+class Ledger:
+    def __init__(self, state: JobState, now: float) -> None:
+        self.state = state
+        self.job = state.job
+        self.now = now
+        self.steps = {step.name: step for step in state.plan.steps}
+        self.outages: dict[str, str] = {}
+        self._actions: dict[str, Action] = {}
+        self._attempts: dict[str, Attempt] = {}
+        self._events: list[Event] = []
+        self._orders: list[Order] = []
+
+    def set_action(self, action: Action, state: State, message: str = "") -> None:
+        action.state, action.message = state, message
+        self._actions[action.name] = action
+        # The attempts' own events say when an action starts.
+        if state.ended or message:
+            self._report("action", message, state=state, action=action.name)
+
+    def save_attempt(self, attempt: Attempt, message: str | None = None) -> None:
+        self._attempts[attempt.container] = attempt
+        if message is not None:
+            self._report("attempt", message, state=attempt.phase, attempt=attempt)
+
+    def set_job(self, state: State, message: str) -> None:
+        self.job.state = state
+        self._report("job", message, state=state)
+
+    def warn(self, message: str, *, action: str | None = None) -> None:
+        self._report("warning", message, action=action)
+
+    def order(self, order: Order) -> None:
+        self._orders.append(order)
+
+    def take(self) -> tuple[Changes | None, list[Order]]:
+        """The records are live, so encode them before the next fact is handled."""
+        changes = None
+        if self._actions or self._attempts or self._events:
+            changes = Changes(
+                actions=list(self._actions.values()),
+                attempts=list(self._attempts.values()),
+                events=self._events,
+            )
+        orders = self._orders
+        self._actions, self._attempts, self._events, self._orders = {}, {}, [], []
+        return changes, orders
+
+    def _report(
+        self,
+        kind: str,
+        message: str,
+        *,
+        state: str | None = None,
+        action: str | None = None,
+        attempt: Attempt | None = None,
+    ) -> None:
+        self.state.events += 1
+        event = Event(
+            seq=self.state.events,
+            time=self.now,
+            kind=kind,
+            message=message[:MAX_MESSAGE],
+            state=state,
+            action=attempt.action if attempt else action,
+            attempt=attempt.number if attempt else None,
+            log_length=attempt.log_length if attempt else None,
+        )
+        self._events.append(event)

@@ -1,0 +1,289 @@
+"""One attempt, from asking for its container to its outcome.
+
+asked -> submitted -> running -> ended. Before its go an attempt can end at once, because its
+command can then never start. After it, only a result or a stopped container ends it.
+"""
+
+from collections.abc import Callable
+
+from leader.core import outcomes
+from leader.core.agenda import Agenda, Task
+from leader.core.amounts import show_duration, show_size
+from leader.core.facts import (
+    Condition,
+    ContainerCreated,
+    ContainerFact,
+    ContainerGone,
+    ContainerSeen,
+    HeartbeatReceived,
+    HelloReceived,
+    LaunchDeferred,
+    LaunchRefused,
+    ResultReceived,
+    Status,
+)
+from leader.core.ledger import Ledger
+from leader.core.orders import Create, Remove, SendGo
+from leader.core.records import Attempt, Outcome, Reason
+
+ASK_AGAIN_SECONDS = (0.5, 1.0, 2.0, 3.0)
+# The executor enforces the timeout. The leader steps in this much later.
+TIMEOUT_SLACK = 5.0
+STOP_DEADLINE = 900.0
+SILENCE_SECONDS = 45.0
+NO_HELLO_SECONDS = 15.0
+# A cancel doesn't wait longer than this for a result from a broker that is down.
+CANCEL_DRAIN_SECONDS = 5.0
+
+TIMERS = ("ask", "queue", "start", "timeout", "stop", "quiet", "drain")
+
+
+class Lifecycle:
+    def __init__(
+        self, attempt: Attempt, ledger: Ledger, agenda: Agenda, on_end: Callable[[Attempt], None]
+    ) -> None:
+        self.attempt = attempt
+        self._ledger = ledger
+        self._agenda = agenda
+        self._on_end = on_end
+        self._step = ledger.steps[attempt.action]
+        self._policy = self._step.policy
+        self._status: Status | None = None
+        self._result: ResultReceived | None = None
+        self._hello: HelloReceived | None = None
+        self._asks = 0
+        self._shown: set[str] = set()
+
+    def begin(self) -> None:
+        """For a new attempt, and for one that an earlier leader left."""
+        attempt = self.attempt
+        if attempt.verdict:
+            self._remove()
+        elif attempt.nonce:
+            self._watch_command()
+        else:
+            if not attempt.uid:
+                self._ask()
+            self.restart_clocks()
+
+    def restart_clocks(self) -> None:
+        """Time in which a service was down doesn't count against a start."""
+        attempt, limit = self.attempt, self._policy.queue_timeout
+        if attempt.nonce:
+            return
+        if attempt.node:
+            self._cancel("queue")
+            self._timer("start", self._policy.start_timeout, self._start_overdue)
+        elif limit is not None:
+            self._timer("queue", limit, self._queue_overdue)
+
+    def handle(self, fact: ContainerFact) -> None:
+        match fact:
+            case ContainerCreated():
+                self._submitted(fact.uid)
+            case LaunchDeferred() | LaunchRefused():
+                self._not_created(fact)
+            case ContainerSeen():
+                self._submitted(fact.uid)
+                if fact.uid == self.attempt.uid:
+                    self._seen(fact.status)
+            case ContainerGone(uid=uid) if uid and uid == self.attempt.uid:
+                self._seen(Status(Condition.LOST, "the container was deleted"))
+            case HelloReceived():
+                self._hello = fact
+            case HeartbeatReceived() if fact.nonce == self.attempt.nonce:
+                self._heard()
+            case ResultReceived() if fact.nonce == self.attempt.nonce:
+                self._reported(fact)
+        # A hello can overtake the news that its container exists.
+        if self._hello and self.attempt.uid and not self.attempt.outcome:
+            hello, self._hello = self._hello, None
+            self._greeted(hello)
+
+    def stop(self, verdict: Outcome) -> None:
+        attempt = self.attempt
+        if not attempt.nonce:
+            self._end(verdict)
+        elif not attempt.verdict:
+            attempt.verdict = verdict
+            self._note(f"stopping: {verdict.message}")
+            self._remove()
+            if self._result:
+                self._reported(self._result)
+
+    # Getting a container
+
+    def _ask(self) -> None:
+        attempt = self.attempt
+        self._ledger.order(Create(attempt.container, self._step, attempt.number, attempt.size))
+
+    def _not_created(self, fact: LaunchDeferred | LaunchRefused) -> None:
+        if self.attempt.uid:
+            return
+        if isinstance(fact, LaunchRefused):
+            self._end(Outcome(Reason.LAUNCH_FAILED, fact.message, final=fact.final))
+            return
+        self._note(fact.message)
+        pause = ASK_AGAIN_SECONDS[min(self._asks, len(ASK_AGAIN_SECONDS) - 1)]
+        self._asks += 1
+        self._timer("ask", pause, self._ask)
+
+    def _submitted(self, uid: str) -> None:
+        attempt = self.attempt
+        if attempt.uid:
+            return
+        attempt.uid, attempt.waiting = uid, ""
+        self._cancel("ask")
+        self._ledger.save_attempt(attempt, f"{attempt.container} with {show_size(attempt.size)}")
+
+    def _seen(self, status: Status) -> None:
+        attempt, before = self.attempt, self._status
+        if status == before or (before and before.stopped):
+            return
+        self._status = status
+        if status.node and not attempt.node:
+            attempt.node, attempt.image, attempt.waiting = status.node, status.image, ""
+            self._ledger.save_attempt(attempt)
+            self.restart_clocks()
+        if status.stopped:
+            self._stopped(status)
+        elif status.condition is Condition.LEAVING:
+            self.stop(Outcome(Reason.LOST, status.detail))
+        elif status.condition is Condition.UNSTARTABLE and not attempt.nonce:
+            self._end(Outcome(Reason.LAUNCH_FAILED, status.detail))
+        elif status.condition is Condition.UNKNOWN or (status.detail and not attempt.nonce):
+            self._note(status.detail)
+        elif status.condition is Condition.RUNNING and not attempt.nonce:
+            silent = "the container runs, but has not reported: can it reach the broker?"
+            self._timer("quiet", NO_HELLO_SECONDS, lambda: self._note_silence(silent))
+
+    def _queue_overdue(self) -> None:
+        if not self._ledger.outages:
+            message = self._overdue("queue-timeout", self._policy.queue_timeout or 0)
+            self._end(Outcome(Reason.LAUNCH_FAILED, message, final=True))
+
+    def _start_overdue(self) -> None:
+        def fail() -> None:
+            if not self.attempt.nonce:
+                message = self._overdue("start-timeout", self._policy.start_timeout)
+                self._end(Outcome(Reason.LAUNCH_FAILED, message))
+
+        if not self._ledger.outages:
+            self._after_drain(fail)
+
+    def _overdue(self, key: str, limit: float) -> str:
+        cause = f": {self.attempt.waiting}" if self.attempt.waiting else ""
+        return f"not started within its {key} of {show_duration(limit)}{cause}"
+
+    # Running
+
+    def _greeted(self, hello: HelloReceived) -> None:
+        attempt = self.attempt
+        if hello.uid != attempt.uid or attempt.verdict:
+            return
+        if not attempt.nonce:
+            attempt.nonce, attempt.started, attempt.waiting = hello.nonce, self._ledger.now, ""
+            self._cancel("queue", "start")
+            place = f" on {attempt.node}" if attempt.node else ""
+            image = f" in {attempt.image}" if attempt.image else ""
+            self._ledger.save_attempt(attempt, f"{attempt.container}{place}{image}")
+            self._watch_command()
+        # Always the stored nonce: any other executor learns from it that it must leave.
+        handled = self._step.handles
+        failure = self._ledger.state.actions[handled].message if handled else None
+        self._ledger.order(
+            SendGo(attempt.container, self._step, attempt.number, attempt.nonce, failure)
+        )
+
+    def _watch_command(self) -> None:
+        self._heard()
+        if (limit := self._policy.timeout) is not None:
+            left = (self.attempt.started or 0) + limit + TIMEOUT_SLACK - self._ledger.now
+            verdict = outcomes.timed_out(self._policy)
+            self._timer("timeout", left, lambda: self._after_drain(lambda: self.stop(verdict)))
+
+    def _heard(self) -> None:
+        attempt = self.attempt
+        if attempt.waiting and not attempt.verdict:
+            attempt.waiting = ""
+            self._ledger.save_attempt(attempt)
+        silent = "its executor has gone silent"
+        self._timer("quiet", SILENCE_SECONDS, lambda: self._note_silence(silent))
+
+    def _note_silence(self, message: str) -> None:
+        if not self._ledger.outages and not self.attempt.verdict:
+            self._note(message)
+
+    # Ending
+
+    def _reported(self, result: ResultReceived) -> None:
+        self._result = result
+        self.attempt.log_length = result.log_length
+        if outcome := outcomes.from_result(self.attempt, self._policy, result):
+            self._end(outcome)
+        else:
+            # The command has ended, so the status is awaited only for the cause that it gives.
+            lost = Outcome(Reason.LOST, "the container was told to stop", result.exit_code)
+            self._timer("drain", CANCEL_DRAIN_SECONDS, lambda: self._end(lost))
+
+    def _stopped(self, status: Status) -> None:
+        def decide() -> None:
+            self._end(outcomes.from_status(self.attempt, status, self._result))
+
+        if not self.attempt.nonce or self._result:
+            decide()
+            return
+        # The status may have overtaken the result.
+        self._after_drain(decide)
+        self._cancel("stop")
+        if self._ledger.job.canceling:
+            self._timer("drain", CANCEL_DRAIN_SECONDS, decide)
+
+    def _remove(self) -> None:
+        self._ledger.order(Remove(self.attempt.container, self.attempt.uid))
+        if self._status and self._status.stopped:
+            self._stopped(self._status)
+        else:
+            self._timer("stop", STOP_DEADLINE, lambda: self._after_drain(self._abandon))
+
+    def _abandon(self) -> None:
+        if self._status and self._status.stopped:
+            return
+        if self._ledger.outages:
+            self._remove()
+            return
+        self.attempt.abandoned = True
+        message = (
+            f"its container did not stop within {show_duration(STOP_DEADLINE)}, and may still run"
+        )
+        self._end(Outcome(Reason.LOST, message, final=True))
+
+    def _end(self, outcome: Outcome) -> None:
+        attempt = self.attempt
+        if attempt.outcome:
+            return
+        attempt.outcome, attempt.ended, attempt.waiting = outcome, self._ledger.now, ""
+        self._cancel(*TIMERS)
+        self._ledger.save_attempt(attempt, outcome.message)
+        self._on_end(attempt)
+
+    # Helpers
+
+    def _note(self, message: str) -> None:
+        """Stores why the attempt waits. A cause that returns, or whose figures move, is told once."""
+        if message != self.attempt.waiting:
+            self.attempt.waiting = message
+            gist = "".join(letter for letter in message if letter.isalpha())
+            self._ledger.save_attempt(self.attempt, None if gist in self._shown else message)
+            self._shown.add(gist)
+
+    def _timer(self, name: str, seconds: float, task: Task) -> None:
+        if not self.attempt.outcome:
+            self._agenda.after(seconds, (name, self.attempt.container), task)
+
+    def _cancel(self, *names: str) -> None:
+        for name in names:
+            self._agenda.cancel((name, self.attempt.container))
+
+    def _after_drain(self, task: Task) -> None:
+        self._agenda.after_drain(lambda: None if self.attempt.outcome else task())

@@ -1,0 +1,28 @@
+"""Names that are valid as pod names, label values, queue names and file names."""
+
+import hashlib
+import re
+
+MAX_LABEL = 63
+MAX_JOB_STEM = 20
+
+
+def simplify(text: str, limit: int) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:limit].rstrip("-")
+
+
+def label(text: str, limit: int = MAX_LABEL) -> str:
+    """`text` itself where it is valid. Otherwise a hash keeps different texts apart."""
+    if text and simplify(text, limit) == text:
+        return text
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:10]
+    return f"{simplify(text, limit - len(digest) - 1)}-{digest}".lstrip("-")
+
+
+def job_slug(name: str, suffix: str) -> str:
+    return f"{simplify(name, MAX_JOB_STEM) or 'job'}-{suffix}"
+
+
+def container_name(slug: str, action: str, attempt: int) -> str:
+    """Derived, so that asking twice for an attempt's container can't make two."""
+    return f"{slug}-{label(action, MAX_LABEL - len(f'{slug}--{attempt}'))}-{attempt}"

@@ -1,0 +1,85 @@
+"""Fits a requested size to what a cluster can hold."""
+
+import math
+from dataclasses import dataclass
+
+from leader.core.amounts import show_size
+from leader.core.plan import Size
+
+MEBIBYTE = 2**20
+
+
+@dataclass(frozen=True)
+class Room:
+    """The most that one container can have under one limit."""
+
+    name: str
+    millicores: float = math.inf
+    memory: float = math.inf
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: tuple[Room, ...] = ()
+    """The container must fit one of these. Empty where none is known."""
+    limits: tuple[Room, ...] = ()
+    """And all of these."""
+    minimum: Size = Size(0, 0)  # noqa: RUF009 (frozen)
+
+
+def with_maximum(capacity: Capacity, *, millicores: int | None, memory: int | None) -> Capacity:
+    """Replaces the nodes' figures with the `max-cpu` and `max-memory` that are set."""
+    if millicores is None and memory is None:
+        return capacity
+    nodes = tuple(
+        Room(
+            node.name,
+            math.inf if millicores else node.millicores,
+            math.inf if memory else node.memory,
+        )
+        for node in capacity.nodes
+    )
+    stated = (
+        Room("max-cpu", millicores=millicores or math.inf),
+        Room("max-memory", memory=memory or math.inf),
+    )
+    return Capacity(nodes, (*capacity.limits, *stated), capacity.minimum)
+
+
+def fit(wanted: Size, capacity: Capacity) -> tuple[Size, str | None]:
+    """The size to ask for, and a warning if it is less than wanted."""
+    size = Size(
+        max(wanted.millicores, capacity.minimum.millicores),
+        max(wanted.memory, capacity.minimum.memory),
+    )
+    causes = []
+    for room in capacity.limits:
+        if (smaller := _within(size, room)) != size:
+            size = smaller
+            causes.append(room.name)
+    if capacity.nodes:
+        # Both figures come from one node: the most CPU and the most memory may be on different ones.
+        node = max(capacity.nodes, key=lambda node: math.prod(_figures(_within(size, node))))
+        if (smaller := _within(size, node)) != size:
+            size = smaller
+            causes.append(node.name)
+    if not causes:
+        return size, None
+    return (
+        size,
+        f"asks for {show_size(wanted)}, capped at {show_size(size)} by {' and '.join(causes)}",
+    )
+
+
+def _within(size: Size, room: Room) -> Size:
+    # No size would fit a room of nothing, so that is left to the cluster to explain.
+    millicores, memory = _figures(size)
+    if 1 <= room.millicores < millicores:
+        millicores = int(room.millicores)
+    if MEBIBYTE <= room.memory < memory:
+        memory = int(room.memory) // MEBIBYTE * MEBIBYTE
+    return Size(millicores, memory)
+
+
+def _figures(size: Size) -> tuple[int, int]:
+    return size.millicores, size.memory

@@ -1,0 +1,112 @@
+"""A job's folder as one zip, which is what every attempt gets a copy of."""
+
+import hashlib
+import os
+import stat
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from leader.errors import BadInput
+
+MAX_BYTES = 2 * 2**30
+MAX_FILES = 200_000
+MAX_LINK_DEPTH = 8
+
+Lister = Callable[[Path], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    link: str | None = None
+    """For a link that stays a link, where it points."""
+
+
+def collect(
+    folder: Path, names: Iterable[str], *, repository: Path, lister: Lister
+) -> dict[str, Entry]:
+    """What goes in the bundle. `lister` gives the files of a folder that `names` has as one entry."""
+    entries: dict[str, Entry] = {}
+    total = 0
+    for name, entry in _entries(folder, names, "", folder, repository, lister, 0):
+        if not name.isprintable() and name.encode(errors="replace").decode() != name:
+            raise BadInput(f"the name of {name!r} is not UTF-8: rename the file")
+        entries[name] = entry
+        total += 0 if entry.link else entry.path.stat().st_size
+        if total > MAX_BYTES or len(entries) > MAX_FILES:
+            raise BadInput(
+                f"the job's folder is over the limit of {MAX_BYTES // 2**30} GiB or {MAX_FILES} files: "
+                "choose a smaller one with --path, or add data to .gitignore"
+            )
+    return entries
+
+
+def walk(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != ".git"]
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        for name in (*files, *links):
+            if name != ".git":
+                yield str(Path(parent, name).relative_to(folder))
+
+
+def write(entries: dict[str, Entry], target: Path) -> str:
+    """Returns a digest of the names, modes and contents."""
+    digest = hashlib.sha256()
+    with zipfile.ZipFile(target, "w") as archive:
+        for name, entry in sorted(entries.items()):
+            member = zipfile.ZipInfo(name)
+            member.compress_type = zipfile.ZIP_DEFLATED
+            mode = stat.S_IFLNK | 0o777
+            if entry.link is None:
+                found = entry.path.stat()
+                mode = stat.S_IFREG | (0o755 if found.st_mode & 0o100 else 0o644)
+                member.file_size = found.st_size
+            member.external_attr = mode << 16
+            content = hashlib.sha256()
+            with archive.open(member, "w") as sink:
+                for chunk in _chunks(entry):
+                    content.update(chunk)
+                    sink.write(chunk)
+            digest.update(f"{mode:o} {content.hexdigest()} {name}\0".encode())
+    return digest.hexdigest()
+
+
+def _chunks(entry: Entry) -> Iterator[bytes]:
+    if entry.link is not None:
+        yield os.fsencode(entry.link)
+        return
+    with entry.path.open("rb") as file:
+        while chunk := file.read(2**20):
+            yield chunk
+
+
+def _entries(
+    folder: Path,
+    names: Iterable[str],
+    prefix: str,
+    job: Path,
+    repository: Path,
+    lister: Lister,
+    depth: int,
+) -> Iterator[tuple[str, Entry]]:
+    if depth > MAX_LINK_DEPTH:
+        raise BadInput(f"the links or repositories at {prefix!r} are nested too deep")
+    for listed in names:
+        name, path = prefix + listed.rstrip("/"), folder / listed
+        real = Path(os.path.realpath(path))
+        if not real.is_relative_to(repository):
+            raise BadInput(
+                f"the link {name!r} leads out of the repository: remove it, or add it to .gitignore"
+            )
+        if path.is_symlink() and real.is_relative_to(job):
+            yield name, Entry(path, os.path.relpath(real, (job / name).parent))
+        elif ".git" in real.relative_to(repository).parts:
+            raise BadInput(f"the link {name!r} leads into .git: remove it")
+        elif real.is_dir():
+            # A nested repository, or a link to the rest of this one, which the job won't have.
+            yield from _entries(real, lister(real), f"{name}/", job, repository, lister, depth + 1)
+        elif real.is_file():
+            yield name, Entry(real)

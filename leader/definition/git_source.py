@@ -1,0 +1,197 @@
+"""Git, through GitPython: checks out one commit, and lists a folder's files."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from leader.definition.problems import suggest
+from leader.errors import BadInput, LeaderError, Unavailable
+
+ANSWER_SECONDS = 12
+FETCH_SECONDS = 900
+STALL_SECONDS = 30
+UNREACHABLE = re.compile(
+    "failed to connect|couldn't connect|connection (refused|reset|timed out)|unable to connect"
+    "|no route to host|network is unreachable|timed out|did not complete in|too slow"
+    "|returned error: 5",
+    re.IGNORECASE,
+)
+# Set when Leader is run from a git hook, and they would point git at another repository.
+INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+
+
+class GitFailed(Exception):
+    pass
+
+
+def is_installed() -> bool:
+    return shutil.which("git") is not None
+
+
+def is_remote(repo: str) -> bool:
+    return bool(re.match(r"[A-Za-z][\w+.-]*://|[^/]+:", repo)) and not os.path.exists(repo)
+
+
+def without_credentials(text: str) -> str:
+    """Takes logins and query strings out of every URL in `text`. An ssh user is no secret."""
+    text = re.sub(r"(ssh://[^/:@\s]+):\S*@", r"\1@", text)
+    text = re.sub(r"((?<!ssh)://)(?:[^/\s]*|[^/:\s]+:(?!\d+/)\S*)@", r"\1", text)
+    return re.sub(r"(://[^\s?]+)\?[^\s']*", r"\1", text)
+
+
+def check_out(repo: str, ref: str | None, folder: Path) -> str:
+    """Puts the files of `ref`, or of the default branch, in a new folder. Returns the commit."""
+    shown = without_credentials(repo)
+    if repo.startswith("-") or not repo.isprintable():
+        raise BadInput(f"{shown!r} is not a repository's address")
+    if ref is not None and (not ref or re.search(r"^[-+]|[\x00-\x20:*?\[\\^~]|\.\.|@\{", ref)):
+        raise BadInput(f"{ref!r} is not a branch, tag or commit")
+    if not is_installed():
+        raise BadInput(f"git is needed to read {shown}: install it")
+    folder.mkdir()
+    try:
+        _git(folder, "init", "--quiet", "--template=")
+        commit = _fetch(folder, repo, ref)
+        _git(folder, "checkout", "--quiet", "--detach", commit, "--")
+        if (folder / ".gitmodules").is_file():
+            _check_out_submodules(folder, repo)
+    except GitFailed as failure:
+        raise _explained(shown, str(failure)) from None
+    return commit
+
+
+def list_files(folder: Path, scratch: Path, *, marker: tuple[str, ...] = ()) -> list[str]:
+    """The files below `folder` that git doesn't ignore. A nested repository is one entry.
+
+    If none of `marker` is listed, an enclosing repository ignores the folder, and has no say.
+    """
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    try:
+        names = _git(folder, *listing).split("\0")[:-1]
+        if not marker or set(marker) & set(names):
+            return names
+    except GitFailed:
+        pass
+    try:
+        _git(scratch, "init", "--quiet", "--bare", "--template=", "empty.git")
+        return _git(folder, f"--git-dir={scratch}/empty.git", "--work-tree=.", *listing).split(
+            "\0"
+        )[:-1]
+    except GitFailed as failure:
+        raise BadInput(f"can't list the files in {folder}: {failure}") from None
+
+
+def inspect_folder(folder: Path) -> tuple[Path | None, str | None]:
+    """The top of the repository around `folder`, and its commit if nothing there has changed."""
+    try:
+        top, commit = _git(folder, "rev-parse", "--show-toplevel", "HEAD").splitlines()
+        changed = _git(folder, "status", "--porcelain", "--", ".")
+        tracked = _git(folder, "ls-files", "--", "maki.y*ml")
+    except (GitFailed, ValueError):
+        return None, None
+    return Path(top), commit if tracked and not changed else None
+
+
+def _fetch(folder: Path, repo: str, ref: str | None) -> str:
+    listed = _git(
+        folder,
+        "ls-remote",
+        "--",
+        repo,
+        "HEAD",
+        "refs/heads/*",
+        "refs/tags/*",
+        *([ref] if ref else []),
+        seconds=ANSWER_SECONDS,
+    )
+    refs = {line.partition("\t")[2] for line in listed.splitlines()}
+    # Git itself would prefer the tag.
+    candidates = (f"refs/heads/{ref}", f"refs/tags/{ref}", ref) if ref else ("HEAD",)
+    wanted = next((name for name in candidates if name in refs), None)
+    if not wanted and not re.fullmatch(r"[0-9a-fA-F]{4,64}", ref or ""):
+        raise _unknown_ref(repo, ref, refs)
+    fetch = ("fetch", "--quiet", "--no-tags")
+    try:
+        _git(folder, *fetch, "--depth=1", "--", repo, wanted or str(ref))
+        target = "FETCH_HEAD"
+    except GitFailed as failure:
+        if UNREACHABLE.search(str(failure)):
+            raise
+        # A short commit id, or a server that refuses shallow fetches.
+        everything = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+        _git(folder, *fetch, "--", repo, *([wanted] if wanted else everything))
+        target = "FETCH_HEAD" if wanted else str(ref)
+    try:
+        return _git(folder, "rev-parse", "--verify", "--quiet", f"{target}^{{commit}}").strip()
+    except GitFailed:
+        raise _unknown_ref(repo, ref, refs) from None
+
+
+def _check_out_submodules(folder: Path, repo: str) -> None:
+    # Relative addresses go by this one. A remote repository may not name a folder on this machine.
+    local = not is_remote(repo) or repo.startswith("file://")
+    options = ["-c", f"protocol.file.allow={'always' if local else 'never'}"]
+    _git(folder, "config", "remote.origin.url", repo)
+    _git(folder, *options, "submodule", "update", "--quiet", "--init", "--recursive")
+
+
+def _unknown_ref(repo: str, ref: str | None, refs: set[str]) -> BadInput:
+    shown = without_credentials(repo)
+    names = sorted(
+        name.split("/", 2)[2] for name in refs if name.count("/") > 1 and "^" not in name
+    )
+    if ref is None:
+        advice = f"choose one with --branch, such as {names[0]!r}" if names else "it has no commits"
+        return BadInput(f"{shown} has no default branch: {advice}")
+    return BadInput(f"{shown} has no branch, tag or commit {ref!r}{suggest(ref, names)}")
+
+
+def _explained(shown: str, text: str) -> LeaderError:
+    if UNREACHABLE.search(text):
+        cause = "it does not answer" if "did not complete in" in text else text
+        return Unavailable(f"the git server of {shown} can't be reached: {cause}")
+    if "terminal prompts disabled" in text:
+        text = "it doesn't exist, or needs a login: give git one through a credential helper"
+    return BadInput(f"can't read the repository {shown}: {text}")
+
+
+def _git(folder: Path, *arguments: str, seconds: int = FETCH_SECONDS) -> str:
+    import git
+
+    env = {
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_HTTP_LOW_SPEED_LIMIT": "100",
+        "GIT_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS),
+        "GCM_INTERACTIVE": "never",
+        "SSH_ASKPASS_REQUIRE": "never",
+    }
+    unset = [word for name in INHERITED if name in os.environ for word in ("-u", name)]
+    command = ["git", "-c", "core.autocrlf=false", "-c", "protocol.ext.allow=never", *arguments]
+    # In a session of its own, ssh has no terminal to prompt on, and a timeout can end it too.
+    running = git.Git(folder).execute(
+        ["env", *unset, *command] if unset else command,
+        as_process=True,
+        env=env,
+        start_new_session=True,
+    )
+    assert running.proc is not None
+    return _finish(running.proc, seconds)
+
+
+def _finish(process: "subprocess.Popen[bytes]", seconds: int) -> str:
+    try:
+        output, errors = process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        raise GitFailed(f"git did not complete in {seconds} s") from None
+    finally:
+        if process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+    if process.returncode:
+        lines = without_credentials(errors.decode(errors="replace")).strip().splitlines()
+        raise GitFailed(" ".join(line.removeprefix("fatal: ").strip() for line in lines[:2]))
+    return os.fsdecode(output)

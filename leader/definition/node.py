@@ -1,0 +1,35 @@
+"""A value from a user's file, with its line, and with each scalar's text as it was written."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from leader.definition.problems import Place
+
+# What a value counts for beside its text, so that an alias bomb of empty values is caught too.
+NODE_WEIGHT = 4
+
+
+@dataclass(slots=True)
+class Node:
+    place: Place
+    value: "str | list[Node] | dict[str, Node]"
+    plain: bool = False
+    """A scalar with no quotes, which may stand for a number, a truth value or nothing."""
+    weight: int = NODE_WEIGHT
+    depth: int = 1
+    key_places: dict[str, Place] | None = None
+
+    @property
+    def is_null(self) -> bool:
+        return self.plain and self.value in ("", "~", "null", "Null", "NULL")
+
+    def place_of(self, key: str) -> Place:
+        return (self.key_places or {}).get(key, self.place)
+
+    def as_text(self) -> Any:
+        """Plain lists and dicts, with every scalar as text."""
+        if isinstance(self.value, list):
+            return [item.as_text() for item in self.value]
+        if isinstance(self.value, dict):
+            return {key: item.as_text() for key, item in self.value.items()}
+        return self.value

@@ -1,0 +1,174 @@
+"""Readers for the kinds of value that users' files hold. Each raises `Mistake`."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from leader.definition.node import Node
+from leader.definition.problems import Mistake, Problems, suggest
+from leader_frameworks.units import parse_cpu, parse_memory
+
+Reader = Callable[[Node], Any]
+
+# Linux passes no argument or variable over 128 KiB.
+MAX_WORD_BYTES = 120 * 1024
+MAX_NAME = 200
+MAX_SECONDS = 10 * 365 * 86400
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+_AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)\s*(ms|[smhd])\s*"
+
+
+class Fields(dict[str, Any]):
+    """A mapping's values as read, by key, with the nodes that they came from."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.node = node
+        self.nodes: dict[str, Node] = {}
+        self.sound = True
+        """False if a key was wrong, so that its absence isn't told as a second mistake."""
+
+
+def fields(node: Node, readers: Mapping[str, Reader], problems: Problems) -> Fields:
+    """Keys that begin with `x-`, or have no value, are passed over."""
+    found = Fields(node)
+    for key, value in mapping(node).items():
+        if key.startswith("x-") or (key in readers and value.is_null):
+            continue
+        try:
+            if key not in readers:
+                raise Mistake(node.place_of(key), f"unknown key {key!r}{suggest(key, readers)}")
+            found[key], found.nodes[key] = readers[key](value), value
+        except Mistake as mistake:
+            found.sound = False
+            problems.add(
+                mistake.place, f"{key}: {mistake.message}" if key in readers else mistake.message
+            )
+    return found
+
+
+def mapping(node: Node) -> dict[str, Node]:
+    if node.is_null:
+        return {}
+    if not isinstance(node.value, dict):
+        raise Mistake(node.place, f"expected keys and values, found {_kind(node)}")
+    return node.value
+
+
+def items(node: Node) -> list[Node]:
+    if not isinstance(node.value, list):
+        raise Mistake(node.place, f"expected a list, found {_kind(node)}")
+    return node.value
+
+
+def text(node: Node) -> str:
+    if not isinstance(node.value, str):
+        raise Mistake(node.place, f"expected text, found {_kind(node)}; put it in quotes")
+    if "\0" in node.value:
+        raise Mistake(node.place, "can't hold a NUL character")
+    return node.value
+
+
+def word(node: Node) -> str:
+    """Text that reaches a process as an argument or a variable."""
+    value = text(node)
+    if len(value.encode()) > MAX_WORD_BYTES:
+        raise Mistake(
+            node.place, f"is over the limit of {MAX_WORD_BYTES // 1024} KiB: put it in a file"
+        )
+    if "${{" in value:
+        raise Mistake(
+            node.place, "${{ }} is reserved for expressions, which this version doesn't have"
+        )
+    return value
+
+
+def words(node: Node) -> tuple[str, ...]:
+    return tuple(word(item) for item in items(node))
+
+
+def script(node: Node) -> str:
+    if "${{" in text(node):
+        raise Mistake(node.place, "${{ }} is refused in a script: pass the value through `env`")
+    return word(node)
+
+
+def name(node: Node) -> str:
+    value = text(node).strip()
+    if not value or len(value) > MAX_NAME or re.search(r"[\x00-\x1f\x7f-\x9f]", value):
+        raise Mistake(node.place, f"must be one line of 1 to {MAX_NAME} characters")
+    return value
+
+
+def image(node: Node) -> str:
+    if not re.fullmatch(r"[!-~]{1,512}", value := word(node).strip()):
+        raise Mistake(node.place, f"{value[:80]!r} is not an image's name")
+    return value
+
+
+def variables(node: Node) -> dict[str, str]:
+    for key in mapping(node):
+        if not re.fullmatch(r"[^=\s\x00]+", key):
+            raise Mistake(node.place_of(key), f"{key!r} can't be a variable's name")
+    return {key: word(value) for key, value in mapping(node).items()}
+
+
+def whole(least: int, most: int) -> Callable[[Node], int]:
+    def read(node: Node) -> int:
+        value = text(node).strip()
+        if not re.fullmatch(r"[0-9]{1,12}", value) or not least <= int(value) <= most:
+            raise Mistake(
+                node.place, f"must be a whole number from {least} to {most}, not {value!r}"
+            )
+        return int(value)
+
+    return read
+
+
+def truth(node: Node) -> bool:
+    if (value := text(node).lower()) not in TRUTH:
+        raise Mistake(node.place, f"must be true or false, not {value!r}")
+    return TRUTH[value]
+
+
+def duration(node: Node) -> float:
+    value = text(node).strip().lower()
+    spelled = value + "s" if re.fullmatch(r"[0-9.]+", value) else value
+    if not re.fullmatch(f"(?:{_AMOUNT}){{1,5}}", spelled):
+        raise Mistake(node.place, f"{value!r} is no duration: write it like 90, 90s or 1h30m")
+    seconds = sum(float(count) * SECONDS[unit] for count, unit in re.findall(_AMOUNT, spelled))
+    if seconds > MAX_SECONDS:
+        raise Mistake(node.place, f"{value!r} is over the limit of ten years")
+    return float(seconds)
+
+
+def time_limit(node: Node) -> float:
+    if not (seconds := duration(node)):
+        raise Mistake(node.place, "must be more than 0")
+    return seconds
+
+
+def optional_limit(node: Node) -> float | None:
+    return None if text(node).lower() in ("none", "never") else time_limit(node)
+
+
+def parsed(parse: Callable[[str], Any]) -> Reader:
+    def read(node: Node) -> Any:
+        try:
+            return parse(text(node))
+        except ValueError as error:
+            raise Mistake(node.place, str(error)) from None
+
+    return read
+
+
+cpu = parsed(parse_cpu)
+memory = parsed(parse_memory)
+
+
+def _kind(node: Node) -> str:
+    if isinstance(node.value, str):
+        return f"the text {node.value[:40]!r}"
+    return "a list" if isinstance(node.value, list) else "keys and values"

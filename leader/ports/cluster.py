@@ -1,0 +1,77 @@
+"""Where containers run. An adapter serves one job, and answers orders with facts, from any thread."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from leader.core.facts import Fact
+from leader.core.orders import Create
+from leader.core.plan import Step
+from leader.core.sizing import Capacity
+
+Post = Callable[[Fact], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tenant:
+    """What a cluster needs to know of the job that it serves."""
+
+    id: str
+    slug: str
+    round: int
+    installation: str
+    bundle: Path | None
+    """None where no more containers will be asked for."""
+    route: Mapping[str, Any]
+    """How executors reach the channel."""
+    key_for: Callable[[str], str]
+    grace: float
+    patience: float
+
+    def boot(self, order: Create) -> dict[str, Any]:
+        """What any executor is told, wherever it runs."""
+        return {
+            "job": self.slug,
+            "action": order.step.name,
+            "attempt": order.attempt,
+            "container": order.container,
+            "key": self.key_for(order.container),
+            "grace": self.grace,
+            "patience": self.patience,
+        }
+
+
+class Cluster(Protocol):
+    def identity(self) -> str | None:
+        """Tells this cluster from another of the same name, where that can be known.
+
+        Raises `Unavailable` if the cluster can't be used.
+        """
+
+    def check(self, tenant: Tenant, orders: list[Create]) -> None:
+        """Raises `BadInput` for a job that can't run here. Starts nothing."""
+
+    def capacity(self, step: Step) -> Capacity: ...
+
+    def describe(self, tenant: Tenant, order: Create) -> dict[str, Any]:
+        """The very request that `create` would send."""
+
+    def open(self, tenant: Tenant, expected: Mapping[str, str], post: Post) -> None:
+        """Posts `ContainerSeen` for the job's containers, now and on each change.
+
+        `expected` maps names to UIDs. Any container that was expected, created or seen gets a
+        `ContainerGone` once it no longer exists.
+        """
+
+    def create(self, order: Create) -> None:
+        """Answered by `ContainerCreated`, `LaunchDeferred` or `LaunchRefused`. Adopts, if it exists."""
+
+    def remove(self, container: str, uid: str | None) -> None:
+        """Stops gracefully, after any `create` under way. Always answered by `ContainerGone`."""
+
+    def clean_up(self) -> None:
+        """Removes what served the whole job. Answered by `CleanedUp`."""
+
+    def close(self) -> None:
+        """Stops following. Containers run on."""

@@ -1,0 +1,97 @@
+"""Where jobs are kept: each is a small record and an append-only journal, both opaque bytes.
+
+Every call has a deadline, and raises `Unavailable` past it.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Struct
+
+from leader.errors import BadInput
+
+FORMAT_VERSION = 1
+
+
+def check_format(version: int, store: str) -> None:
+    if version > FORMAT_VERSION:
+        raise BadInput(
+            f"{store} holds format version {version}, and this Leader knows only up to "
+            f"{FORMAT_VERSION}: upgrade Leader"
+        )
+
+
+class Owner(Struct, frozen=True, kw_only=True):
+    token: str
+    """Unique to one leader's tenure."""
+    host: str
+    pid: int
+    process_space: str
+    """Equal for processes that can see each other's ids."""
+    session_timeout: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    """A consistent view of one job."""
+
+    record: bytes
+    length: int
+    owner: Owner | None
+    """None once the owner has let go, or its session has expired."""
+
+
+class JobExists(BadInput):
+    pass
+
+
+class UnknownJob(BadInput):
+    def __init__(self, job_id: str) -> None:
+        super().__init__(f"no job has the id {job_id!r}: see `leader list`")
+
+
+class Lease(Protocol):
+    """The right to write one job. Calls raise `NotOwner` once anyone else has acquired it.
+
+    A lease whose session expired stays good as long as nobody has.
+    """
+
+    def append(self, at: int, data: bytes, record: bytes) -> None:
+        """Extends the journal from its length `at`, and replaces the record, all or nothing.
+
+        After `Unavailable`, repeat the same call: it is applied once.
+        """
+
+    def poll(self) -> int:
+        """Checks the lease, and returns the latest round for which a cancel was requested, or 0."""
+
+    def release(self) -> None:
+        """Never raises."""
+
+
+class Store(Protocol):
+    name: str
+
+    def installation(self) -> str:
+        """An id made once for this store."""
+
+    def create(self, job_id: str, data: bytes, record: bytes, owner: Owner) -> Lease:
+        """Raises `JobExists`."""
+
+    def acquire(self, job_id: str, owner: Owner, *, evict: str | None = None) -> Lease:
+        """Raises `NotOwner` if the job has an owner whose token isn't `evict`."""
+
+    def ids(self) -> list[str]: ...
+
+    def head(self, job_id: str) -> Head:
+        """Raises `UnknownJob`."""
+
+    def heads(self) -> list[Head]: ...
+
+    def read(self, job_id: str, start: int, end: int) -> bytes:
+        """Part of the journal. Both bounds are lengths that it has had."""
+
+    def request_cancel(self, job_id: str, round: int) -> None:
+        """Needs no lease."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Drives one job through the ports: observe, decide, record, act. And follows one."""

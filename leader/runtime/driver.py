@@ -1,0 +1,239 @@
+"""Drives one job. One thread owns its state; every other only posts to the inbox.
+
+Each step takes the facts that have come, stores what the core makes of them in one transaction,
+and only then carries out the core's orders and acknowledges the reports.
+"""
+
+import queue
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+
+from leader.core.facts import CancelRequested, CleanedUp, Fact
+from leader.core.machine import Machine
+from leader.core.orders import CleanUp, Create, Order, Remove, SendGo, SendMarker
+from leader.core.plan import Size
+from leader.core.records import Changes, Event, JobState
+from leader.errors import Unavailable
+from leader.ports.channel import Channel
+from leader.ports.cluster import Cluster, Tenant
+from leader.ports.storage import Storage
+from leader.ports.store import Lease
+from leader.runtime import journal
+from leader.runtime.closing import Closing
+from leader.runtime.inbound import Inbound, Report
+from leader.runtime.views import event_json
+from leader_executor import wire
+
+POLL_SECONDS = 0.5
+MAX_BATCH = 5000
+
+
+class Observer(Protocol):
+    def progressed(self) -> None:
+        """New events or output are stored. Called from any thread."""
+
+    def notify(self, message: str) -> None:
+        """News that can't be stored, because it is about the store."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ports:
+    lease: Lease
+    cluster: Cluster
+    channel: Channel
+    storage: Storage
+    observer: Observer
+    clock: Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Batch:
+    entry: bytes
+    record: bytes
+    events: list[Event]
+    orders: list[Order]
+
+
+class Driver:
+    def __init__(self, state: JobState, length: int, tenure: str, ports: Ports) -> None:
+        """`length` is that of the journal that `state` was read from."""
+        self.state = state
+        self.finished = False
+        self._length = length
+        self._ports = ports
+        self._inbox: queue.SimpleQueue[Fact | Report | None] = queue.SimpleQueue()
+        self._taken: list[Fact | Report | None] = []
+        self._inbound = Inbound(
+            state.job,
+            tenure,
+            channel=ports.channel,
+            storage=ports.storage,
+            post=self.post,
+            on_output=ports.observer.progressed,
+        )
+        self._unsaved: Batch | None = None
+        self._unacknowledged: list[Callable[[], None]] = []
+        self._closing: Closing | None = None
+        self._next_poll = 0.0
+        self._store_down = False
+        self._leaving = False
+
+    def post(self, item: Fact | Report) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self._inbox.put(item)
+
+    def leave(self) -> None:
+        """Makes `run` return with the job unfinished. As safe as `post`."""
+        self._leaving = True
+        self._inbox.put(None)
+
+    def open(self, tenant: Tenant, sizes: Mapping[str, Size], warnings: Mapping[str, str]) -> None:
+        """Starts listening. The first step then stores the broker's address and lifts the barrier."""
+        ports, state = self._ports, self.state
+        ports.channel.open(state.job.slug, self._inbound)
+        expected = {each.container: each.uid for each in state.live_attempts() if each.uid}
+        ports.cluster.open(tenant, expected, self.post)
+        state.job.broker = ports.channel.address
+        self._machine = Machine(state, sizes, ports.clock())
+        self._machine.start(warnings)
+
+    def run(self, on_listening: Callable[[], None] = lambda: None) -> None:
+        """Raises `NotOwner` if another leader takes over."""
+        start, announced = self._length, False
+        while not self.finished and not self._leaving:
+            pause = self.step() - self._ports.clock()
+            if not announced and self._length > start:
+                announced = True
+                on_listening()
+            if pause > 0 and not self.finished:
+                self._wait(min(pause, POLL_SECONDS))
+
+    def step(self) -> float:
+        """Does what can be done now. Returns when to step again, unless something is posted first."""
+        try:
+            self._step()
+        except Unavailable as error:
+            if not self._store_down:
+                self._store_down = True
+                self._ports.channel.suspend(True)
+                self._ports.observer.notify(f"waiting for the store: {error}")
+            self._next_poll = 0.0
+            return self._ports.clock() + POLL_SECONDS
+        due = self._machine.next_time()
+        return self._next_poll if due is None else min(due, self._next_poll)
+
+    def _wait(self, seconds: float) -> None:
+        try:
+            self._taken.append(self._inbox.get(timeout=seconds))
+        except queue.Empty:
+            return
+
+    def _step(self) -> None:
+        ports = self._ports
+        if self._unsaved:
+            self._save(self._unsaved)
+        if not self.finished and not 0 < self._next_poll - ports.clock() <= POLL_SECONDS:
+            self._poll()
+        if self.finished:
+            return
+        self._taken += [self._inbox.get() for _ in range(min(self._inbox.qsize(), MAX_BATCH))]
+        taken, self._taken, now = self._taken, [], ports.clock()
+        for item in taken:
+            self._handle(item, now)
+        changes, orders = self._machine.advance(now)
+        if changes:
+            entry, record = journal.encode_changes(changes), journal.encode_job(self.state.job)
+            self._save(Batch(entry, record, changes.events, orders))
+        else:
+            self._carry_out(orders)
+        if self._closing:
+            self._closing.step(now)
+
+    def _poll(self) -> None:
+        cancel_round = self._ports.lease.poll()
+        self._next_poll = self._ports.clock() + POLL_SECONDS
+        self._still_leading()
+        if cancel_round >= self.state.job.round:
+            self._machine.handle(CancelRequested(), self._ports.clock())
+
+    def _handle(self, item: Fact | Report | None, now: float) -> None:
+        if isinstance(item, Report):
+            self._unacknowledged.append(item.acknowledge)
+            item = item.fact
+        if isinstance(item, CleanedUp) and self._closing:
+            item = CleanedUp("; ".join(filter(None, (self._closing.problem, item.problem))))
+        if item:
+            self._machine.handle(item, now)
+
+    def _save(self, batch: Batch) -> None:
+        self._unsaved = batch
+        self._ports.lease.append(self._length, batch.entry, batch.record)
+        self._unsaved = None
+        self._length += len(batch.entry)
+        self._carry_out(batch.orders)
+        self._still_leading()
+        for event in batch.events:
+            self._ports.channel.publish(msgspec.json.encode(event_json(self.state.job.id, event)))
+        self.finished = self.state.job.state.ended
+        self._ports.observer.progressed()
+
+    def _still_leading(self) -> None:
+        """Even a report that changed nothing waits for this: it may be meant for a newer leader."""
+        for acknowledge in self._unacknowledged:
+            acknowledge()
+        self._unacknowledged.clear()
+        if self._store_down:
+            self._store_down = False
+            self._ports.channel.suspend(False)
+            self._ports.observer.notify("the store is back")
+
+    def _carry_out(self, orders: list[Order]) -> None:
+        cluster, channel = self._ports.cluster, self._ports.channel
+        for order in orders:
+            match order:
+                case Create():
+                    cluster.create(order)
+                case SendGo():
+                    channel.reply(order.container, self._go(order))
+                case Remove():
+                    cluster.remove(order.container, order.uid)
+                case SendMarker():
+                    channel.enqueue(wire.REPORTS, self._inbound.marker(order.marker))
+                case CleanUp():
+                    canceled, now = self.state.job.canceling, self._ports.clock()
+                    self._closing = Closing(
+                        self._inbound, channel, cluster, canceled=canceled, now=now
+                    )
+
+    def _go(self, order: SendGo) -> bytes:
+        job, step = self.state.job, order.step
+        env = {
+            **step.env,
+            "LEADER_JOB_ID": job.id,
+            "LEADER_ACTION": step.name,
+            "LEADER_ATTEMPT": str(order.attempt),
+            "LEADER_ENV": job.source.env,
+            "LEADER_USER": job.user,
+        }
+        if step.handles:
+            failure = (order.failure or "").replace("\0", "")
+            env.update(LEADER_FAILED_ACTION=step.handles, LEADER_FAILED_MESSAGE=failure)
+        header = {
+            "kind": "go",
+            "container": order.container,
+            "nonce": order.nonce,
+            "argv": step.argv,
+            "env": env,
+            "files": step.files,
+            "timeout": step.policy.timeout,
+        }
+        return wire.encode(self._inbound.key_for(order.container), header)
+
+
+def record_problem(lease: Lease, state: JobState, length: int, problem: str) -> None:
+    """Leaves word, for those at the barrier, of why a leader could not start."""
+    state.job.message = problem
+    lease.append(length, journal.encode_changes(Changes()), journal.encode_job(state.job))

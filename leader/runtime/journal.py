@@ -1,0 +1,77 @@
+"""What the store's bytes mean.
+
+A job's record is JSON. Its journal is a row of entries, each a 4-byte big-endian length and that
+many bytes of zlib-compressed JSON (`Changes`). The first entry holds the plan.
+"""
+
+import zlib
+from collections.abc import Iterator
+
+import msgspec
+
+from leader.core.records import Changes, Job, JobState
+from leader.errors import BadInput, Unavailable
+from leader.ports.store import Head, Store, UnknownJob
+
+MAX_ID = 63
+
+
+def encode_job(job: Job) -> bytes:
+    return msgspec.json.encode(job)
+
+
+def decode_job(head: Head) -> Job:
+    try:
+        return msgspec.json.decode(head.record, type=Job)
+    except msgspec.DecodeError as error:
+        raise Unavailable(f"a stored job is damaged: {error}") from None
+
+
+def encode_changes(changes: Changes) -> bytes:
+    packed = zlib.compress(msgspec.json.encode(changes), 3)
+    return len(packed).to_bytes(4) + packed
+
+
+def decode_changes(data: bytes) -> Iterator[Changes]:
+    start = 0
+    while start < len(data):
+        end = start + 4 + int.from_bytes(data[start : start + 4])
+        try:
+            changes = msgspec.json.decode(zlib.decompress(data[start + 4 : end]), type=Changes)
+        except (zlib.error, msgspec.DecodeError) as error:
+            raise Unavailable(f"a stored job is damaged: {error}") from None
+        yield changes
+        start = end
+
+
+def load(store: Store, job_id: str) -> tuple[JobState, Head]:
+    head = store.head(job_id)
+    entries = decode_changes(store.read(job_id, 0, head.length))
+    plan = next(entries).plan
+    assert plan is not None
+    state = JobState(decode_job(head), plan)
+    for changes in entries:
+        state.apply(changes)
+    return state, head
+
+
+def is_valid_id(text: str) -> bool:
+    plain = text.isascii() and all(letter.isalnum() or letter in "._-" for letter in text)
+    return plain and text[:1].isalnum() and len(text) <= MAX_ID
+
+
+def resolve_id(store: Store, prefix: str) -> str:
+    if not is_valid_id(prefix):
+        raise UnknownJob(prefix)
+    try:
+        store.head(prefix)
+    except UnknownJob:
+        matches = sorted(job_id for job_id in store.ids() if job_id.startswith(prefix))
+        if not matches:
+            raise
+        if len(matches) > 1:
+            raise BadInput(
+                f"{prefix!r} begins {len(matches)} ids: {', '.join(matches[:8])}"
+            ) from None
+        return matches[0]
+    return prefix

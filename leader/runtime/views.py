@@ -1,0 +1,90 @@
+"""Jobs and events as the JSON that users' programs read. Fields may be added, never changed."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from leader.core.records import Action, Attempt, Event, Job, JobState
+from leader.ports.store import Owner
+
+Json = dict[str, Any]
+
+
+def job_json(job: Job, owner: Owner | None) -> Json:
+    source, settings = job.source, job.placement.settings
+    return {
+        "id": job.id,
+        "name": job.name,
+        "state": job.state,
+        "message": job.message,
+        "repo": source.repo,
+        "branch": source.ref,
+        "commit": source.commit,
+        "path": source.path,
+        "env": source.env,
+        "params": {},
+        "user": job.user,
+        "cluster": settings["cluster"],
+        "namespace": settings.get("namespace"),
+        "tag": job.slug,
+        "broker": job.broker,
+        "leader": {"host": owner.host, "pid": owner.pid} if owner and not job.state.ended else None,
+        "created": timestamp(job.created),
+        "started": timestamp(job.started),
+        "ended": timestamp(job.ended),
+    }
+
+
+def status_json(state: JobState, owner: Owner | None) -> Json:
+    actions = [_action_json(action, state.attempts[name]) for name, action in state.actions.items()]
+    return {**job_json(state.job, owner), "actions": actions}
+
+
+def event_json(job_id: str, event: Event) -> Json:
+    return {
+        "job": job_id,
+        "seq": event.seq,
+        "time": timestamp(event.time),
+        "kind": event.kind,
+        "action": event.action,
+        "attempt": event.attempt,
+        "state": event.state,
+        "message": event.message,
+    }
+
+
+def timestamp(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _action_json(action: Action, attempts: list[Attempt]) -> Json:
+    waiting = attempts[-1].waiting if attempts else ""
+    return {
+        "name": action.name,
+        "state": action.state,
+        "message": waiting or action.message,
+        "outputs": {},
+        "cached": False,
+        "attempts": [_attempt_json(attempt) for attempt in attempts],
+    }
+
+
+def _attempt_json(attempt: Attempt) -> Json:
+    outcome = attempt.outcome
+    return {
+        "number": attempt.number,
+        "container": attempt.container,
+        "node": attempt.node,
+        "image": attempt.image,
+        "phase": attempt.phase,
+        "reason": outcome.reason if outcome else None,
+        "exit_code": outcome.exit_code if outcome else None,
+        "message": outcome.message if outcome else attempt.waiting,
+        "cpu": attempt.size.millicores / 1000,
+        "memory": attempt.size.memory,
+        "asked": timestamp(attempt.asked),
+        "started": timestamp(attempt.started),
+        "ended": timestamp(attempt.ended),
+    }

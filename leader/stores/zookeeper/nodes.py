@@ -1,0 +1,52 @@
+"""The layout under the chroot.
+
+/format                  the format version and the installation's id
+/jobs/ID                 the head: the writer's token, the journal's length, and the job's record
+/jobs/ID/owner           ephemeral
+/jobs/ID/cancel          the latest round for which a cancel was requested
+/jobs/ID/journal/N       the journal, cut into pages. Bytes past the head's length don't count
+"""
+
+from typing import NamedTuple
+
+from leader.errors import BadInput
+
+FORMAT = "/format"
+JOBS = "/jobs"
+PAGE_BYTES = 32 * 1024
+# ZooKeeper drops the connection on a request over 1 MiB.
+PAGES_A_REQUEST = 16
+MAX_RECORD_BYTES = 256 * 1024
+
+
+class JobPaths(NamedTuple):
+    head: str
+    owner: str
+    cancel: str
+    journal: str
+
+    def page(self, number: int) -> str:
+        return f"{self.journal}/{number}"
+
+
+def paths(job_id: str) -> JobPaths:
+    head = f"{JOBS}/{job_id}"
+    return JobPaths(head, f"{head}/owner", f"{head}/cancel", f"{head}/journal")
+
+
+class HeadNode(NamedTuple):
+    writer: str
+    length: int
+    """0 while the job is being created, which hides it."""
+    record: bytes
+
+    def encode(self) -> bytes:
+        if len(self.record) > MAX_RECORD_BYTES:
+            raise BadInput(f"a job's name and settings can't pass {MAX_RECORD_BYTES} bytes")
+        return f"{self.writer} {self.length}\n".encode() + self.record
+
+    @classmethod
+    def decode(cls, data: bytes) -> "HeadNode":
+        line, _, record = data.partition(b"\n")
+        writer, length = line.decode().split()
+        return cls(writer, int(length), record)

@@ -1,0 +1,150 @@
+"""`ports.store.Store` on ZooKeeper."""
+
+import contextlib
+import json
+import secrets
+from typing import Any
+
+import msgspec
+
+from leader.errors import BadInput, NotOwner, Unavailable
+from leader.ports.store import FORMAT_VERSION, Head, JobExists, Owner, UnknownJob, check_format
+from leader.stores.zookeeper import nodes
+from leader.stores.zookeeper.lease import ZooKeeperLease
+from leader.stores.zookeeper.nodes import PAGE_BYTES, HeadNode
+from leader.stores.zookeeper.session import Conflict, Session
+
+Node = tuple[bytes, Any] | None
+
+
+class ZooKeeperStore:
+    def __init__(self, address: str, *, session_timeout: float) -> None:
+        self._session = Session(address, session_timeout)
+        self.name = self._session.name
+        try:
+            version, self._installation = self._read_format()
+            check_format(version, self.name)
+        except BaseException:
+            self.close()
+            raise
+
+    def installation(self) -> str:
+        return self._installation
+
+    def create(self, job_id: str, data: bytes, record: bytes, owner: Owner) -> ZooKeeperLease:
+        paths = nodes.paths(job_id)
+        HeadNode(owner.token, len(data), record).encode()  # refuses a record that is too big
+
+        def build(transaction: Any) -> None:
+            transaction.create(paths.head, HeadNode(owner.token, 0, b"").encode())
+            transaction.create(paths.journal)
+            transaction.create(paths.cancel, b"0")
+            transaction.create(paths.owner, msgspec.json.encode(owner), ephemeral=True)
+
+        try:
+            self._session.commit(build)
+        except Conflict:
+            # The id is free after all if whoever took it died before storing a job.
+            head, claim = self._session.get_many([paths.head, paths.owner])
+            if not head or claim or HeadNode.decode(head[0]).length:
+                raise JobExists(f"the id {job_id!r} is in use") from None
+            self._claim(job_id, head, owner, evicting=False)
+        lease = ZooKeeperLease(self._session, job_id, owner)
+        lease.append(0, data, record)
+        return lease
+
+    def acquire(self, job_id: str, owner: Owner, *, evict: str | None = None) -> ZooKeeperLease:
+        paths = nodes.paths(job_id)
+        self._session.sync()
+        node, claim = self._session.get_many([paths.head, paths.owner])
+        if not node or not (head := _head(node, claim)):
+            raise UnknownJob(job_id)
+        if head.owner and head.owner.token != evict:
+            raise NotOwner(f"another leader owns {job_id}")
+        self._claim(job_id, node, owner, evicting=bool(claim))
+        return ZooKeeperLease(self._session, job_id, owner)
+
+    def ids(self) -> list[str]:
+        return self._session.children(nodes.JOBS)
+
+    def head(self, job_id: str) -> Head:
+        paths = nodes.paths(job_id)
+        # The owner first: one that ends the job and lets go meanwhile must not look dead.
+        claim, node = self._session.get_many([paths.owner, paths.head])
+        if not (head := _head(node, claim)):
+            raise UnknownJob(job_id)
+        return head
+
+    def heads(self) -> list[Head]:
+        paths = [path for job in map(nodes.paths, self.ids()) for path in (job.owner, job.head)]
+        found = self._session.get_many(paths)
+        pairs = zip(found[::2], found[1::2], strict=True)
+        return [head for claim, node in pairs if (head := _head(node, claim))]
+
+    def read(self, job_id: str, start: int, end: int) -> bytes:
+        if start >= end:
+            return b""
+        first, last = start // PAGE_BYTES, (end - 1) // PAGE_BYTES
+        pages = self._session.get_many(
+            [nodes.paths(job_id).page(n) for n in range(first, last + 1)]
+        )
+        stream = b"".join(page[0] for page in pages if page)
+        data = stream[start - first * PAGE_BYTES : end - first * PAGE_BYTES]
+        if len(data) != end - start:
+            raise Unavailable(f"{self.name} lacks part of the journal of {job_id}")
+        return data
+
+    def request_cancel(self, job_id: str, round: int) -> None:
+        path = nodes.paths(job_id).cancel
+        while node := self._session.get(path):
+            if int(node[0]) >= round:
+                return
+            with contextlib.suppress(Conflict):
+                version = node[1].version
+                self._session.commit(lambda t, v=version: t.set_data(path, b"%d" % round, v))  # type: ignore[misc]
+        raise UnknownJob(job_id)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _claim(self, job_id: str, node: tuple[bytes, Any], owner: Owner, *, evicting: bool) -> None:
+        paths = nodes.paths(job_id)
+        head = HeadNode.decode(node[0])._replace(writer=owner.token)
+
+        def build(transaction: Any) -> None:
+            transaction.set_data(paths.head, head.encode(), node[1].version)
+            if evicting:
+                transaction.delete(paths.owner)
+            transaction.create(paths.owner, msgspec.json.encode(owner), ephemeral=True)
+
+        try:
+            self._session.commit(build)
+        except Conflict:
+            raise NotOwner(f"another leader owns {job_id}") from None
+
+    def _read_format(self) -> tuple[int, str]:
+        if not (node := self._session.get(nodes.FORMAT)):
+            fresh = {"version": FORMAT_VERSION, "installation": secrets.token_hex(6)}
+            with contextlib.suppress(Conflict):
+                self._session.commit(
+                    lambda t: (
+                        t.create(nodes.FORMAT, json.dumps(fresh).encode()),
+                        t.create(nodes.JOBS),
+                    )
+                )
+            self._session.sync()
+            node = self._session.get(nodes.FORMAT)
+        try:
+            found = json.loads(node[0] if node else b"")
+            return int(found["version"]), str(found.get("installation"))
+        except (ValueError, KeyError, TypeError):
+            raise BadInput(
+                f"{self.name} holds something else: give Leader a chroot, as in host:2181/leader"
+            ) from None
+
+
+def _head(node: Node, claim: Node) -> Head | None:
+    if not node or not (head := HeadNode.decode(node[0])).length:
+        return None
+    owner = msgspec.json.decode(claim[0], type=Owner) if claim else None
+    return Head(record=head.record, length=head.length, owner=owner)

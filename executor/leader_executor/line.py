@@ -26,7 +26,7 @@ class Line:
         self._patience: float = boot["patience"]
         self._sender = {name: boot[name] for name in ("job", "action", "attempt", "container")}
         self._sequence = 0
-        self.link = _link(boot)
+        self.link = link_for(boot)
 
     def tell(self, queue: str, kind: str, **fields: object) -> None:
         """Sends what may be lost, because it will be said again."""
@@ -87,7 +87,7 @@ class Line:
         return wire.encode(self._key, {**header, **fields}, payload)
 
 
-def _link(boot: dict[str, Any]) -> SpoolLink | StompLink:
+def link_for(boot: dict[str, Any]) -> SpoolLink | StompLink:
     route = boot["route"]
     if "spool" in route:
         from leader_executor.spool import SpoolLink

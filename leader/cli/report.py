@@ -46,7 +46,6 @@ class Report:
         self._events = events
         self._output = OutputLines(stream)
         self._started: dict[str, float] = {}
-        self._seen: set[tuple[str | None, int | None, str | None]] = set()
 
     def show(self, item: Item) -> None:
         if isinstance(item, LogChunk):
@@ -85,16 +84,12 @@ class Report:
         return f"{event.action}: {painted}{took}{message and ': ' + message}"
 
     def _describe_attempt(self, event: Event, message: str) -> str | None:
-        name = attempt_name(event.action or "", event.attempt or 1)
-        key = (event.action, event.attempt, event.state)
-        first = key not in self._seen
-        self._seen.add(key)
-        if event.state == Phase.RUNNING and first:
-            self._started[event.action or ""] = event.time
-            return f"{name}: running as {message}"
-        if event.state == Phase.SUBMITTED and first:
-            return f"{name}: submitted {message}"
-        return f"{name}: {message}" if message else None
+        action = event.action or ""
+        if event.state == Phase.RUNNING:
+            self._started.setdefault(action, event.time)
+        elif event.state != Phase.ENDED:
+            self._started.pop(action, None)
+        return f"{attempt_name(action, event.attempt or 1)}: {message}" if message else None
 
 
 def attempt_name(action: str, number: int) -> str:

@@ -134,7 +134,9 @@ class Lifecycle:
             return
         attempt.uid, attempt.waiting = uid, ""
         self._cancel("ask")
-        self._ledger.save_attempt(attempt, f"{attempt.container} with {show_size(attempt.size)}")
+        self._ledger.save_attempt(
+            attempt, f"submitted {attempt.container} with {show_size(attempt.size)}"
+        )
 
     def _seen(self, status: Status) -> None:
         attempt, before = self.attempt, self._status
@@ -186,7 +188,7 @@ class Lifecycle:
             self._cancel("queue", "start")
             place = f" on {attempt.node}" if attempt.node else ""
             image = f" in {attempt.image}" if attempt.image else ""
-            self._ledger.save_attempt(attempt, f"{attempt.container}{place}{image}")
+            self._ledger.save_attempt(attempt, f"running{place}{image}")
             self._watch_command()
         # Always the stored nonce: any other executor learns from it that it must leave.
         handled = self._step.handles

@@ -101,10 +101,10 @@ def _entries(
             raise BadInput(
                 f"the link {name!r} leads out of the repository: remove it, or add it to .gitignore"
             )
+        if ".git" in real.relative_to(repository).parts:
+            raise BadInput(f"the link {name!r} leads into .git: remove it")
         if path.is_symlink() and real.is_relative_to(job):
             yield name, Entry(path, os.path.relpath(real, (job / name).parent))
-        elif ".git" in real.relative_to(repository).parts:
-            raise BadInput(f"the link {name!r} leads into .git: remove it")
         elif real.is_dir():
             # A nested repository, or a link to the rest of this one, which the job won't have.
             yield from _entries(real, lister(real), f"{name}/", job, repository, lister, depth + 1)

@@ -4,9 +4,12 @@ Its typed models are not used: they take a second to import, and reject fields n
 """
 
 import contextlib
+import functools
 import json
 import logging
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -129,7 +132,7 @@ class Api:
             if configured:
                 contexts, current = config.list_kube_config_contexts(files)
                 self.context = self.context or current["name"]
-                config.load_kube_config(files, self.context, settings, persist_config=False)
+                _load_kubeconfig(files, self.context, settings)
                 chosen = next(each for each in contexts if each["name"] == self.context)
                 namespace = chosen["context"].get("namespace") or "default"
             else:
@@ -144,6 +147,27 @@ class Api:
         settings.retries = False
         settings.connection_pool_maxsize = POOL_SIZE
         return ApiClient(settings), namespace
+
+
+def _load_kubeconfig(files: str, context: str | None, settings: Configuration) -> None:
+    """The client copies embedded keys to temporary files, which a killed leader would leave behind."""
+    if sys.platform != "linux":
+        config.load_kube_config(files, context, settings, persist_config=False)
+        return
+    with tempfile.TemporaryDirectory(prefix="leader-") as folder:
+        config.load_kube_config(
+            files, context, settings, persist_config=False, temp_file_path=folder
+        )
+        for name in ("ssl_ca_cert", "cert_file", "key_file"):
+            if (path := getattr(settings, name)) and path.startswith(folder):
+                setattr(settings, name, _in_memory(Path(path).read_bytes()))
+
+
+@functools.cache
+def _in_memory(content: bytes) -> str:
+    descriptor = os.memfd_create("kubeconfig")
+    os.write(descriptor, content)
+    return f"/proc/self/fd/{descriptor}"
 
 
 class Watch:

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import re
 import threading
 import zlib
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from leader.errors import Unavailable
 from leader.ports.cluster import Post
 
 WORKERS = 8
-CHORE_SECONDS = 2.0
+CHORE_SECONDS = 1.5
 # Refusals that end by themselves. The others of 403 are about rights or rules.
 PASSING_REFUSALS = (
     "exceeded quota",
@@ -120,10 +121,11 @@ class PodRequests:
         causes = {}
         for event in self._api.items(self._api.path("events"), fieldSelector=selector):
             pod = event["involvedObject"].get("name"), event["involvedObject"].get("uid")
-            if pod in pods:
-                causes[pod] = f"{event.get('reason')}: {event.get('message')}"
-        for (name, uid), cause in causes.items():
-            self._watcher.explain(name, uid, cause)
+            # Those that only name an error follow one that describes it.
+            if pod in pods and not re.fullmatch(r"Error: \w+", event.get("message", "")):
+                causes[pod] = event
+        for (name, uid), event in causes.items():
+            self._watcher.explain(name, uid, event)
 
 
 def _refused(name: str, refusal: Refused) -> Fact:

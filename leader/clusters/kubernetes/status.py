@@ -15,8 +15,12 @@ PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 HOPELESS_WAITS = ("InvalidImageName", "ErrImageNeverPull")
 HOPELESS_PULL = re.compile(
     "not found|manifest unknown|no such host|access denied|does not exist|unauthorized"
-    "|403 forbidden|no match for platform",
+    "|403 forbidden|no match for platform|network is unreachable",
     re.IGNORECASE,
+)
+# The kubelet gives one cause behind several openings, in turns.
+PULL_OPENINGS = re.compile(
+    r'(Back-off pulling|[Ff]ailed to) [a-z ]+( "[^"]*")?(: |$)|ErrImagePull: |rpc error: .*? desc = '
 )
 NO_PYTHON = re.compile(r'exec: "python3": executable file not found')
 MAX_DETAIL = 600
@@ -49,6 +53,14 @@ def _read(pod: Json) -> Status:
         cause = _condition(status, "PodScheduled").get("message")
         return Status(Condition.QUEUED, _line(f"no node yet: {cause}") if cause else "")
     return _starting([*status.get("initContainerStatuses", ()), main], node)
+
+
+def explained(status: Status, event: Json) -> Status:
+    """Adds the cause that a warning gives, which the pod's status tells late or never."""
+    message = event.get("message", "")
+    if pull := re.match(r'Failed to pull image "([^"]*)"', message):
+        return replace(_pull_failure(pull[1], message, status.node), image=status.image)
+    return replace(status, detail=_line(f"{event.get('reason')}: {message}"))
 
 
 def is_released(pod: Json, status: Status) -> bool:
@@ -108,15 +120,17 @@ def _starting(containers: list[Json], node: str) -> Status:
         waiting = each.get("state", {}).get("waiting", {})
         reason, message = waiting.get("reason"), waiting.get("message", "")
         if reason in PULL_FAILURES:
-            # The two reasons alternate, with the same cause behind different openings.
-            cause = re.sub(r'^Back-off pulling image "[^"]*"(: ErrImagePull)?:? *', "", message)
-            cause = re.sub(r'(rpc error: .*? desc = )|(failed to [a-z ]+ "[^"]*": )', "", cause)
-            condition = Condition.UNSTARTABLE if HOPELESS_PULL.search(cause) else Condition.STARTING
-            return Status(condition, _line(f"can't pull the image {each['image']}: {cause}"), node)
+            return _pull_failure(each["image"], message, node)
         if reason and reason not in ORDINARY_WAITS:
             condition = Condition.UNSTARTABLE if reason in HOPELESS_WAITS else Condition.STARTING
             return Status(condition, _line(f"{reason}: {message}"), node)
     return Status(Condition.STARTING, node=node)
+
+
+def _pull_failure(image: str | None, message: str, node: str | None) -> Status:
+    cause = PULL_OPENINGS.sub("", message)
+    condition = Condition.UNSTARTABLE if HOPELESS_PULL.search(cause) else Condition.STARTING
+    return Status(condition, _line(f"can't pull the image {image}: {cause}"), node)
 
 
 def _cause(container: Json, message: str) -> str:

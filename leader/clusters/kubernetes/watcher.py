@@ -2,11 +2,15 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
 
 from leader.clusters.kubernetes.api import Api, Json, Refused, Watch
 from leader.clusters.kubernetes.manifests import JOB_LABEL
-from leader.clusters.kubernetes.status import image_without_python, is_released, read_status
+from leader.clusters.kubernetes.status import (
+    explained,
+    image_without_python,
+    is_released,
+    read_status,
+)
 from leader.core.facts import Condition, ContainerGone, ContainerSeen, ServiceChanged, Status
 from leader.errors import Unavailable
 from leader.ports.cluster import Post
@@ -53,10 +57,10 @@ class Watcher:
         with self._lock:
             return {pod for pod, status in self._pods.items() if _is_unexplained(status)}
 
-    def explain(self, name: str, uid: str, cause: str) -> None:
+    def explain(self, name: str, uid: str, event: Json) -> None:
         with self._lock:
             if (status := self._pods.get((name, uid))) and _is_unexplained(status):
-                self._post(ContainerSeen(name, uid, replace(status, detail=cause)))
+                self._post(ContainerSeen(name, uid, explained(status, event)))
 
     def close(self) -> None:
         self._closed.set()

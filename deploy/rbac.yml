@@ -1,0 +1,34 @@
+# The rights that Leader uses. Bind them to the user or service account that runs it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: leader
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, update, delete]
+  # To say why a pod doesn't start, and to keep sizes within the namespace's limits.
+  - apiGroups: [""]
+    resources: [events, limitranges, resourcequotas]
+    verbs: [list]
+---
+# Optional. Without it, set max-cpu and max-memory.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: leader
+rules:
+  # To find the largest size that a node can hold. Only kube-system's pods are listed.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  # To notice a resume that is pointed at the wrong cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]

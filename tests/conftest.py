@@ -1,0 +1,97 @@
+import contextlib
+import os
+import secrets
+
+import hypothesis
+import pytest
+
+from tests.support import services as real_services
+from tests.support.gate import Gate
+from tests.support.user import User
+from tests.support.waiting import until
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def services(tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        try:
+            yield real_services.start(stack, tmp_path_factory.mktemp("services"))
+        except real_services.Missing as missing:
+            unavailable(str(missing))
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(services):
+    return services.start_rabbitmq()
+
+
+@pytest.fixture
+def testbed(services):
+    """For tests that stop services, or need this machine to be the node."""
+    if not services.control:
+        unavailable("this test needs the testbed: see docs/testing.md")
+    return services
+
+
+@pytest.fixture
+def zookeeper(services):
+    return f"{services.zookeeper}/tests/{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def namespace(services):
+    from tests.support.kube import Namespace
+
+    with contextlib.closing(Namespace(services.kubeconfig)) as namespace:
+        yield namespace
+
+
+@contextlib.contextmanager
+def leaving_nothing(user):
+    with contextlib.closing(user):
+        yield user
+        with contextlib.suppress(AssertionError):
+            until(lambda: not user.leftovers(), seconds=5)  # processes take a moment to exit
+        assert user.leftovers() == []
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    """A user with no settings at all."""
+    with leaving_nothing(User(tmp_path / "laptop")) as user:
+        yield user
+
+
+@pytest.fixture
+def kubernetes(tmp_path, services, zookeeper, namespace):
+    """A user of Kubernetes, ZooKeeper and ActiveMQ."""
+    user = User(tmp_path / "kubernetes", namespace, cluster="kubernetes", zookeeper=zookeeper)
+    user.set(namespace=namespace.name, image=services.python_image)
+    user.set(broker=services.activemq.url, pod_broker=services.activemq.url_for_pods)
+    user.env["KUBECONFIG"] = str(services.kubeconfig)
+    with leaving_nothing(user):
+        yield user
+
+
+@pytest.fixture(params=["laptop", "kubernetes"])
+def leader(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def gate(request):
+    """Reachable from pods too, if the test has any."""
+    chosen = getattr(getattr(request.node, "callspec", None), "params", {}).get("leader")
+    in_pods = "kubernetes" in (*request.fixturenames, chosen)
+    host = request.getfixturevalue("services").host_for_pods if in_pods else "127.0.0.1"
+    with contextlib.closing(Gate(host)) as gate:
+        yield gate

@@ -1,0 +1,144 @@
+"""`ports.channel`, on every adapter, against the executor's own end of it."""
+
+import contextlib
+import random
+import secrets
+
+import pytest
+
+from leader.channels.local import LocalChannel
+from leader.channels.stomp.address import BrokerAddress
+from leader.channels.stomp.channel import StompChannel
+from leader.errors import Unavailable
+from leader_executor import wire
+from leader_executor.line import link_for
+from tests.support.listening import Recorder
+from tests.support.waiting import until
+
+
+class Ends:
+    def __init__(self, make_channel, stack):
+        self._make_channel = make_channel
+        self._stack = stack
+        self._slug = f"job-{secrets.token_hex(4)}"
+
+    def leader(self, listener):
+        channel = self._make_channel()
+        self._stack.callback(channel.close, ended=False)
+        channel.check()
+        channel.open(self._slug, listener)
+        return channel
+
+    def executor(self, container="a-1"):
+        boot = {
+            "route": self._make_channel().route(self._slug),
+            "job": self._slug,
+            "container": container,
+        }
+        return self._stack.enter_context(contextlib.closing(link_for(boot)))
+
+
+@pytest.fixture(params=["local", "activemq", "rabbitmq"])
+def ends(request, tmp_path):
+    def make_channel():
+        if request.param == "local":
+            return LocalChannel(tmp_path)
+        services = request.getfixturevalue("services")
+        broker = (
+            services.activemq
+            if request.param == "activemq"
+            else request.getfixturevalue("rabbitmq")
+        )
+        return StompChannel(
+            BrokerAddress.parse(broker.url), for_executors=BrokerAddress.parse(broker.url)
+        )
+
+    with contextlib.ExitStack() as stack:
+        yield Ends(make_channel, stack)
+
+
+def test_messages_arrive_whole_and_in_order(ends):
+    ends.leader(heard := Recorder())
+    link = ends.executor()
+    small = [b"\0\n\n%d\r\0" % number for number in range(200)]
+    large = [random.Random(seed).randbytes(wire.CHUNK_BYTES + 500) for seed in range(50)]
+
+    for queue, messages in ((wire.REPORTS, small), (wire.BULK, large)):
+        for message in messages:
+            link.send(queue, message, durable=True)
+
+    until(lambda: len(heard.reports) >= 200 and len(heard.bulk_offered) >= 50)
+    assert (heard.reports, heard.bulk_offered) == (small, large)
+
+
+def test_what_no_leader_acknowledged_goes_to_the_next(ends):
+    first = ends.leader(heard := Recorder())
+    link = ends.executor()
+
+    def send(message):
+        for queue in (wire.REPORTS, wire.BULK):
+            link.send(queue, message, durable=True)
+
+    send(b"acknowledged")
+    until(lambda: heard.reports and heard.bulk_offered)
+    heard.acknowledging = False
+    send(b"only seen")
+    until(lambda: b"only seen" in heard.reports and b"only seen" in heard.bulk_offered)
+    first.close(ended=False)
+    send(b"unseen")
+
+    second = ends.leader(heard := Recorder())
+    for queue in (wire.REPORTS, wire.BULK):
+        second.enqueue(queue, b"marker")
+
+    until(lambda: b"marker" in heard.reports and b"marker" in heard.bulk_offered)
+    assert heard.reports == heard.bulk_offered == [b"only seen", b"unseen", b"marker"]
+
+
+def test_bulk_that_is_stuck_delays_no_report(ends):
+    ends.leader(heard := Recorder(acknowledging=False))
+    link = ends.executor()
+    for _ in range(60):
+        link.send(wire.BULK, b"x" * wire.CHUNK_BYTES, durable=True)
+
+    link.send(wire.REPORTS, b"result", durable=True)
+
+    assert until(lambda: heard.reports) == [b"result"]
+
+
+def test_a_reply_reaches_its_recipient_alone(ends):
+    channel = ends.leader(heard := Recorder())
+    links = {name: ends.executor(name) for name in ("a-1", "a-10")}
+    for link in links.values():
+        link.send(wire.REPORTS, b"hello", durable=False)
+    until(lambda: len(heard.reports) == 2)
+
+    for name in links:
+        channel.reply(name, b"go\0" + name.encode())
+
+    for name, link in links.items():
+        assert until(lambda link=link: link.receive(1)) == b"go\0" + name.encode()
+        assert link.receive(0.05) is None
+
+
+def test_a_suspended_leader_keeps_nothing_from_its_successor(ends):
+    first = ends.leader(held := Recorder(acknowledging=False))
+    ends.executor().send(wire.REPORTS, b"result", durable=True)
+    until(lambda: held.reports)
+
+    first.suspend(True)
+
+    second = ends.leader(heard := Recorder())
+    assert until(lambda: heard.reports) == [b"result"]
+    second.close(ended=False)
+    first.suspend(False)
+    ends.executor("b-1").send(wire.REPORTS, b"later", durable=True)
+    until(lambda: b"later" in held.reports)
+
+
+def test_a_wrong_login_is_told_without_the_password(rabbitmq):
+    wrong = BrokerAddress.parse(rabbitmq.url.replace(":guest@", ":hunter2@"))
+
+    with pytest.raises(Unavailable, match="it refused") as refusal:
+        StompChannel(wrong, for_executors=wrong).check()
+    assert "hunter2" not in str(refusal.value)

@@ -1,0 +1,201 @@
+"""`ports.cluster`, on every adapter, with real executors."""
+
+import contextlib
+import secrets
+import zipfile
+
+import pytest
+
+from leader.channels.local import LocalChannel
+from leader.channels.stomp.address import BrokerAddress
+from leader.channels.stomp.channel import StompChannel
+from leader.clusters.kubernetes.api import Api
+from leader.clusters.kubernetes.cluster import KubernetesCluster
+from leader.clusters.local.cluster import LocalCluster
+from leader.core.facts import CleanedUp, Condition, ContainerCreated, ContainerGone, ContainerSeen
+from leader.core.orders import Create
+from leader.core.plan import Size, Step
+from leader.core.sizing import fit
+from leader.ports.cluster import Tenant
+from leader_executor import wire
+from tests.support.listening import Recorder
+from tests.support.waiting import until
+
+KEY = "key"
+SIZE = Size(10, 128 * 2**20)
+STEP = Step(name="a", argv=("true",), size=SIZE)
+
+
+class Bench:
+    def __init__(self, make_cluster, channel, bundle, stack):
+        slug = f"job-{secrets.token_hex(3)}"
+        self.name = f"{slug}-a-1"
+        self.facts = []
+        self._make_cluster = make_cluster
+        self._channel = channel
+        self._stack = stack
+        self._heard = Recorder()
+        channel.open(slug, self._heard)
+        stack.callback(channel.close, ended=True)
+        self._tenant = Tenant(
+            id=slug, slug=slug, round=1, installation="test", bundle=bundle, route=channel.route(slug),
+            key_for=lambda _: KEY, grace=1, patience=60,
+        )  # fmt: skip
+        self.cluster = None
+        self.reopen({})
+
+    def reopen(self, expected):
+        """As a new leader does."""
+        if self.cluster:
+            self.cluster.close()
+        self.facts = []
+        self.cluster = self._make_cluster()
+        self._stack.callback(self.cluster.close)
+        self.cluster.open(self._tenant, expected, self.facts.append)
+
+    def create(self):
+        count = len(self.of(ContainerCreated))
+        self.cluster.create(Create(self.name, STEP, 1, SIZE))
+        return until(lambda: self.of(ContainerCreated)[count:])[0].uid
+
+    def of(self, kind):
+        return [fact for fact in self.facts if isinstance(fact, kind)]
+
+    def status(self, condition):
+        return until(
+            lambda: [f.status for f in self.of(ContainerSeen) if f.status.condition is condition]
+        )[0]
+
+    def reports(self, kind):
+        headers = [wire.decode(data, lambda _: KEY)[0] for data in self._heard.reports]
+        return [header for header in headers if header["kind"] == kind]
+
+    def go(self, script, nonce=None):
+        hello = until(lambda: self.reports("hello"))[0]
+        go = {
+            "kind": "go",
+            "container": self.name,
+            "nonce": nonce or hello["nonce"],
+            "timeout": None,
+        }
+        launch = {"argv": ["sh", "-c", script], "env": {}, "files": {}}
+        self._channel.reply(self.name, wire.encode(KEY, {**go, **launch}))
+        return hello
+
+    def await_output(self):
+        until(lambda: self._heard.bulk_offered)
+
+    def remove(self, uid):
+        self.cluster.remove(self.name, uid)
+        until(lambda: ContainerGone(self.name, uid) in self.facts)
+
+
+@pytest.fixture(params=["local", "kubernetes"])
+def bench(request, tmp_path, monkeypatch):
+    with zipfile.ZipFile(bundle := tmp_path / "bundle.zip", "w") as archive:
+        archive.writestr("code", "7")
+    if request.param == "local":
+        channel = LocalChannel(tmp_path / "queues")
+
+        def make_cluster():
+            return LocalCluster(tmp_path / "containers")
+
+        def leftovers():
+            return list((tmp_path / "containers").glob("*"))
+    else:
+        services, namespace = (
+            request.getfixturevalue("services"),
+            request.getfixturevalue("namespace"),
+        )
+        monkeypatch.setenv("KUBECONFIG", str(services.kubeconfig))
+        broker, image, leftovers = services.activemq, services.python_image, namespace.leftovers
+        channel = StompChannel(
+            BrokerAddress.parse(broker.url), for_executors=BrokerAddress.parse(broker.url_for_pods)
+        )
+
+        def make_cluster():
+            return KubernetesCluster(Api(None, namespace.name), image=image, python_images=[image])
+
+    with contextlib.ExitStack() as stack:
+        yield (bench := Bench(make_cluster, channel, bundle, stack))
+        bench.cluster.clean_up()
+        assert until(lambda: bench.of(CleanedUp)) == [CleanedUp()]
+        assert leftovers() == []
+
+
+def test_a_container_waits_for_its_go_and_exits_with_the_commands_code(bench):
+    uid = bench.create()
+    assert bench.status(Condition.RUNNING).node
+
+    assert bench.go("exit $(cat code)")["uid"] == uid
+
+    status = bench.status(Condition.EXITED)
+    assert (status.exit_code, status.gave_up) == (7, False)
+    assert until(lambda: bench.reports("result"))[0]["exit_code"] == 7
+    bench.remove(uid)
+
+
+def test_a_go_for_another_executor_starts_nothing(bench):
+    uid = bench.create()
+
+    bench.go("exit 0", nonce="another")
+
+    status = bench.status(Condition.EXITED)
+    assert (status.gave_up, status.detail) == (True, "this attempt has started once already")
+    assert bench.reports("result") == []
+    bench.remove(uid)
+
+
+def test_asking_again_adopts_also_for_a_new_leader(bench):
+    uid = bench.create()
+    assert bench.create() == uid
+    bench.reopen({})
+    assert bench.create() == uid
+
+    bench.go("exit 0")
+
+    assert bench.status(Condition.EXITED).exit_code == 0
+    assert len({hello["nonce"] for hello in bench.reports("hello")}) == 1
+    bench.remove(uid)
+
+
+def test_a_new_leader_sees_what_ended_and_what_is_gone(bench):
+    uid = bench.create()
+    bench.go("exit 3")
+    until(lambda: bench.reports("result"))
+
+    bench.reopen({bench.name: uid, "vanished-1": "uid"})
+
+    assert bench.status(Condition.EXITED).exit_code == 3
+    assert until(lambda: bench.of(ContainerGone)) == [ContainerGone("vanished-1", "uid")]
+    bench.remove(uid)
+
+
+def test_removing_needs_the_right_uid_and_ends_a_command_that_ignores_sigterm(bench):
+    uid = bench.create()
+    bench.go("trap '' TERM; echo ready; sleep 600")
+    bench.await_output()
+    bench.remove("00000000-0000-0000-0000-000000000000")
+    assert bench.create() == uid
+
+    bench.remove(uid)
+
+    (result,) = until(lambda: bench.reports("result"))
+    assert (result["interrupted"], result["signal"]) == (True, 9)
+
+
+def test_a_removal_that_races_its_creation_leaves_nothing(bench):
+    bench.cluster.create(Create(bench.name, STEP, 1, SIZE))
+    bench.cluster.remove(bench.name, None)
+
+    assert until(lambda: bench.of(ContainerGone))[0].uid == bench.of(ContainerCreated)[0].uid
+    bench.remove(None)
+
+
+def test_the_capacity_caps_only_what_is_too_big(bench):
+    capacity = bench.cluster.capacity(STEP)
+
+    assert fit(SIZE, capacity) == (SIZE, None)
+    capped, warning = fit(Size(10**9, 2**59), capacity)
+    assert SIZE.millicores < capped.millicores < 10**9 and SIZE.memory < capped.memory < 2**59
+    assert "capped" in warning

@@ -1,0 +1,163 @@
+"""`ports.store`, on every adapter."""
+
+import contextlib
+import random
+import threading
+
+import pytest
+
+from leader.errors import NotOwner
+from leader.ports.store import Head, JobExists, UnknownJob
+from leader.runtime.ownership import this_process
+from leader.stores.sqlite import SqliteStore
+from leader.stores.zookeeper.store import ZooKeeperStore
+
+
+@pytest.fixture(params=["sqlite", "zookeeper"])
+def connect(request, tmp_path):
+    """Each call is one more client of the same store."""
+    address = request.getfixturevalue("zookeeper") if request.param == "zookeeper" else None
+    with contextlib.ExitStack() as stack:
+
+        def connect():
+            store = (
+                ZooKeeperStore(address, session_timeout=10)
+                if address
+                else SqliteStore(tmp_path / "db")
+            )
+            return stack.enter_context(contextlib.closing(store))
+
+        yield connect
+
+
+@pytest.fixture
+def hold(connect):
+    with contextlib.ExitStack() as stack:
+        yield lambda lease: (stack.callback(lease.release), lease)[1]
+
+
+def someone():
+    return this_process(10)
+
+
+def test_what_one_client_stores_another_reads(connect, hold):
+    owner, store = someone(), connect()
+    lease = hold(store.create("job", b"plan", b"queued", owner))
+    lease.append(4, b"\0\xffmore", b"running\nstill")
+
+    reader = connect()
+
+    assert reader.head("job") == Head(record=b"running\nstill", length=10, owner=owner)
+    assert (reader.read("job", 0, 10), reader.read("job", 4, 10)) == (
+        b"plan\0\xffmore",
+        b"\0\xffmore",
+    )
+    assert (reader.read("job", 0, 4), reader.read("job", 10, 10)) == (b"plan", b"")
+    assert (reader.ids(), reader.heads()) == (["job"], [reader.head("job")])
+    assert reader.installation() == store.installation()
+
+
+def test_appends_of_any_size_survive_a_change_of_owner(connect, hold):
+    sizes = [5 * 2**20, 1, 32 * 1024 - 1, 32 * 1024, 7, 2 * 2**20 + 3, 100]
+    pieces = [random.Random(size).randbytes(size) for size in sizes]
+    connect().create("job", pieces[0], b"0", someone()).release()
+    length = sizes[0]
+    for piece in pieces[1:]:
+        store = connect()
+        lease = hold(store.acquire("job", someone()))
+        lease.append(length, piece, b"record")
+        assert store.read("job", length, length + len(piece)) == piece
+        length += len(piece)
+        lease.release()
+
+    assert store.head("job").length == length
+    assert store.read("job", 0, length) == b"".join(pieces)
+
+
+def test_a_repeated_append_is_applied_once(connect, hold):
+    store = connect()
+    lease = hold(store.create("job", b"a", b"0", someone()))
+
+    lease.append(1, b"b", b"1")
+    lease.append(1, b"b", b"1")
+
+    assert store.read("job", 0, store.head("job").length) == b"ab"
+
+
+def test_an_id_in_use_is_refused(connect):
+    connect().create("job", b"first", b"1", someone()).release()
+
+    with pytest.raises(JobExists):
+        connect().create("job", b"second", b"2", someone())
+    assert connect().head("job") == Head(record=b"1", length=5, owner=None)
+
+
+def test_an_unknown_id_is_refused(connect):
+    store = connect()
+    for call in (
+        store.head,
+        lambda job: store.acquire(job, someone()),
+        lambda job: store.request_cancel(job, 1),
+    ):
+        with pytest.raises(UnknownJob):
+            call("nope")
+
+
+def test_an_owner_keeps_others_off_until_it_lets_go(connect, hold):
+    lease = hold(connect().create("job", b"a", b"0", someone()))
+    with pytest.raises(NotOwner):
+        connect().acquire("job", someone())
+    with pytest.raises(NotOwner):
+        connect().acquire("job", someone(), evict="another token")
+
+    lease.release()
+
+    assert hold(connect().acquire("job", someone())).poll() == 0
+
+
+@pytest.mark.parametrize("successor_has_left", [False, True])
+def test_a_deposed_owner_can_write_nothing(connect, hold, successor_has_left):
+    first, second, store = someone(), someone(), connect()
+    old = hold(store.create("job", b"a", b"0", first))
+    new = hold(connect().acquire("job", second, evict=first.token))
+    if successor_has_left:
+        new.release()
+
+    with pytest.raises(NotOwner):
+        old.append(1, b"stale", b"stale")
+    with pytest.raises(NotOwner):
+        old.poll()
+    old.release()
+
+    assert store.head("job") == Head(
+        record=b"0", length=1, owner=None if successor_has_left else second
+    )
+
+
+def test_of_many_who_race_for_a_job_one_gets_it(connect, hold):
+    connect().create("job", b"a", b"0", someone()).release()
+    stores, start, winners = [connect() for _ in range(6)], threading.Barrier(6), []
+
+    def race(store):
+        start.wait()
+        with contextlib.suppress(NotOwner):
+            winners.append(hold(store.acquire("job", someone())))
+
+    threads = [threading.Thread(target=race, args=(store,)) for store in stores]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+    assert len(winners) == 1
+
+
+def test_the_owner_learns_of_the_latest_round_to_cancel(connect, hold):
+    lease = hold(connect().create("job", b"a", b"0", someone()))
+    assert lease.poll() == 0
+
+    connect().request_cancel("job", 2)
+    connect().request_cancel("job", 1)
+
+    assert lease.poll() == 2
+    lease.append(1, b"b", b"1")

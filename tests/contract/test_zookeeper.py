@@ -1,0 +1,55 @@
+"""What only the ZooKeeper store can meet."""
+
+import contextlib
+
+import pytest
+from kazoo.client import KazooClient
+
+from leader.errors import BadInput
+from leader.ports.store import UnknownJob
+from leader.runtime.ownership import this_process
+from leader.stores.zookeeper.store import ZooKeeperStore
+
+
+@pytest.fixture
+def store(zookeeper):
+    with contextlib.closing(ZooKeeperStore(zookeeper, session_timeout=10)) as store:
+        yield store
+
+
+@pytest.fixture
+def raw(store, zookeeper):
+    client = KazooClient(zookeeper)
+    client.start()
+    yield client
+    client.stop()
+    client.close()
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [(b'{"version": 99}', "holds format version 99"), (b"junk", "holds something else")],
+)
+def test_a_newer_or_foreign_format_is_refused(raw, zookeeper, content, told):
+    raw.set("/format", content)
+
+    with pytest.raises(BadInput, match=told):
+        ZooKeeperStore(zookeeper, session_timeout=10)
+
+
+def test_a_job_whose_creator_died_midway_is_hidden_and_its_id_is_free(store, raw):
+    raw.create("/jobs/job", b"dead 0\n")
+    raw.create("/jobs/job/journal/0", b"half a plan", makepath=True)
+    with pytest.raises(UnknownJob):
+        store.head("job")
+    assert store.heads() == []
+
+    store.create("job", b"plan", b"record", this_process(10))
+
+    assert store.read("job", 0, store.head("job").length) == b"plan"
+
+
+def test_a_record_past_the_limit_is_refused_before_it_is_sent(store):
+    with pytest.raises(BadInput, match="can't pass"):
+        store.create("job", b"plan", b"x" * 2**21, this_process(10))
+    assert store.ids() == []

@@ -1,0 +1,53 @@
+"""The services as containers, through testcontainers. The images are docker-compose.yml's."""
+
+from pathlib import Path
+
+import yaml
+from testcontainers.community.k3s import K3SContainer
+from testcontainers.core.container import DockerContainer
+
+from tests.support.services import Broker, answers, broker_answers
+from tests.support.waiting import until
+
+COMPOSE = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())["services"]
+RABBITMQ_START = (
+    "sh -c 'rabbitmq-plugins enable --offline rabbitmq_stomp"
+    " && exec docker-entrypoint.sh rabbitmq-server'"
+)
+
+
+class InDocker:
+    python_image = "python:3.13-slim"
+    busybox_image = "busybox:1.37"
+    control = None
+
+    def __init__(self, stack, scratch):
+        self._stack = stack
+        zookeeper = DockerContainer(COMPOSE["zookeeper"]["image"]).with_env("ZOO_TICK_TIME", "1000")
+        host, port = self._start(zookeeper, 2181)
+        until(lambda: answers(host, port, b"srvr", b"Mode:"), seconds=120)
+        self.zookeeper = f"{host}:{port}"
+        self.activemq = self._start_broker(DockerContainer(COMPOSE["broker"]["image"]))
+        cluster = stack.enter_context(K3SContainer(COMPOSE["kubernetes"]["image"]))
+        self.host_for_pods = cluster.get_docker_client().gateway_ip(
+            cluster.get_wrapped_container().id
+        )
+        self.kubeconfig = scratch / "kubeconfig"
+        self.kubeconfig.write_text(cluster.config_yaml())
+        # Pulled now, so that no test's start-timeout is spent on it.
+        for image in (self.python_image, self.busybox_image):
+            until(lambda i=image: cluster.exec(["crictl", "pull", i]).exit_code == 0, seconds=600)
+
+    def start_rabbitmq(self):
+        return self._start_broker(DockerContainer("rabbitmq:4.2").with_command(RABBITMQ_START))
+
+    def _start(self, container, port):
+        self._stack.enter_context(container.with_exposed_ports(port))
+        return container.get_container_host_ip(), int(container.get_exposed_port(port))
+
+    def _start_broker(self, container):
+        host, port = self._start(container, 61613)
+        until(lambda: broker_answers(host, port), seconds=120)
+        # Pods are behind the cluster's container, which shares Docker's bridge with the broker's.
+        bridged = container.get_docker_client().bridge_ip(container.get_wrapped_container().id)
+        return Broker(f"stomp://guest:guest@{host}:{port}", f"stomp://guest:guest@{bridged}:61613")

@@ -1,0 +1,142 @@
+"""Starts the real services for tests: in Docker where an engine answers, else in the testbed."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.waiting import until
+
+TESTBED = Path(__file__).parent.parent / "testbed" / "testbed"
+TESTBED_HOME = Path(os.environ.get("TESTBED_HOME", Path.home() / ".cache/testbed"))
+TESTBED_ADDRESS = "10.77.0.1"
+CLONE_NEWNET = 0x40000000
+
+
+class Missing(Exception):
+    """Says what to install."""
+
+
+@dataclass(frozen=True)
+class Broker:
+    url: str
+    url_for_pods: str
+
+
+def start(stack, scratch):
+    wanted = os.environ.get("TEST_SERVICES")
+    if wanted == "docker" or (not wanted and docker_answers()):
+        from tests.support.docker_services import InDocker
+
+        return InDocker(stack, scratch)
+    if lack := lack_for_testbed():
+        raise Missing(f"the services need a Docker engine, or else the testbed, which needs {lack}")
+    return InTestbed(stack, scratch)
+
+
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=3).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+def lack_for_testbed():
+    needs = {
+        "Debian 12": shutil.which("apt-get"),
+        "root": os.geteuid() == 0,
+        "micromamba": shutil.which("micromamba"),
+        "cgroup v1": Path("/sys/fs/cgroup/memory").is_dir(),
+    }
+    return ", ".join(name for name, present in needs.items() if not present)
+
+
+def answers(host, port, request, expected):
+    with contextlib.suppress(OSError), socket.create_connection((host, port), 2) as connection:
+        connection.sendall(request)
+        return expected in connection.recv(4096)
+    return False
+
+
+def broker_answers(host, port):
+    return answers(host, port, b"CONNECT\nlogin:guest\npasscode:guest\n\n\0", b"CONNECTED")
+
+
+def spawn(stack, command, folder, **options):
+    """Starts a server in a process group of its own, which ends with `stack`."""
+    with (folder / "output.log").open("ab") as log:
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=log, stderr=log, start_new_session=True, **options
+        )
+    stack.callback(end, process)
+    return process
+
+
+def end(process):
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+class InTestbed:
+    """Moves this process into the testbed's network, where alone its addresses exist."""
+
+    zookeeper = f"{TESTBED_ADDRESS}:2181"
+    activemq = Broker(*[f"stomp://tester:hunter2@{TESTBED_ADDRESS}:61613"] * 2)
+    kubeconfig = TESTBED_HOME / "state/kubeconfig"
+    host_for_pods = TESTBED_ADDRESS
+    python_image = "testbed.invalid/python:3.11"
+    busybox_image = "testbed.invalid/busybox:1"
+
+    def __init__(self, stack, scratch):
+        self._stack = stack
+        self._scratch = scratch
+        self.control("install")
+        if not self.control("pid"):
+            stack.callback(self.control, "down")
+            self.control("up")
+        outside = stack.enter_context(open("/proc/thread-self/ns/net"))  # noqa: SIM115
+        with open(f"/proc/{self.control('pid')}/ns/net") as inside:
+            _enter(inside)
+        stack.callback(_enter, outside)
+
+    def control(self, *arguments):
+        done = subprocess.run([TESTBED, *arguments], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def start_rabbitmq(self):
+        prefix, folder = TESTBED_HOME / "rabbitmq", self._scratch / "rabbitmq"
+        folder.mkdir()
+        (folder / "plugins").write_text("[rabbitmq_stomp].")
+        (folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:61614\n"
+            "loopback_users = none\n"
+        )
+        env = {
+            "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+            "HOME": str(folder),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": "23369",
+            "RABBITMQ_NODENAME": "test@localhost",
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(folder / "data"),
+            "RABBITMQ_LOG_BASE": str(folder / "logs"),
+        }
+        spawn(self._stack, ["epmd"], folder, env=env)  # or RabbitMQ leaves a daemon behind
+        spawn(self._stack, [prefix / "lib/rabbitmq/sbin/rabbitmq-server"], folder, env=env)
+        until(lambda: broker_answers(TESTBED_ADDRESS, 61614), seconds=90)
+        return Broker(*[f"stomp://guest:guest@{TESTBED_ADDRESS}:61614"] * 2)
+
+
+def _enter(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "can't enter the network namespace")

@@ -1,0 +1,146 @@
+"""Runs the `leader` command as a user would."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import repos
+from tests.support.waiting import until
+
+LEADER = Path(sys.executable).with_name("leader")
+_numbers = itertools.count()
+
+
+@dataclass
+class Done:
+    status: int
+    stdout: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.stdout.decode(errors="replace")
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+class Running:
+    def __init__(self, command, folder, env):
+        name = f"command-{next(_numbers)}"
+        self._out, self._err = folder / f"{name}.out", folder / f"{name}.err"
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=env, cwd=folder
+            )
+
+    @property
+    def printed(self):
+        return (self._out.read_bytes() + self._err.read_bytes()).decode(errors="replace")
+
+    def await_text(self, text):
+        until(lambda: text in self.printed or self.process.poll() is not None)
+        assert text in self.printed
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def finish(self, expect=0):
+        try:
+            status = self.process.wait(200)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"it hangs:\n{self.printed[-4000:]}") from None
+        done = Done(status, self._out.read_bytes(), self._err.read_text(errors="replace"))
+        assert "Traceback" not in done.err, done.err
+        assert expect in (None, status), f"exit status {status}:\n{self.printed[-4000:]}"
+        return done
+
+
+class User:
+    def __init__(self, folder, namespace=None, **settings):
+        self.folder = folder
+        self.home = folder / "home"
+        self.namespace = namespace
+        (folder / "tmp").mkdir(parents=True)
+        self.env = {
+            name: value for name, value in os.environ.items() if not name.startswith("LEADER_")
+        }
+        self.env["TMPDIR"] = str(folder / "tmp")
+        self.set(home=self.home, **settings)
+        self._started = []
+
+    def set(self, **settings):
+        self.env.update({f"LEADER_{name.upper()}": str(value) for name, value in settings.items()})
+
+    def job(self, maki, files=None):
+        return repos.write(
+            self.folder / f"job-{next(_numbers)}", {"maki.yml": maki, **(files or {})}
+        )
+
+    def start(self, *arguments, env=None, under=()):
+        running = Running(
+            [*under, LEADER, *map(str, arguments)], self.folder, {**self.env, **(env or {})}
+        )
+        self._started.append(running)
+        return running
+
+    def __call__(self, *arguments, expect=0, env=None):
+        return self.start(*arguments, env=env).finish(expect)
+
+    def start_job(self, maki, *arguments, files=None):
+        """The job's id is `job`."""
+        return self.start("run", "--repo", self.job(maki, files), "--new-job-id", "job", *arguments)
+
+    def run(self, maki, *arguments, files=None, expect=0):
+        return self.start_job(maki, *arguments, files=files).finish(expect)
+
+    def status(self, job="job"):
+        return self("status", job, "--json").json
+
+    def action(self, name, job="job"):
+        return next(action for action in self.status(job)["actions"] if action["name"] == name)
+
+    def states(self, job="job"):
+        return {action["name"]: action["state"] for action in self.status(job)["actions"]}
+
+    def reasons(self, name):
+        return [attempt["reason"] for attempt in self.action(name)["attempts"]]
+
+    def log(self, name, *arguments):
+        return self("logs", "job", name, *arguments).out
+
+    def processes(self):
+        """The ids of the live processes that this user's commands have started."""
+        mark = f"TMPDIR={self.env['TMPDIR']}\0".encode()
+        found = []
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if mark in path.read_bytes():
+                    found.append(int(path.parent.name))
+        return found
+
+    def leftovers(self):
+        folders = (self.home / "containers", self.home / "queues", self.folder / "tmp")
+        files = [path for folder in folders for path in folder.glob("*")]
+        return files + self.processes() + (self.namespace.leftovers() if self.namespace else [])
+
+    def close(self):
+        for running in self._started:
+            running.kill()
+        for pid in self.processes():
+            self.kill(pid)
+
+    def kill(self, pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)

@@ -1,0 +1,78 @@
+"""What the leader makes of the bytes on its queues."""
+
+import types
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leader.core.facts import HelloReceived, ReportsDrained
+from leader.runtime.inbound import Inbound
+from leader.storage.folder import FolderStorage
+from leader_executor import wire
+
+JOB = types.SimpleNamespace(secret="secret", slug="job")
+HELLO = {"kind": "hello", "container": "job-a-1", "uid": "u", "nonce": "n"}
+
+
+def signed(header, payload=b"", *, by=None):
+    return wire.encode(wire.derive_key(JOB.secret, by or header["container"]), header, payload)
+
+
+def inbound(post, storage=None, tenure="now"):
+    return Inbound(JOB, tenure, channel=None, storage=storage, post=post, on_output=lambda: None)
+
+
+def fact_of(data):
+    posted = []
+    inbound(posted.append).report(data, lambda: None)
+    (report,) = posted  # even garbage is acknowledged, or it would return for ever
+    return report.fact
+
+
+def test_a_signed_report_becomes_a_fact():
+    assert fact_of(signed(HELLO)) == HelloReceived("job-a-1", "u", "n")
+    assert fact_of(signed({**HELLO, "added-later": 1})) == HelloReceived("job-a-1", "u", "n")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        signed(HELLO, by="job-b-1"),
+        signed(HELLO).replace(b'"n"', b'"m"'),
+        signed({**HELLO, "v": 2}),
+        signed({**HELLO, "nonce": 5}),
+        signed({**HELLO, "kind": "go"}),
+        signed({"kind": "marker", "container": "job-a-1", "tenure": "now", "number": 1}),
+        b"\n" + b"[" * 100_000,
+    ],
+    ids=["another's key", "altered", "version", "type", "kind", "marker", "nested"],
+)
+def test_a_forged_or_malformed_report_is_dropped(data):
+    assert fact_of(data) is None
+
+
+def test_only_this_leaders_markers_count():
+    assert fact_of(inbound(None).marker(3)) == ReportsDrained(3)
+    assert fact_of(inbound(None, tenure="earlier").marker(3)) is None
+
+
+@given(st.binary(max_size=50), st.integers(0, 150))
+def test_no_damage_to_a_report_makes_another_fact(noise, position):
+    whole = signed(HELLO)
+
+    assert fact_of(whole[:position] + noise + whole[position + len(noise) :]) in (
+        None,
+        fact_of(whole),
+    )
+
+
+def test_an_action_cannot_write_anothers_log(tmp_path):
+    storage = FolderStorage(tmp_path, "job")
+    output = {"kind": "output", "container": "job-a-1", "attempt": 1, "offset": 0}
+
+    assert inbound(None, storage).bulk(
+        [signed({**output, "action": name}, b"text") for name in "ab"]
+    )
+
+    assert (storage.log_length("a", 1), storage.log_length("b", 1)) == (4, 0)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from leader.errors import Unavailable
-from leader.ports.channel import Listener
+from leader.ports.channel import Listener, Mailbox
 from leader_executor import spool, wire
 
 BULK_BATCH = 32
@@ -32,11 +32,11 @@ class LocalChannel:
     def check(self) -> None:
         pass
 
-    def route(self, slug: str) -> Mapping[str, Any]:
-        return {"spool": str(self._root / slug)}
+    def route(self, mailbox: Mailbox) -> Mapping[str, Any]:
+        return {"spool": str(self._root / str(mailbox))}
 
-    def open(self, slug: str, listener: Listener) -> None:
-        self._spool = str(self._root / slug)
+    def open(self, mailbox: Mailbox, listener: Listener) -> None:
+        self._spool = str(self._root / str(mailbox))
         for queue, offer in ((wire.REPORTS, self._offer_reports), (wire.BULK, self._offer_bulk)):
             try:
                 reader = spool.Reader(f"{self._spool}/{queue}")
@@ -64,15 +64,16 @@ class LocalChannel:
         for reader, _ in self._readers:
             reader.interrupt()
 
-    def close(self, *, ended: bool) -> None:
+    def close(self) -> None:
         self._closed.set()
         for reader, thread in self._readers:
             reader.interrupt()
             thread.join()
             reader.close()
         self._readers.clear()
-        if ended and self._spool:
-            shutil.rmtree(self._spool, ignore_errors=True)
+
+    def discard(self, mailbox: Mailbox) -> None:
+        shutil.rmtree(self._root / str(mailbox), ignore_errors=True)
 
     def _pump(
         self,

@@ -16,7 +16,8 @@ from leader.cli.wiring import Site
 from leader.core.facts import CancelRequested
 from leader.core.plan import Size
 from leader.core.records import Job, JobState
-from leader.errors import LeaderError
+from leader.errors import LeaderError, Unavailable
+from leader.ports.channel import Mailbox
 from leader.ports.cluster import Tenant
 from leader.ports.storage import Storage
 from leader.ports.store import Lease, Owner, Store
@@ -43,14 +44,14 @@ class Tenure:
     warnings: Mapping[str, str]
 
 
-def tenant_for(job: Job, site: Site, installation: str, bundle: Path | None) -> Tenant:
+def tenant_for(job: Job, site: Site, bundle: Path | None) -> Tenant:
     return Tenant(
         id=job.id,
         slug=job.slug,
         round=job.round,
-        installation=installation,
+        installation=job.installation,
         bundle=bundle,
-        route=site.channel.route(job.slug),
+        route=site.channel.route(Mailbox(job.slug, job.round)),
         key_for=functools.partial(wire.derive_key, job.secret),
         grace=site.settings["grace-period"],
         patience=site.settings["orphan-timeout"],
@@ -89,7 +90,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
 
     def on_listening() -> None:
         if announcer:
-            announcer.lifted(site.home / "leaders" / f"{state.job.slug}.log")
+            announcer.lifted(site.home.leader_logs / f"{state.job.slug}.log")
         else:
             printer.start()
 
@@ -98,12 +99,14 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
             _open(driver, tenure)
             driver.run(on_listening)
     finally:
-        site.channel.close(ended=driver.finished)
+        site.channel.close()
         if not driver.finished:
             follower.stop()
         if printer.is_alive():
             printer.join(None if driver.finished else 1)
     if driver.finished:
+        with contextlib.suppress(Unavailable):  # they are empty, or else `gc` knows of them
+            site.channel.discard(Mailbox(state.job.slug, state.job.round))
         return presentation.conclude(state, tenure.storage)
     terminal.note(
         f"Left {state.job.id}; its actions run on. To go on: leader resume {state.job.id}"

@@ -168,6 +168,16 @@ def validate(*, as_json: bool, **source: Any) -> int:
     return starting.validate(current_settings(), _request(source), as_json=as_json)
 
 
+@cli.command()
+@click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
+@options.as_json
+def gc(*, dry_run: bool, as_json: bool) -> int:
+    """Remove what ended jobs left behind, and jobs past --retention."""
+    from leader.cli.gc import gc
+
+    return gc(current_settings(), dry_run=dry_run, as_json=as_json)
+
+
 def _request(source: dict[str, Any]) -> "Request":
     from leader.definition.load import Request
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from leader.cli import terminal, wiring
 from leader.cli.detach import Announcer
+from leader.cli.home import scratch_folder
 from leader.cli.leading import Tenure, lead, tenant_for
 from leader.cli.presenting import Presentation
 from leader.cli.settings import Settings
@@ -116,14 +117,15 @@ def _tenure(
     canceling: bool = False,
 ) -> Tenure:
     state, job = claim.state, claim.state.job
-    site = wiring.open_site(settings, stack, job=job)
+    site = wiring.open_site(settings, stack, job.installation, job=job, patient=canceling)
     if not takeover.assume_lost:
         _check_same_cluster(state, site)
-    site.channel.check()
+    if not canceling:
+        site.channel.check()
     storage = wiring.job_storage(settings, job)
     if not canceling and not storage.bundle():
         _fetch_bundle(settings, state, storage, takeover.repo)
-    job.placement = site.placement(storage.folder.parent)
+    job.placement = site.placement(storage.root)
     job.parallelism = settings["parallelism"] or job.parallelism
     sizes, warnings = ({}, {}) if canceling else site.size_actions(state.plan)
     bundle = None if canceling else storage.bundle()
@@ -135,7 +137,7 @@ def _tenure(
         store=claim.store,
         site=site,
         storage=storage,
-        tenant=tenant_for(job, site, claim.store.installation(), bundle),
+        tenant=tenant_for(job, site, bundle),
         sizes=sizes,
         warnings=warnings,
     )
@@ -164,7 +166,7 @@ def _fetch_bundle(
     from leader.definition.load import fetch_again
 
     job = state.job
-    with wiring.scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         try:
             bundle = fetch_again(
                 job.source, scratch, repo=repo, leave_out=(settings.home, settings.storage)

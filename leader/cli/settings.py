@@ -81,6 +81,9 @@ SETTINGS = {
     "orphan-timeout": Setting(
         values.time_limit, "TIME", "How long an executor waits for a leader or broker.", "1h"
     ),
+    "retention": Setting(
+        values.duration, "TIME", "How long `gc` keeps ended jobs. [default: for ever]"
+    ),
 }
 # These hold YAML, so they have no flag.
 NESTED = ("pod", "defaults")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from leader.cli import terminal, wiring
 from leader.cli.detach import Announcer
+from leader.cli.home import scratch_folder
 from leader.cli.leading import Tenure, lead, tenant_for
 from leader.cli.presenting import Presentation
 from leader.cli.settings import Settings
@@ -23,7 +24,6 @@ from leader.definition.values import MAX_NAME
 from leader.errors import BadInput
 from leader.ports.store import JobExists, Store, UnknownJob
 from leader.runtime import journal, ownership
-from leader.storage.folder import FolderStorage
 
 PARALLELISM = {"local": max(16, os.cpu_count() or 1), "kubernetes": 100}
 
@@ -47,7 +47,7 @@ class Naming:
 
 def validate(settings: Settings, request: Request, *, as_json: bool) -> int:
     try:
-        with wiring.scratch_folder() as scratch:
+        with scratch_folder() as scratch:
             plan, _ = _load(settings, request, scratch)
     except BadInput as error:
         if as_json:
@@ -68,9 +68,9 @@ def validate(settings: Settings, request: Request, *, as_json: bool) -> int:
 
 def dry_run(settings: Settings, request: Request, naming: Naming, *, as_json: bool) -> int:
     with contextlib.ExitStack() as stack:
-        plan, bundle = _load(settings, request, stack.enter_context(wiring.scratch_folder()))
-        site = wiring.open_site(settings, stack)
-        tenant = tenant_for(_new_job(site, plan, naming), site, "dry-run", bundle)
+        plan, bundle = _load(settings, request, stack.enter_context(scratch_folder()))
+        site = wiring.open_site(settings, stack, "dry-run")
+        tenant = tenant_for(_new_job(site, plan, naming), site, bundle)
         sizes, warnings = site.size_actions(plan)
         orders = _first_orders(tenant.slug, plan, sizes)
         site.cluster.check(tenant, orders)
@@ -99,19 +99,16 @@ def run(
 ) -> int:
     """Checks all that can be checked before anything is stored."""
     with contextlib.ExitStack() as stack:
-        with wiring.scratch_folder() as scratch:
+        with scratch_folder() as scratch:
             plan, bundle = _load(settings, request, scratch)
             wiring.check_broker_setting(settings)
             store = wiring.open_store(settings, stack)
-            site = wiring.open_site(settings, stack)
+            site = wiring.open_site(settings, stack, store.installation())
             site.channel.check()
             job = _unused_job(store, site, plan, naming)
             sizes, warnings = site.size_actions(plan)
-            installation = store.installation()
-            site.cluster.check(
-                tenant_for(job, site, installation, bundle), _first_orders(job.slug, plan, sizes)
-            )
-            storage = FolderStorage(settings.storage, job.slug)
+            site.cluster.check(tenant_for(job, site, bundle), _first_orders(job.slug, plan, sizes))
+            storage = wiring.job_storage(settings, job)
             wiring.keep_bundle(storage, bundle)
         owner = ownership.this_process(settings["session-timeout"])
         entry = journal.encode_changes(Changes(plan=plan))
@@ -131,7 +128,7 @@ def run(
             store=store,
             site=site,
             storage=storage,
-            tenant=tenant_for(job, site, installation, storage.bundle()),
+            tenant=tenant_for(job, site, storage.bundle()),
             sizes=sizes,
             warnings=warnings,
         )
@@ -149,7 +146,7 @@ def _unused_job(store: Store, site: wiring.Site, plan: Plan, naming: Naming) -> 
         try:
             store.head(job.id)
         except UnknownJob:
-            if not os.path.exists(site.settings.storage / job.slug):
+            if not os.path.exists(wiring.job_storage(site.settings, job).folder):
                 return job
         else:
             if naming.job_id:
@@ -164,6 +161,7 @@ def _new_job(site: wiring.Site, plan: Plan, naming: Naming) -> Job:
     return Job(
         id=naming.job_id or slug,
         slug=slug,
+        installation=site.home.installation,
         name=name,
         user=_user(),
         secret=secrets.token_hex(32),

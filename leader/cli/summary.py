@@ -9,6 +9,7 @@ from leader.core.amounts import show_duration
 from leader.core.records import Attempt, Job, JobState, State
 from leader.ports.storage import Storage
 from leader.ports.store import Owner
+from leader.runtime.views import explain
 
 TAIL_LINES = 10
 TAIL_BYTES = 2000
@@ -51,12 +52,11 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, storage: 
     stream.line(harmless(f"  created {_moment(job.created)} by {job.user}"))
     stream.line()
     rows = []
-    for name, action in state.actions.items():
-        attempts = state.attempts[name]
+    for step in state.plan.steps:
+        action, attempts = state.actions[step.name], state.attempts[step.name]
         last = attempts[-1] if attempts else None
         took = _took(last.started, last.ended) if last else ""
-        detail = (last and last.waiting) or action.message
-        rows.append((name, action.state, str(len(attempts) or ""), took, detail))
+        rows.append((step.name, action.state, str(len(attempts) or ""), took, explain(state, step)))
     _table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
     print_advice(stream, state, storage, led=owner is not None)
 

@@ -3,17 +3,18 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from leader.channels.stomp.address import BrokerAddress
 from leader.cli import terminal
+from leader.cli.home import Home
 from leader.cli.settings import OFFICIAL_PYTHON, Settings
 from leader.core.plan import Plan, Size
 from leader.core.records import Job, Placement
 from leader.errors import BadInput, Unavailable
-from leader.ports.channel import Channel
+from leader.ports.channel import Channel, Mailbox
 from leader.ports.cluster import Cluster
 from leader.ports.storage import LogSource
 from leader.ports.store import Owner, Store
@@ -41,25 +42,16 @@ def open_store(settings: Settings, stack: contextlib.ExitStack) -> Store:
 
 def job_storage(settings: Settings, job: Job) -> FolderStorage:
     """Where the job's bytes are already, if this machine can see that, else this machine's own."""
-    first = FolderStorage(Path(job.placement.storage), job.slug)
-    return first if os.access(first.folder, os.R_OK) else FolderStorage(settings.storage, job.slug)
+    first = FolderStorage(Path(job.placement.storage), job.installation, job.slug)
+    own = FolderStorage(settings.storage, job.installation, job.slug)
+    return first if os.access(first.folder, os.R_OK) else own
 
 
 def keep_bundle(storage: FolderStorage, bundle: Path) -> None:
     try:
         storage.put_bundle(bundle)
     except OSError as error:
-        raise Unavailable(
-            f"the storage {storage.folder.parent} can't be written: {error}"
-        ) from None
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="leader-") as folder:
-        yield Path(folder)
+        raise Unavailable(f"the storage {storage.root} can't be written: {error}") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +59,7 @@ class Site:
     """Where a job's containers run, and how they report."""
 
     settings: Settings
-    home: Path
+    home: Home
     cluster: Cluster
     channel: Channel
     cluster_id: str | None
@@ -82,30 +74,37 @@ class Site:
         brokers = {n: str(self.settings[n]) for n in ("broker", "pod-broker") if self.settings[n]}
         return Placement(
             host=os.uname().nodename,
-            home=str(self.home),
+            home=str(self.home.root),
             storage=str(storage),
             cluster_id=self.cluster_id,
             settings={**kept, **brokers, **self.location},
         )
 
 
-def open_site(settings: Settings, stack: contextlib.ExitStack, *, job: Job | None = None) -> Site:
-    """For a new job, or where an existing one has run so far."""
-    home, kept_context = settings.home, None
+def open_site(
+    settings: Settings,
+    stack: contextlib.ExitStack,
+    installation: str,
+    *,
+    job: Job | None = None,
+    patient: bool = False,
+) -> Site:
+    """For a new job, or where an existing one has run so far. `patient`: the broker may be down."""
+    home, kept_context = Home(settings.home, installation), None
     if job:
         kept = dict(job.placement.settings)
         kept_context = kept.pop("context", None)
         fixed = ("cluster", "namespace", *(() if "broker" in kept else ("broker",)))
         settings = settings.with_kept(kept, fixed=fixed)
         if os.access(job.placement.home, os.W_OK) and job.placement.host == os.uname().nodename:
-            home = Path(job.placement.home)
+            home = Home(Path(job.placement.home), installation)
     cluster, location = _cluster(settings, home, kept_context)
     stack.callback(cluster.close)
     return Site(
         settings=settings,
         home=home,
         cluster=cluster,
-        channel=_channel(settings, home),
+        channel=channel_for(settings, home, patient=patient),
         cluster_id=cluster.identity(),
         location=location,
     )
@@ -137,7 +136,7 @@ def open_logs(
     storage = job_storage(settings, job)
     if not job.broker or job.state.ended or not owner:
         return storage, lambda: None
-    leaders_folder = Path(job.placement.storage, job.slug)
+    leaders_folder = Path(job.placement.storage, job.installation, job.slug)
     shared = owner.host == os.uname().nodename and os.access(leaders_folder, os.R_OK)
     if shared and not wake:
         return storage, lambda: None
@@ -147,7 +146,7 @@ def open_logs(
     try:
         tap = StompTap(
             settings["broker"] or BrokerAddress.parse(job.broker),
-            job.slug,
+            Mailbox(job.slug, job.round),
             (wake or threading.Event()).set,
         )
     except Unavailable as error:
@@ -161,12 +160,12 @@ def open_logs(
 
 
 def _cluster(
-    settings: Settings, home: Path, kept_context: str | None
+    settings: Settings, home: Home, kept_context: str | None
 ) -> tuple[Cluster, dict[str, str]]:
     if settings["cluster"] == "local":
         from leader.clusters.local.cluster import LocalCluster
 
-        return LocalCluster(home / "containers"), {"cluster": "local"}
+        return LocalCluster(home.containers), {"cluster": "local"}
     from leader.clusters.kubernetes.api import Api
     from leader.clusters.kubernetes.cluster import KubernetesCluster
 
@@ -184,12 +183,14 @@ def _cluster(
     return KubernetesCluster(api, image=settings["image"], python_images=python_images), location
 
 
-def _channel(settings: Settings, home: Path) -> Channel:
+def channel_for(settings: Settings, home: Home, *, patient: bool = False) -> Channel:
     if not (broker := settings["broker"]):
         from leader.channels.local import LocalChannel
 
-        return LocalChannel(home / "queues")
+        return LocalChannel(home.queues)
     from leader.channels.stomp.channel import StompChannel
 
     in_pods = settings["cluster"] == "kubernetes" and settings["pod-broker"]
-    return StompChannel(broker, for_executors=in_pods.with_login_of(broker) if in_pods else broker)
+    return StompChannel(
+        broker, for_executors=in_pods.with_login_of(broker) if in_pods else broker, patient=patient
+    )

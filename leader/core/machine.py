@@ -113,6 +113,7 @@ class Machine:
     def _finish(self, problem: str | None) -> None:
         job = self.state.job
         if problem:
+            job.untidy = True
             self._ledger.warn(problem)
         counts = Counter(action.state for action in self.state.actions.values())
         if not counts[State.FAILED] and not counts[State.CANCELED]:

@@ -110,6 +110,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     id: str
     slug: str
     """Unique, and valid in a label, a queue's name and a path."""
+    installation: str
     name: str
     user: str
     secret: str
@@ -125,6 +126,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     broker: str | None = None
     message: str = ""
     canceling: bool = False
+    untidy: bool = False
+    """Its end could not clean up, so its queues may still hold messages."""
     started: float | None = None
     ended: float | None = None
 

@@ -1,7 +1,17 @@
 """How signed messages travel between executors, their leader and those who follow a job."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+
+class Mailbox(NamedTuple):
+    """Names a job's queues. Each round has its own, so that discarding them can't hit the next."""
+
+    slug: str
+    round: int
+
+    def __str__(self) -> str:
+        return f"{self.slug}.{self.round}"
 
 
 class Listener(Protocol):
@@ -17,7 +27,7 @@ class Listener(Protocol):
 
 
 class Channel(Protocol):
-    """A leader's end, for one job. No call but `check`, `open` and `close` blocks."""
+    """A leader's end, for one job. Between `open` and `close`, no call blocks."""
 
     address: str | None
     """Where followers find it. Holds no credentials."""
@@ -25,10 +35,10 @@ class Channel(Protocol):
     def check(self) -> None:
         """Raises `Unavailable`."""
 
-    def route(self, slug: str) -> Mapping[str, Any]:
+    def route(self, mailbox: Mailbox) -> Mapping[str, Any]:
         """How executors reach the channel."""
 
-    def open(self, slug: str, listener: Listener) -> None:
+    def open(self, mailbox: Mailbox, listener: Listener) -> None:
         """Raises `Unavailable`. Later outages are reported to the listener, and mended."""
 
     def enqueue(self, queue: str, data: bytes) -> None:
@@ -43,8 +53,10 @@ class Channel(Protocol):
     def suspend(self, suspended: bool) -> None:
         """Takes no messages and gives back those held, for a leader that may have been deposed."""
 
-    def close(self, *, ended: bool) -> None:
-        """`ended`: the job is over, and its queues may go."""
+    def close(self) -> None: ...
+
+    def discard(self, mailbox: Mailbox) -> None:
+        """Removes an ended job's queues, or at least empties them. Raises `Unavailable`."""
 
 
 class Tap(Protocol):

@@ -9,6 +9,7 @@ from leader.core.facts import Fact
 from leader.core.orders import Create
 from leader.core.plan import Step
 from leader.core.sizing import Capacity
+from leader.ports.channel import Mailbox
 
 Post = Callable[[Fact], None]
 
@@ -32,7 +33,7 @@ class Tenant:
     def boot(self, order: Create) -> dict[str, Any]:
         """What any executor is told, wherever it runs."""
         return {
-            "job": self.slug,
+            "job": str(Mailbox(self.slug, self.round)),
             "action": order.step.name,
             "attempt": order.attempt,
             "container": order.container,

@@ -65,6 +65,9 @@ class Lease(Protocol):
     def poll(self) -> int:
         """Checks the lease, and returns the latest round for which a cancel was requested, or 0."""
 
+    def delete(self) -> None:
+        """Removes the job."""
+
     def release(self) -> None:
         """Never raises."""
 
@@ -86,7 +89,11 @@ class Store(Protocol):
     def head(self, job_id: str) -> Head:
         """Raises `UnknownJob`."""
 
-    def heads(self) -> list[Head]: ...
+    def heads(self) -> list[Head]:
+        """Includes every job that was stored before the call."""
+
+    def tidy(self, owner: Owner) -> None:
+        """Removes the remains of jobs whose creation or removal was cut short."""
 
     def read(self, job_id: str, start: int, end: int) -> bytes:
         """Part of the journal. Both bounds are lengths that it has had."""

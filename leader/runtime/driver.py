@@ -17,7 +17,7 @@ from leader.core.orders import CleanUp, Create, Order, Remove, SendGo, SendMarke
 from leader.core.plan import Size
 from leader.core.records import Changes, Event, JobState
 from leader.errors import Unavailable
-from leader.ports.channel import Channel
+from leader.ports.channel import Channel, Mailbox
 from leader.ports.cluster import Cluster, Tenant
 from leader.ports.storage import Storage
 from leader.ports.store import Lease
@@ -93,7 +93,7 @@ class Driver:
     def open(self, tenant: Tenant, sizes: Mapping[str, Size], warnings: Mapping[str, str]) -> None:
         """Starts listening. The first step then stores the broker's address and lifts the barrier."""
         ports, state = self._ports, self.state
-        ports.channel.open(state.job.slug, self._inbound)
+        ports.channel.open(Mailbox(state.job.slug, state.job.round), self._inbound)
         expected = {each.container: each.uid for each in state.live_attempts() if each.uid}
         ports.cluster.open(tenant, expected, self.post)
         state.job.broker = ports.channel.address

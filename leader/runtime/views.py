@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from leader.core.records import Action, Attempt, Event, Job, JobState
+from leader.core.plan import Step
+from leader.core.records import Attempt, Event, Job, JobState, Phase, State
 from leader.ports.store import Owner
 
 Json = dict[str, Any]
@@ -35,7 +36,7 @@ def job_json(job: Job, owner: Owner | None) -> Json:
 
 
 def status_json(state: JobState, owner: Owner | None) -> Json:
-    actions = [_action_json(action, state.attempts[name]) for name, action in state.actions.items()]
+    actions = [_action_json(state, step) for step in state.plan.steps]
     return {**job_json(state.job, owner), "actions": actions}
 
 
@@ -59,12 +60,32 @@ def timestamp(seconds: float | None) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _action_json(action: Action, attempts: list[Attempt]) -> Json:
-    waiting = attempts[-1].waiting if attempts else ""
+def explain(state: JobState, step: Step) -> str:
+    """In a line, why an action waits or how it came to its end."""
+    action, attempts = state.actions[step.name], state.attempts[step.name]
+    if attempts and not (live := attempts[-1]).outcome:
+        usual = {
+            Phase.ASKED: "asking for a container",
+            Phase.SUBMITTED: "its container is starting",
+        }
+        return live.waiting or usual.get(live.phase, "")
+    if action.state is State.QUEUED:
+        return action.message or f"waits for one of the job's {state.job.parallelism} slots"
+    if action.state is not State.PENDING:
+        return action.message
+    if step.handles:
+        return f"runs if {step.handles} fails"
+    unmet = [need for need in step.needs if state.actions[need].state is not State.COMPLETE]
+    more = f" and {len(unmet) - 3} more" if len(unmet) > 3 else ""
+    return f"waits for {', '.join(unmet[:3]) or 'a leader'}{more}"
+
+
+def _action_json(state: JobState, step: Step) -> Json:
+    action, attempts = state.actions[step.name], state.attempts[step.name]
     return {
         "name": action.name,
         "state": action.state,
-        "message": waiting or action.message,
+        "message": explain(state, step),
         "outputs": {},
         "cached": False,
         "attempts": [_attempt_json(attempt) for attempt in attempts],

@@ -1,4 +1,4 @@
-"""A job's bytes in a folder, local or shared.
+"""A job's bytes in a folder, local or shared. Under INSTALLATION/:
 
 SLUG/bundle.zip
 SLUG/logs/ACTION/ATTEMPT.log          a log from its first byte
@@ -17,8 +17,9 @@ READ_BYTES = 256 * 1024
 
 
 class FolderStorage:
-    def __init__(self, root: Path, slug: str) -> None:
-        self.folder = root / slug
+    def __init__(self, root: Path, installation: str, slug: str) -> None:
+        self.root = root
+        self.folder = root / installation / slug
 
     def write_logs(self, chunks: Iterable[LogChunk]) -> None:
         files: dict[Path, int] = {}

@@ -97,6 +97,9 @@ class SqliteStore:
             _head(*row) for row in self.query("SELECT record, length, owner, expires FROM jobs")
         ]
 
+    def tidy(self, owner: Owner) -> None:
+        """Transactions leave no remains."""
+
     def read(self, job_id: str, start: int, end: int) -> bytes:
         sql = "SELECT data FROM journal WHERE job = ? AND start >= ? AND start < ? ORDER BY start"
         return b"".join(row[0] for row in self.query(sql, job_id, start, end))
@@ -176,6 +179,13 @@ class SqliteLease:
         if not (rows := self._store.query(sql, self._job_id, self._owner.token)):
             raise self._deposed()
         return int(rows[0][0])
+
+    def delete(self) -> None:
+        with self._store.transaction() as db:
+            sql = "DELETE FROM jobs WHERE id = ? AND writer = ?"
+            if not db.execute(sql, (self._job_id, self._owner.token)).rowcount:
+                raise self._deposed()
+            db.execute("DELETE FROM journal WHERE job = ?", (self._job_id,))
 
     def release(self) -> None:
         self._released.set()

@@ -10,6 +10,7 @@ from leader.channels.local import LocalChannel
 from leader.channels.stomp.address import BrokerAddress
 from leader.channels.stomp.channel import StompChannel
 from leader.errors import Unavailable
+from leader.ports.channel import Mailbox
 from leader_executor import wire
 from leader_executor.line import link_for
 from tests.support.listening import Recorder
@@ -20,19 +21,19 @@ class Ends:
     def __init__(self, make_channel, stack):
         self._make_channel = make_channel
         self._stack = stack
-        self._slug = f"job-{secrets.token_hex(4)}"
+        self.mailbox = Mailbox(f"job-{secrets.token_hex(4)}", 1)
 
     def leader(self, listener):
         channel = self._make_channel()
-        self._stack.callback(channel.close, ended=False)
+        self._stack.callback(channel.close)
         channel.check()
-        channel.open(self._slug, listener)
+        channel.open(self.mailbox, listener)
         return channel
 
     def executor(self, container="a-1"):
         boot = {
-            "route": self._make_channel().route(self._slug),
-            "job": self._slug,
+            "route": self._make_channel().route(self.mailbox),
+            "job": str(self.mailbox),
             "container": container,
         }
         return self._stack.enter_context(contextlib.closing(link_for(boot)))
@@ -84,7 +85,7 @@ def test_what_no_leader_acknowledged_goes_to_the_next(ends):
     heard.acknowledging = False
     send(b"only seen")
     until(lambda: b"only seen" in heard.reports and b"only seen" in heard.bulk_offered)
-    first.close(ended=False)
+    first.close()
     send(b"unseen")
 
     second = ends.leader(heard := Recorder())
@@ -130,10 +131,26 @@ def test_a_suspended_leader_keeps_nothing_from_its_successor(ends):
 
     second = ends.leader(heard := Recorder())
     assert until(lambda: heard.reports) == [b"result"]
-    second.close(ended=False)
+    second.close()
     first.suspend(False)
     ends.executor("b-1").send(wire.REPORTS, b"later", durable=True)
     until(lambda: b"later" in held.reports)
+
+
+def test_discarded_queues_hold_nothing(ends):
+    first = ends.leader(Recorder(acknowledging=False))
+    link = ends.executor()
+    for queue in (wire.REPORTS, wire.BULK) * 20:
+        link.send(queue, b"stale", durable=True)
+    first.close()
+
+    first.discard(ends.mailbox)
+
+    second = ends.leader(heard := Recorder())
+    for queue in (wire.REPORTS, wire.BULK):
+        second.enqueue(queue, b"marker")
+    until(lambda: b"marker" in heard.reports and b"marker" in heard.bulk_offered)
+    assert heard.reports == heard.bulk_offered == [b"marker"]
 
 
 def test_a_wrong_login_is_told_without_the_password(rabbitmq):

@@ -16,6 +16,7 @@ from leader.core.facts import CleanedUp, Condition, ContainerCreated, ContainerG
 from leader.core.orders import Create
 from leader.core.plan import Size, Step
 from leader.core.sizing import fit
+from leader.ports.channel import Mailbox
 from leader.ports.cluster import Tenant
 from leader_executor import wire
 from tests.support.listening import Recorder
@@ -35,10 +36,11 @@ class Bench:
         self._channel = channel
         self._stack = stack
         self._heard = Recorder()
-        channel.open(slug, self._heard)
-        stack.callback(channel.close, ended=True)
+        channel.open(Mailbox(slug, 1), self._heard)
+        stack.callback(channel.close)
         self._tenant = Tenant(
-            id=slug, slug=slug, round=1, installation="test", bundle=bundle, route=channel.route(slug),
+            id=slug, slug=slug, round=1, installation="test", bundle=bundle,
+            route=channel.route(Mailbox(slug, 1)),
             key_for=lambda _: KEY, grace=1, patience=60,
         )  # fmt: skip
         self.cluster = None

@@ -8,7 +8,7 @@ from leader.storage.folder import FolderStorage
 
 @pytest.fixture
 def storage(tmp_path):
-    return FolderStorage(tmp_path / "storage", "job")
+    return FolderStorage(tmp_path / "storage", "test", "job")
 
 
 def pieces(storage, action="a", attempt=1):

@@ -152,6 +152,21 @@ def test_of_many_who_race_for_a_job_one_gets_it(connect, hold):
     assert len(winners) == 1
 
 
+def test_a_deleted_job_is_gone_and_its_id_is_free(connect, hold):
+    store, first = connect(), someone()
+    old = hold(store.create("job", b"x" * 100_000, b"0", first))
+    lease = hold(store.acquire("job", someone(), evict=first.token))
+    with pytest.raises(NotOwner):
+        old.delete()
+
+    lease.delete()
+
+    assert (store.ids(), store.heads()) == ([], [])
+    hold(store.create("job", b"new", b"1", someone()))
+    store.tidy(someone())
+    assert store.read("job", 0, 3) == b"new"
+
+
 def test_the_owner_learns_of_the_latest_round_to_cancel(connect, hold):
     lease = hold(connect().create("job", b"a", b"0", someone()))
     assert lease.poll() == 0

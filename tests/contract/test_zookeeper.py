@@ -37,9 +37,21 @@ def test_a_newer_or_foreign_format_is_refused(raw, zookeeper, content, told):
         ZooKeeperStore(zookeeper, session_timeout=10)
 
 
-def test_a_job_whose_creator_died_midway_is_hidden_and_its_id_is_free(store, raw):
+@pytest.fixture
+def remains(raw):
+    """Of a job whose creator died midway."""
     raw.create("/jobs/job", b"dead 0\n")
+    raw.create("/jobs/job/cancel", b"0")
     raw.create("/jobs/job/journal/0", b"half a plan", makepath=True)
+
+
+def test_remains_are_tidied_away(store, remains):
+    store.tidy(this_process(10))
+
+    assert store.ids() == []
+
+
+def test_remains_are_hidden_and_their_id_is_free(store, remains):
     with pytest.raises(UnknownJob):
         store.head("job")
     assert store.heads() == []

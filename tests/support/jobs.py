@@ -20,7 +20,8 @@ def step(name, *, needs=(), handles=None, **policy):
 
 def new_job(steps, *, parallelism=10):
     job = Job(
-        id="job", slug="job", name="job", user="user", secret="secret", source=SOURCE,
+        id="job", slug="job", installation="test", name="job", user="user", secret="secret",
+        source=SOURCE,
         placement=PLACEMENT, parallelism=parallelism, created=0.0,
     )  # fmt: skip
     return JobState(job, Plan(name="job", source=SOURCE, steps=tuple(steps)))

@@ -131,8 +131,11 @@ class User:
         return found
 
     def leftovers(self):
-        folders = (self.home / "containers", self.home / "queues", self.folder / "tmp")
-        files = [path for folder in folders for path in folder.glob("*")]
+        files = [
+            *self.home.glob("containers/*/*"),
+            *self.home.glob("queues/*/*"),
+            *self.folder.glob("tmp/*"),
+        ]
         return files + self.processes() + (self.namespace.leftovers() if self.namespace else [])
 
     def close(self):

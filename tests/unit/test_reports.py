@@ -68,7 +68,7 @@ def test_no_damage_to_a_report_makes_another_fact(noise, position):
 
 
 def test_an_action_cannot_write_anothers_log(tmp_path):
-    storage = FolderStorage(tmp_path, "job")
+    storage = FolderStorage(tmp_path, "test", "job")
     output = {"kind": "output", "container": "job-a-1", "attempt": 1, "offset": 0}
 
     assert inbound(None, storage).bulk(

@@ -11,8 +11,9 @@ from typing import Any
 from leader.channels.stomp.address import BrokerAddress
 from leader.channels.stomp.connection import Connection
 from leader.channels.stomp.consumer import Consumer
+from leader.channels.stomp.discarding import discard_queues
 from leader.errors import Unavailable
-from leader.ports.channel import Listener
+from leader.ports.channel import Listener, Mailbox
 from leader_executor import wire
 
 REPORTS_PREFETCH = 1000
@@ -23,16 +24,20 @@ BULK_RETRY_SECONDS = 1.0
 Delivery = tuple[bytes, Callable[[], None]]
 
 
-def events_topic(slug: str) -> str:
-    return f"/topic/leader.{slug}.events"
+def events_topic(mailbox: Mailbox) -> str:
+    return f"/topic/leader.{mailbox.slug}.events"
 
 
 class StompChannel:
-    def __init__(self, broker: BrokerAddress, *, for_executors: BrokerAddress) -> None:
+    def __init__(
+        self, broker: BrokerAddress, *, for_executors: BrokerAddress, patient: bool = False
+    ) -> None:
+        """`patient`: `open` takes a broker that can't be reached as an outage."""
         self.address: str | None = str(broker)
         self._broker = broker
         self._for_executors = for_executors
-        self._slug = ""
+        self._mailbox = Mailbox("", 0)
+        self._patient = patient
         self._consumers: dict[str, Consumer] = {}
         self._bulk: queue.SimpleQueue[Delivery | None] = queue.SimpleQueue()
         self._bulk_thread: threading.Thread | None = None
@@ -41,22 +46,24 @@ class StompChannel:
     def check(self) -> None:
         Connection(self._broker, lambda *_: None, lambda: None).close()
 
-    def route(self, slug: str) -> Mapping[str, Any]:
+    def route(self, mailbox: Mailbox) -> Mapping[str, Any]:
         return self._for_executors.route()
 
-    def open(self, slug: str, listener: Listener) -> None:
-        self._slug = slug
+    def open(self, mailbox: Mailbox, listener: Listener) -> None:
+        self._mailbox = mailbox
         self._consumers[wire.REPORTS] = Consumer(
             self._broker,
-            wire.queue_address(slug, wire.REPORTS),
+            wire.queue_address(str(mailbox), wire.REPORTS),
             prefetch=REPORTS_PREFETCH,
+            patient=self._patient,
             on_message=listener.report,
             on_health=listener.health,
         )
         self._consumers[wire.BULK] = Consumer(
             self._broker,
-            wire.queue_address(slug, wire.BULK),
+            wire.queue_address(str(mailbox), wire.BULK),
             prefetch=BULK_PREFETCH,
+            patient=self._patient,
             on_message=lambda *delivery: self._bulk.put(delivery),
             on_health=lambda _: None,
         )
@@ -67,11 +74,13 @@ class StompChannel:
 
     def enqueue(self, queue: str, data: bytes) -> None:
         # Durable, as a broker may let a transient message overtake the others.
-        self._consumers[queue].submit(lambda c: _enqueue(c, self._slug, queue, data, durable=True))
+        self._consumers[queue].submit(
+            lambda c: _enqueue(c, self._mailbox, queue, data, durable=True)
+        )
 
     def reply(self, recipient: str, data: bytes) -> None:
         def send(connection: Connection) -> None:
-            topic, _ = wire.order_address(self._slug, recipient, connection.server)
+            topic, _ = wire.order_address(str(self._mailbox), recipient, connection.server)
             connection.send(topic, data, {"recipient": recipient})
 
         self._consumers[wire.REPORTS].submit(send)
@@ -79,20 +88,25 @@ class StompChannel:
     def publish(self, event: bytes) -> None:
         headers = {"content-type": "application/json"}
         self._consumers[wire.REPORTS].submit(
-            lambda c: c.send(events_topic(self._slug), event, headers)
+            lambda c: c.send(events_topic(self._mailbox), event, headers)
         )
 
     def suspend(self, suspended: bool) -> None:
         for consumer in self._consumers.values():
             consumer.suspend(suspended)
 
-    def close(self, *, ended: bool) -> None:
+    def close(self) -> None:
         self._closed.set()
         self._bulk.put(None)
         if self._bulk_thread:
             self._bulk_thread.join()
         for consumer in self._consumers.values():
             consumer.close()
+
+    def discard(self, mailbox: Mailbox) -> None:
+        discard_queues(
+            self._broker, [wire.queue_address(str(mailbox), q) for q in (wire.REPORTS, wire.BULK)]
+        )
 
     def _offer_bulk(self, listener: Listener) -> None:
         while not self._closed.is_set():
@@ -108,10 +122,12 @@ class StompChannel:
 class StompTap:
     """`ports.channel.Tap`. After an outage it connects anew when it is next asked."""
 
-    def __init__(self, broker: BrokerAddress, slug: str, on_event: Callable[[], None]) -> None:
+    def __init__(
+        self, broker: BrokerAddress, mailbox: Mailbox, on_event: Callable[[], None]
+    ) -> None:
         self.name = f"follower.{secrets.token_hex(6)}"  # a dot, which no container's name has
         self._broker = broker
-        self._slug = slug
+        self._mailbox = mailbox
         self._on_event = on_event
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._connection = self._connect()
@@ -123,7 +139,7 @@ class StompTap:
             if self._connection.problem:
                 self._connection.close()
                 self._connection = self._connect()
-            _enqueue(self._connection, self._slug, wire.BULK, data, durable=False)
+            _enqueue(self._connection, self._mailbox, wire.BULK, data, durable=False)
             return self._replies.get(timeout=timeout)
         return None
 
@@ -132,9 +148,9 @@ class StompTap:
 
     def _connect(self) -> Connection:
         connection = Connection(self._broker, self._received, lambda: None)
-        topic, selector = wire.order_address(self._slug, self.name, connection.server)
+        topic, selector = wire.order_address(str(self._mailbox), self.name, connection.server)
         try:
-            connection.subscribe("events", events_topic(self._slug), {})
+            connection.subscribe("events", events_topic(self._mailbox), {})
             connection.subscribe("replies", topic, {"selector": selector} if selector else {})
         except Unavailable:
             connection.close()
@@ -148,6 +164,8 @@ class StompTap:
             self._on_event()
 
 
-def _enqueue(connection: Connection, slug: str, queue: str, data: bytes, *, durable: bool) -> None:
+def _enqueue(
+    connection: Connection, mailbox: Mailbox, queue: str, data: bytes, *, durable: bool
+) -> None:
     headers = {**wire.QUEUE_HEADERS, **wire.delivery_headers(durable=durable, now=time.time())}
-    connection.send(wire.queue_address(slug, queue), data, headers)
+    connection.send(wire.queue_address(str(mailbox), queue), data, headers)

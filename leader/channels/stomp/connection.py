@@ -72,6 +72,9 @@ class Connection:
             lambda receipt: self._stomp.subscribe(destination, name, receipt=receipt, **headers)
         )
 
+    def unsubscribe(self, name: str, headers: dict[str, str]) -> None:
+        self._confirmed(lambda receipt: self._stomp.unsubscribe(name, receipt=receipt, **headers))
+
     def send(self, destination: str, body: bytes, headers: dict[str, str]) -> None:
         with self._errors():
             self._stomp.send(destination, body, headers=dict(headers))

@@ -24,6 +24,7 @@ class Consumer:
         destination: str,
         *,
         prefetch: int,
+        patient: bool,
         on_message: Callable[[bytes, Callable[[], None]], None],
         on_health: Callable[[str | None], None],
     ) -> None:
@@ -36,12 +37,12 @@ class Consumer:
         self._suspended = False
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="stomp", daemon=True)
-        self._connection = self._connect()
+        self._connection = None if patient else self._connect()
         self._thread.start()
 
     def submit(self, task: Task) -> None:
         """The task is dropped if the connection is broken."""
-        if not self._connection.problem:
+        if self._connection and not self._connection.problem:
             self._tasks.put(task)
 
     def suspend(self, suspended: bool) -> None:
@@ -78,20 +79,20 @@ class Consumer:
         return connection
 
     def _serve(self) -> None:
-        while task := self._next_task():
-            with contextlib.suppress(Unavailable):
-                task(self._connection)
-            if self._connection.problem:
-                self._reconnect()
-        self._connection.close()
+        while connection := self._connection or self._reconnect():
+            while not connection.problem and (task := self._next_task()):
+                with contextlib.suppress(Unavailable):
+                    task(connection)
+            connection.close()
+            self._connection = None
 
     def _next_task(self) -> Task | None:
         with contextlib.suppress(queue.Empty):
             return self._tasks.get(timeout=BEAT_SECONDS)
         return Connection.beat
 
-    def _reconnect(self) -> None:
-        self._connection.close()
+    def _reconnect(self) -> Connection | None:
+        """None once closed."""
         while not self._closed.is_set():
             if self._suspended:
                 self._closed.wait(RECONNECT_SECONDS)
@@ -103,4 +104,5 @@ class Consumer:
                 self._closed.wait(RECONNECT_SECONDS)
             else:
                 self._on_health(None)
-                return
+                return self._connection
+        return None

@@ -52,6 +52,7 @@ class Api:
         return f"/api/v1/namespaces/{self.namespace}/{kind}{name and '/' + name}"
 
     def request(self, method: str, path: str, body: Json | None = None, **query: object) -> Json:
+        """The query may hold `accept`, a media type."""
         response = self._open(method, path, body, query, READ_SECONDS)
         with self._errors():
             result: Json = json.loads(response.data)
@@ -87,13 +88,13 @@ class Api:
     def _open(
         self, method: str, path: str, body: Json | None, query: dict[str, object], seconds: int
     ) -> urllib3.HTTPResponse:
-        client = self._client
+        client, accept = self._client, query.pop("accept", "application/json")
         with self._errors():
             request = client.param_serialize(
                 method,
                 path,
                 query_params=list(query.items()),
-                header_params={"Content-Type": "application/json", "Accept": "application/json"},
+                header_params={"Content-Type": "application/json", "Accept": accept},
                 body=body,
                 auth_settings=["BearerToken"],
             )
@@ -154,7 +155,7 @@ def _load_kubeconfig(files: str, context: str | None, settings: Configuration) -
     if sys.platform != "linux":
         config.load_kube_config(files, context, settings, persist_config=False)
         return
-    with tempfile.TemporaryDirectory(prefix="leader-") as folder:
+    with tempfile.TemporaryDirectory(prefix="leader-kubeconfig-") as folder:
         config.load_kube_config(
             files, context, settings, persist_config=False, temp_file_path=folder
         )

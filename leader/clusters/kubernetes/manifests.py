@@ -24,6 +24,7 @@ Json = dict[str, Any]
 MAIN = "main"
 INTERPRETER = "leader-python"
 JOB_LABEL = "leader/job"
+INSTALLATION_LABEL = "leader/installation"
 # A Secret holds 1 MiB, the executor included.
 MAX_INLINE_BUNDLE = 900 * 1024
 # How long after the grace period an executor may take to report.
@@ -171,7 +172,7 @@ def _boot_variables(tenant: Tenant, order: Create, spec: Json) -> list[Json]:
 def _labels(tenant: Tenant) -> dict[str, str]:
     return {
         "app.kubernetes.io/managed-by": "leader",
-        "leader/installation": tenant.installation,
+        INSTALLATION_LABEL: tenant.installation,
         JOB_LABEL: tenant.slug,
     }
 

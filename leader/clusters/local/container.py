@@ -37,7 +37,7 @@ class Container:
         recorded = self._read(agent.EXIT)
         code = int(recorded) if recorded else None
         if code is None or code < 0:
-            self._kill_command()
+            self.kill_command()
             cause = f"was killed by signal {-code}" if code else "has vanished"
             return Status(Condition.LOST, f"its executor {cause}", self._node)
         words = self._read(agent.LAST_WORDS).removeprefix(wire.GAVE_UP_PREFIX)
@@ -60,7 +60,7 @@ class Container:
                             path.chmod(stat.S_IRWXU)
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _kill_command(self) -> None:
+    def kill_command(self) -> None:
         if group := self._holder(agent.COMMAND):
             tree.send(-group, signal.SIGKILL)
 

@@ -5,6 +5,7 @@ its owner, at the version that it expects. The ephemeral node only tells others 
 """
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from leader.ports.store import Owner
 from leader.stores.zookeeper import nodes
 from leader.stores.zookeeper.nodes import PAGE_BYTES, PAGES_A_REQUEST, HeadNode
 from leader.stores.zookeeper.session import Conflict, Session
+
+DELETES_A_REQUEST = 1000
 
 
 class ZooKeeperLease:
@@ -48,11 +51,26 @@ class ZooKeeperLease:
             self._catch_up()
         return int(cancel[0]) if cancel else 0
 
+    def delete(self) -> None:
+        paths = self._paths
+        self._catch_up()
+        self._known = False
+        try:
+            # Hidden first, and the last pages first, so that whatever is left can be tidied.
+            self._write_pages([], HeadNode(self._owner.token, 0, b""))
+            doomed = [paths.page(number) for number in reversed(range(self._pages))]
+            while len(doomed) > DELETES_A_REQUEST:
+                self._delete(doomed[:DELETES_A_REQUEST])
+                del doomed[:DELETES_A_REQUEST]
+            self._delete([*doomed, paths.journal, paths.cancel, paths.owner, paths.head])
+        except Conflict:
+            raise NotOwner(f"another leader has taken over {self._job_id}") from None
+
     def release(self) -> None:
         with contextlib.suppress(Unavailable, NotOwner, Conflict):
             if not self._known:
                 self._catch_up()
-            self._fenced(lambda transaction: transaction.delete(self._paths.owner))
+            self._delete([self._paths.owner])
 
     def _write(self, data: bytes, head: HeadNode) -> None:
         stream = self._last_page + data
@@ -100,5 +118,8 @@ class ZooKeeperLease:
                 self._catch_up()
         self._known = True
 
-    def _fenced(self, build: Any) -> None:
+    def _delete(self, paths: list[str]) -> None:
+        self._fenced(lambda transaction: [transaction.delete(path) for path in paths])
+
+    def _fenced(self, build: Callable[[Any], object]) -> None:
         self._session.commit(lambda t: (t.check(self._paths.head, self._version), build(t)))

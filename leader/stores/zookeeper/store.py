@@ -45,10 +45,8 @@ class ZooKeeperStore:
             self._session.commit(build)
         except Conflict:
             # The id is free after all if whoever took it died before storing a job.
-            head, claim = self._session.get_many([paths.head, paths.owner])
-            if not head or claim or HeadNode.decode(head[0]).length:
+            if not self._claim_remains(job_id, owner):
                 raise JobExists(f"the id {job_id!r} is in use") from None
-            self._claim(job_id, head, owner, evicting=False)
         lease = ZooKeeperLease(self._session, job_id, owner)
         lease.append(0, data, record)
         return lease
@@ -65,6 +63,7 @@ class ZooKeeperStore:
         return ZooKeeperLease(self._session, job_id, owner)
 
     def ids(self) -> list[str]:
+        self._session.sync()
         return self._session.children(nodes.JOBS)
 
     def head(self, job_id: str) -> Head:
@@ -80,6 +79,12 @@ class ZooKeeperStore:
         found = self._session.get_many(paths)
         pairs = zip(found[::2], found[1::2], strict=True)
         return [head for claim, node in pairs if (head := _head(node, claim))]
+
+    def tidy(self, owner: Owner) -> None:
+        for job_id in self.ids():
+            with contextlib.suppress(NotOwner):
+                if self._claim_remains(job_id, owner):
+                    ZooKeeperLease(self._session, job_id, owner).delete()
 
     def read(self, job_id: str, start: int, end: int) -> bytes:
         if start >= end:
@@ -100,12 +105,19 @@ class ZooKeeperStore:
             if int(node[0]) >= round:
                 return
             with contextlib.suppress(Conflict):
-                version = node[1].version
-                self._session.commit(lambda t, v=version: t.set_data(path, b"%d" % round, v))  # type: ignore[misc]
+                self._session.commit(lambda t: t.set_data(path, b"%d" % round, node[1].version))
         raise UnknownJob(job_id)
 
     def close(self) -> None:
         self._session.close()
+
+    def _claim_remains(self, job_id: str, owner: Owner) -> bool:
+        paths = nodes.paths(job_id)
+        head, claim = self._session.get_many([paths.head, paths.owner])
+        if not head or claim or HeadNode.decode(head[0]).length:
+            return False
+        self._claim(job_id, head, owner, evicting=False)
+        return True
 
     def _claim(self, job_id: str, node: tuple[bytes, Any], owner: Owner, *, evicting: bool) -> None:
         paths = nodes.paths(job_id)

@@ -1,0 +1,130 @@
+"""`gc`: looks in the home, the storage and the cluster, and sweeps once."""
+
+import contextlib
+import functools
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from leader.cli import terminal, wiring
+from leader.cli.home import Home, abandoned_scratch_folders
+from leader.cli.settings import Settings
+from leader.clusters.local.container import Container
+from leader.core.records import Job
+from leader.errors import Unavailable
+from leader.ports.channel import Mailbox
+from leader.ports.leftovers import Leftover
+from leader.runtime import journal, ownership
+from leader.runtime.sweep import Sweep
+
+
+def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
+    with contextlib.ExitStack() as stack:
+        store = wiring.open_store(settings, stack)
+        home = Home(settings.home, store.installation())
+        sweep = Sweep(
+            store=store,
+            me=ownership.this_process(settings["session-timeout"]),
+            now=time.time(),
+            retention=settings["retention"],
+            dry_run=dry_run,
+            queues_of=functools.partial(_broker_queues, settings, home),
+        )
+        jobs = [journal.decode_job(head) for head in store.heads()]
+        found = list(_on_this_machine(home, settings.storage))
+        if settings["cluster"] == "kubernetes":
+            found += _in_kubernetes(settings, stack, home.installation, jobs, sweep.problems)
+        try:
+            sweep.run(found)
+        finally:
+            _print(sweep.removed, dry_run=dry_run, as_json=as_json)
+    if sweep.problems:
+        raise Unavailable("\n".join(sweep.problems))
+    return 0
+
+
+def _on_this_machine(home: Home, storage: Path) -> Iterator[Leftover]:
+    for folder in home.containers.glob("*"):
+        yield Leftover(
+            kind="folder",
+            name=str(folder),
+            slug=folder.name,
+            remove=functools.partial(_remove_containers, folder),
+        )
+    for path in home.queues.glob("*"):
+        yield _on_disk(path, history=False)
+    for path in (*home.leader_logs.glob("*"), *(storage / home.installation).glob("*")):
+        yield _on_disk(path, history=True)
+    for folder in abandoned_scratch_folders():
+        yield _on_disk(folder, history=False)
+
+
+def _on_disk(path: Path, *, history: bool) -> Leftover:
+    def remove() -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    age = 0.0
+    with contextlib.suppress(FileNotFoundError):
+        age = time.time() - path.stat().st_mtime
+    kind, slug = "folder" if path.is_dir() else "file", path.name.partition(".")[0]
+    return Leftover(kind=kind, name=str(path), slug=slug, remove=remove, history=history, age=age)
+
+
+def _remove_containers(folder: Path) -> None:
+    for container in (Container(path, "") for path in list(folder.glob("*"))):
+        container.signal(signal.SIGKILL)
+        container.kill_command()
+        container.delete()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _in_kubernetes(
+    settings: Settings,
+    stack: contextlib.ExitStack,
+    installation: str,
+    jobs: list[Job],
+    problems: list[str],
+) -> list[Leftover]:
+    """In the configured namespace, and in those that stored jobs ran in."""
+    from leader.clusters.kubernetes.api import Api
+    from leader.clusters.kubernetes.leftovers import KINDS, find_leftovers
+
+    api = stack.enter_context(contextlib.closing(Api(settings["context"], settings["namespace"])))
+    used = {name for job in jobs if (name := job.placement.settings.get("namespace"))}
+    found: list[Leftover] = []
+    for namespace in sorted({api.namespace, *used}):
+        try:
+            for kind in KINDS:
+                found += find_leftovers(api, namespace, kind, installation)
+        except Unavailable as error:
+            problems.append(f"the namespace {namespace} was not searched in full: {error}")
+    return found
+
+
+def _broker_queues(settings: Settings, home: Home, job: Job) -> Leftover | None:
+    """STOMP can't list queues, so only those of stored jobs can be found."""
+    if not job.broker:
+        return None
+    channel = wiring.channel_for(settings.with_kept({"broker": job.broker}, fixed=()), home)
+
+    def remove() -> None:
+        for round in range(1, job.round + 1):
+            channel.discard(Mailbox(job.slug, round))
+
+    return Leftover(kind="queues", name=f"leader.{job.slug}.*", slug=job.slug, remove=remove)
+
+
+def _print(removed: list[Leftover], *, dry_run: bool, as_json: bool) -> None:
+    stream = terminal.out()
+    if as_json:
+        stream.json([{"kind": each.kind, "name": each.name, "tag": each.slug} for each in removed])
+        return
+    for each in removed:
+        stream.line(
+            terminal.harmless(f"{'would remove' if dry_run else 'removed'} {each.kind} {each.name}")
+        )
+    if not removed:
+        terminal.note("Nothing to remove.")

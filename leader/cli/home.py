@@ -1,0 +1,63 @@
+"""What Leader keeps in its home while jobs run, and its scratch folders."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+SCRATCH_PREFIX = "leader-scratch-"
+# A scratch folder is locked a moment after it is made.
+SCRATCH_LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Home:
+    """One home may serve several stores, so each installation has folders of its own."""
+
+    root: Path
+    installation: str
+
+    @property
+    def containers(self) -> Path:
+        return self.root / "containers" / self.installation
+
+    @property
+    def queues(self) -> Path:
+        return self.root / "queues" / self.installation
+
+    @property
+    def leader_logs(self) -> Path:
+        return self.root / "leaders" / self.installation
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as folder, _locked(Path(folder)):
+        yield Path(folder)
+
+
+def abandoned_scratch_folders() -> Iterator[Path]:
+    """Those of this user's commands that were killed while they loaded a job."""
+    import tempfile
+
+    for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            found = folder.lstat()
+            if found.st_uid == os.getuid() and time.time() - found.st_mtime > SCRATCH_LOCK_SECONDS:
+                with _locked(folder):
+                    yield folder
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,17 @@
+"""What a job may leave behind. Adapters find these; `runtime.sweep` decides which to remove."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leftover:
+    kind: str
+    name: str
+    slug: str
+    """The job that it belongs to."""
+    remove: Callable[[], None]
+    """Raises `Unavailable` or `OSError`. Does nothing if the thing has gone or been replaced."""
+    history: bool = False
+    """Kept as long as its job is."""
+    age: float = 0.0

@@ -1,0 +1,97 @@
+"""One sweep: removes what ended or unknown jobs left, and jobs that are past their retention.
+
+Things are listed before the store is read. A job is stored before its containers exist, so one
+that the store then doesn't know really is unknown.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from leader.core.records import Changes, Job
+from leader.errors import NotOwner, Unavailable
+from leader.ports.leftovers import Leftover
+from leader.ports.store import Lease, Owner, Store, UnknownJob
+from leader.runtime import journal, ownership
+
+# A job's bundle is stored just before the job is.
+UNKNOWN_HISTORY_SECONDS = 3600.0
+
+
+@dataclass
+class Sweep:
+    store: Store
+    me: Owner
+    now: float
+    retention: float | None
+    dry_run: bool
+    queues_of: Callable[[Job], Leftover | None]
+    removed: list[Leftover] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def run(self, found: Iterable[Leftover]) -> None:
+        by_job = defaultdict(list)
+        for leftover in found:
+            by_job[leftover.slug].append(leftover)
+        for job in [journal.decode_job(head) for head in self.store.heads()]:
+            leftovers = by_job.pop(job.slug, [])
+            if self._due(job, leftovers) or (job.state.ended and job.untidy) or self._expired(job):
+                self._sweep_job(job, leftovers)
+        for leftovers in by_job.values():
+            self._remove(e for e in leftovers if not e.history or e.age > UNKNOWN_HISTORY_SECONDS)
+        if not self.dry_run:
+            self.store.tidy(self.me)
+
+    def _expired(self, job: Job) -> bool:
+        ended = job.ended if job.state.ended else None
+        return (
+            ended is not None and self.retention is not None and self.now - ended >= self.retention
+        )
+
+    def _due(self, job: Job, leftovers: list[Leftover]) -> list[Leftover]:
+        return [
+            each
+            for each in leftovers
+            if job.state.ended and (self._expired(job) or not each.history)
+        ]
+
+    def _sweep_job(self, listed: Job, leftovers: list[Leftover]) -> None:
+        """Owns the job meanwhile, so that nobody resumes it."""
+        with contextlib.ExitStack() as stack, contextlib.suppress(NotOwner, UnknownJob):
+            lease, owner = None, self.store.head(listed.id).owner
+            if not self.dry_run:
+                if not (lease := ownership.try_to_take_over(self.store, listed.id, self.me, owner)):
+                    return
+                stack.callback(lease.release)
+            head = self.store.head(listed.id)
+            job = journal.decode_job(head)
+            if job.slug == listed.slug and job.state.ended:
+                self._clear(job, leftovers, lease, head.length)
+
+    def _clear(self, job: Job, leftovers: list[Leftover], lease: Lease | None, length: int) -> None:
+        queues = self.queues_of(job) if job.untidy else None
+        if not self._remove([*self._due(job, leftovers), *([queues] if queues else [])]):
+            return
+        if self._expired(job):
+            if lease:
+                lease.delete()
+            self.removed.append(
+                Leftover(kind="job", name=job.id, slug=job.slug, remove=lambda: None)
+            )
+        elif job.untidy and lease:
+            job.untidy = False
+            lease.append(length, journal.encode_changes(Changes()), journal.encode_job(job))
+
+    def _remove(self, leftovers: Iterable[Leftover]) -> bool:
+        """Returns whether all went. One that doesn't keeps no other from going."""
+        before = len(self.problems)
+        for leftover in leftovers:
+            try:
+                if not self.dry_run:
+                    leftover.remove()
+            except (Unavailable, OSError) as error:
+                self.problems.append(f"{leftover.kind} {leftover.name} is left: {error}")
+            else:
+                self.removed.append(leftover)
+        return len(self.problems) == before

@@ -14,6 +14,14 @@ rules:
   - apiGroups: [""]
     resources: [events, limitranges, resourcequotas]
     verbs: [list]
+  # To notice a resume that is pointed at the wrong cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # Only for `leader gc`.
+  - apiGroups: [""]
+    resources: [secrets, services, configmaps]
+    verbs: [list, delete]
 ---
 # Optional. Without it, set max-cpu and max-memory.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,7 +36,3 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
-  # To notice a resume that is pointed at the wrong cluster.
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import time
 
 from leader_executor import wire
 from leader_executor.line import GaveUp, Line
@@ -49,10 +50,13 @@ class Reporter:
 
     def _run(self) -> None:
         offset = 0
-        while (chunk := self._next_chunk()) is not None:
-            if not chunk:
+        next_beat = time.monotonic() + HEARTBEAT_SECONDS
+        while (chunk := self._next_chunk(next_beat - time.monotonic())) is not None:
+            if time.monotonic() >= next_beat:
+                next_beat = time.monotonic() + HEARTBEAT_SECONDS
                 with contextlib.suppress(OSError):
                     self._line.tell(wire.REPORTS, "heartbeat")
+            if not chunk:
                 continue
             try:
                 self._line.deliver(wire.BULK, "output", chunk, offset=offset)
@@ -61,10 +65,10 @@ class Reporter:
                 return
             offset += len(chunk)
 
-    def _next_chunk(self) -> bytes | None:
-        """Empty when a heartbeat is due instead; None at the end."""
+    def _next_chunk(self, seconds: float) -> bytes | None:
+        """Empty if none comes in time; None at the end."""
         with self._changed:
-            if self._changed.wait_for(lambda: self._unsent or self._finished, HEARTBEAT_SECONDS):
+            if self._changed.wait_for(lambda: self._unsent or self._finished, seconds):
                 self._changed.wait_for(
                     lambda: len(self._unsent) >= wire.CHUNK_BYTES or self._finished, LINGER_SECONDS
                 )

@@ -8,15 +8,13 @@ import click
 
 from leader.cli import options, terminal
 from leader.cli.options import current_settings
-from leader.errors import BadInput, LeaderError
+from leader.errors import BadInput, LeaderError, Unavailable
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from leader.cli.detach import Announcer
     from leader.definition.load import Request
-
-INTERRUPTED = 130
 
 
 @click.group(
@@ -222,7 +220,7 @@ def _lead(command: "Callable[[Announcer | None], int]", detach: bool, as_json: b
             announcer.close()
 
 
-def main() -> None:
+def run_command() -> int:
     # As an exception, so that scratch folders and locks are let go of.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -231,11 +229,14 @@ def main() -> None:
         error.show()
         status = error.exit_code
     except click.Abort:
-        status = INTERRUPTED
+        raise KeyboardInterrupt from None
     except LeaderError as error:
         terminal.fail(str(error))
         status = error.exit_status
     except OSError as error:
         terminal.fail(str(error))
-        status = 3
-    sys.exit(status)
+        status = Unavailable.exit_status
+    if failure := terminal.out().failure:
+        terminal.fail(f"can't write to standard output: {failure}")
+        status = status or Unavailable.exit_status
+    return int(status)

@@ -1,6 +1,8 @@
 """`attach`, `status` and `list`."""
 
 import contextlib
+import signal
+import sys
 import threading
 from collections.abc import Callable
 
@@ -61,5 +63,11 @@ def open_follower(
 ) -> Follower:
     job, wake = wait_at_barrier(store, job_id), threading.Event()
     owner = ownership.live_owner(store.head(job_id).owner)
-    source, on_turn = wiring.open_logs(settings, job, owner, stack, wake=wake)
+    source, retry_logs = wiring.open_logs(settings, job, owner, stack, wake=wake)
+
+    def on_turn() -> None:
+        if not terminal.out().has_reader():
+            sys.exit(128 + signal.SIGPIPE)
+        retry_logs()
+
     return Follower(store, job_id, source, wants_output=wants_output, wake=wake, on_turn=on_turn)

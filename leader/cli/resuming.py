@@ -11,13 +11,17 @@ from leader.cli.leading import Tenure, lead, tenant_for
 from leader.cli.presenting import Presentation
 from leader.cli.settings import Settings
 from leader.core.records import JobState, State
-from leader.errors import BadInput, NotOwner
+from leader.errors import BadInput, LeaderError, NotOwner
 from leader.ports.store import Lease, Owner, Store
 from leader.runtime import journal, ownership
 from leader.runtime.views import status_json
 from leader.storage.folder import FolderStorage
 
 POLL_SECONDS = 0.1
+STILL_REQUESTED = (
+    "the cancel stays requested, and the job's next leader carries it out. "
+    "If its cluster is gone for good, cancel with --assume-lost"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +67,12 @@ def cancel(settings: Settings, prefix: str, takeover: Takeover, *, as_json: bool
         job = journal.decode_job(store.head(job_id))
         if not job.state.ended:
             store.request_cancel(job_id, job.round)
-            if status := _see_through(settings, store, job_id, job.round, takeover):
-                return status
+            try:
+                if status := _see_through(settings, store, job_id, job.round, takeover):
+                    return status
+            except LeaderError as error:
+                error.args = (f"{error}\n{STILL_REQUESTED}",)
+                raise
         state, head = journal.load(store, job_id)
     if as_json:
         terminal.out().json(status_json(state, ownership.live_owner(head.owner)))
@@ -117,7 +125,9 @@ def _tenure(
     canceling: bool = False,
 ) -> Tenure:
     state, job = claim.state, claim.state.job
-    site = wiring.open_site(settings, stack, job.installation, job=job, patient=canceling)
+    site = wiring.reopen_site(
+        settings, stack, job, canceling=canceling, assume_lost=takeover.assume_lost
+    )
     if not takeover.assume_lost:
         _check_same_cluster(state, site)
     if not canceling:
@@ -155,7 +165,7 @@ def _check_same_cluster(state: JobState, site: wiring.Site) -> None:
         context = placement.settings.get("context", "in-cluster")
         where = f"on another cluster (its context on {placement.host} was {context!r})"
     raise BadInput(
-        f"{', '.join(started[:5])} may still run {where}. Go on there, or, if that is gone for good, "
+        f"{', '.join(started[:5])} may still run {where}. Go on there, or, if that is gone, "
         "add --assume-lost"
     )
 

@@ -1,6 +1,7 @@
 """Settings: a flag, else LEADER_<NAME>, else leader.yml, else the default."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,14 @@ def _namespace(node: Node) -> str:
     return name
 
 
+def _zookeeper(node: Node) -> str:
+    address = values.text(node).strip()
+    host = r"([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?"
+    if not re.fullmatch(rf"{host}(, ?{host})*(/(?!\.\.?(/|$))[\w.@+= -]+)*/?", address, re.ASCII):
+        raise Mistake(node.place, "must be like zk1:2181,zk2:2181/leader")
+    return address.replace(", ", ",")
+
+
 def _folder(node: Node) -> Path:
     text = values.text(node).removeprefix("file://")
     if "://" in text:
@@ -60,7 +69,7 @@ _broker = values.parsed(BrokerAddress.parse)
 
 SETTINGS = {
     "home": Setting(_folder, "DIR", "Where Leader keeps its state."),
-    "zookeeper": Setting(values.name, "HOSTS/CHROOT", "Keep jobs in ZooKeeper rather than SQLite."),
+    "zookeeper": Setting(_zookeeper, "HOSTS/CHROOT", "Keep jobs in ZooKeeper rather than SQLite."),
     "storage": Setting(_folder, "DIR", "Where logs and source bundles are kept."),
     "cluster": Setting(_cluster, "local|kubernetes", "Where actions run.", "local"),
     "context": Setting(values.text, "NAME", "The kubeconfig's context."),

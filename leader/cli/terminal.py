@@ -1,8 +1,10 @@
 """Writes to standard output and standard error, and carries on if their reader goes away."""
 
+import functools
 import json
 import os
 import re
+import select
 import sys
 import threading
 from typing import Any, TextIO
@@ -15,6 +17,7 @@ STATE_COLOURS = {"complete": "green", "failed": "red", "canceled": "yellow", "sk
 class Stream:
     def __init__(self, file: TextIO | None) -> None:
         self.closed = file is None
+        self.failure: str | None = None
         self._descriptor = file.fileno() if file else -1
         self._lock = threading.RLock()
 
@@ -27,8 +30,17 @@ class Stream:
                     view = view[os.write(self._descriptor, view) :]
                 except BlockingIOError:
                     threading.Event().wait(0.01)
-                except OSError:
+                except OSError as error:
                     self.closed = True
+                    self.failure = None if isinstance(error, BrokenPipeError) else error.strerror
+
+    def has_reader(self) -> bool:
+        """Notices a closed pipe without writing to it."""
+        if self.closed:
+            return False
+        watch = select.poll()
+        watch.register(self._descriptor, 0)
+        return not any(event & select.POLLERR for _, event in watch.poll(0))
 
     def line(self, text: str = "") -> None:
         self.write(text.encode(errors="replace") + b"\n")
@@ -48,10 +60,12 @@ def harmless(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
+@functools.cache
 def out() -> Stream:
     return Stream(sys.stdout)
 
 
+@functools.cache
 def err() -> Stream:
     return Stream(sys.stderr)
 

@@ -81,30 +81,59 @@ class Site:
         )
 
 
-def open_site(
+def open_site(settings: Settings, stack: contextlib.ExitStack, installation: str) -> Site:
+    """For a new job."""
+    home = Home(settings.home, installation)
+    return _site(settings, stack, home, channel_for(settings, home), None)
+
+
+def reopen_site(
+    settings: Settings, stack: contextlib.ExitStack, job: Job, *, canceling: bool, assume_lost: bool
+) -> Site:
+    """Where a job has run so far. With `assume_lost` it may move, or be canceled with no cluster."""
+    placement, kept = job.placement, dict(job.placement.settings)
+    kept_context = kept.pop("context", None)
+    fixed = ["cluster"]
+    if canceling or not assume_lost:
+        fixed.append("namespace")
+    if "broker" not in kept:
+        fixed.append("broker")
+    settings = settings.with_kept(kept, fixed=tuple(fixed))
+    same_home = placement.host == os.uname().nodename and os.access(placement.home, os.W_OK)
+    home = Home(Path(placement.home) if same_home else settings.home, job.installation)
+    channel = channel_for(settings, home, patient=canceling)
+    try:
+        return _site(settings, stack, home, channel, kept_context)
+    except (BadInput, Unavailable) as error:
+        if not (canceling and assume_lost):
+            raise
+        terminal.warn(str(error))
+    from leader.clusters.absent import AbsentCluster
+
+    return Site(
+        settings=settings,
+        home=home,
+        cluster=AbsentCluster(),
+        channel=channel,
+        cluster_id=placement.cluster_id,
+        location=placement.settings,
+    )
+
+
+def _site(
     settings: Settings,
     stack: contextlib.ExitStack,
-    installation: str,
-    *,
-    job: Job | None = None,
-    patient: bool = False,
+    home: Home,
+    channel: Channel,
+    kept_context: str | None,
 ) -> Site:
-    """For a new job, or where an existing one has run so far. `patient`: the broker may be down."""
-    home, kept_context = Home(settings.home, installation), None
-    if job:
-        kept = dict(job.placement.settings)
-        kept_context = kept.pop("context", None)
-        fixed = ("cluster", "namespace", *(() if "broker" in kept else ("broker",)))
-        settings = settings.with_kept(kept, fixed=fixed)
-        if os.access(job.placement.home, os.W_OK) and job.placement.host == os.uname().nodename:
-            home = Home(Path(job.placement.home), installation)
     cluster, location = _cluster(settings, home, kept_context)
     stack.callback(cluster.close)
     return Site(
         settings=settings,
         home=home,
         cluster=cluster,
-        channel=channel_for(settings, home, patient=patient),
+        channel=channel,
         cluster_id=cluster.identity(),
         location=location,
     )

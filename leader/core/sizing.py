@@ -1,7 +1,7 @@
 """Fits a requested size to what a cluster can hold."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leader.core.amounts import show_size
 from leader.core.plan import Size
@@ -25,6 +25,8 @@ class Capacity:
     limits: tuple[Room, ...] = ()
     """And all of these."""
     minimum: Size = Size(0, 0)  # noqa: RUF009 (frozen)
+    patched: Size = Size(0, 0)  # noqa: RUF009 (frozen)
+    """What a pod patch sets for the action's container, where it isn't 0. That has the last word."""
 
 
 def with_maximum(capacity: Capacity, *, millicores: int | None, memory: int | None) -> Capacity:
@@ -43,11 +45,26 @@ def with_maximum(capacity: Capacity, *, millicores: int | None, memory: int | No
         Room("max-cpu", millicores=millicores or math.inf),
         Room("max-memory", memory=memory or math.inf),
     )
-    return Capacity(nodes, (*capacity.limits, *stated), capacity.minimum)
+    return replace(capacity, nodes=nodes, limits=(*capacity.limits, *stated))
 
 
 def fit(wanted: Size, capacity: Capacity) -> tuple[Size, str | None]:
-    """The size to ask for, and a warning if it is less than wanted."""
+    """The size to ask for, and a warning if it is less than wanted or won't fit."""
+    size, warning = _capped(_patched(wanted, capacity), capacity)
+    if (sent := _patched(size, capacity)) != size and warning:
+        warning = (
+            f"is patched to {show_size(sent)}, which isn't capped; {show_size(size)} would fit"
+        )
+    return sent, warning
+
+
+def _patched(size: Size, capacity: Capacity) -> Size:
+    return Size(
+        capacity.patched.millicores or size.millicores, capacity.patched.memory or size.memory
+    )
+
+
+def _capped(wanted: Size, capacity: Capacity) -> tuple[Size, str | None]:
     size = Size(
         max(wanted.millicores, capacity.minimum.millicores),
         max(wanted.memory, capacity.minimum.memory),

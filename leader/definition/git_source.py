@@ -109,7 +109,8 @@ def _fetch(folder: Path, repo: str, ref: str | None) -> str:
     )
     refs = {line.partition("\t")[2] for line in listed.splitlines()}
     # Git itself would prefer the tag.
-    candidates = (f"refs/heads/{ref}", f"refs/tags/{ref}", ref) if ref else ("HEAD",)
+    kinds = ("refs/heads/", "refs/tags/", "", "refs/remotes/", "refs/remotes/origin/")
+    candidates = [kind + ref for kind in kinds] if ref else ["HEAD"]
     wanted = next((name for name in candidates if name in refs), None)
     if not wanted and not re.fullmatch(r"[0-9a-fA-F]{4,64}", ref or ""):
         raise _unknown_ref(repo, ref, refs)

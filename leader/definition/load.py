@@ -60,9 +60,8 @@ def fetch_again(
 ) -> Path:
     """The very bytes that a job started with, for a machine that doesn't have them."""
     address = repo or source.repo
-    ref = None if source.snapshot and not repo else source.commit
     with _file_errors():
-        files = find_files(address, ref, source.path, scratch, leave_out=leave_out)
+        files = find_files(address, source.commit, source.path, scratch, leave_out=leave_out)
         if bundle.write(files.entries, scratch / "bundle.zip") != source.digest:
             raise BadInput(f"the files in {files.repo} have changed since the job started")
     return scratch / "bundle.zip"

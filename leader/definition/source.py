@@ -106,6 +106,10 @@ def _snapshot(
         names = list(lister(folder))
     within = [own.resolve() for own in (*leave_out, scratch) if folder in own.resolve().parents]
     prefixes = tuple(f"{own.relative_to(folder)}/" for own in within)
+    # A virtual environment works only where it was made.
+    prefixes += tuple(
+        name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")
+    )
     kept = (name for name in names if not name.startswith(prefixes))
     repository = top if top and repo.is_relative_to(top) else repo
     return bundle.collect(folder, kept, repository=repository, lister=lister), commit

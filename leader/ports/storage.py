@@ -27,6 +27,9 @@ class Storage(LogSource, Protocol):
 
     def log_length(self, action: str, attempt: int) -> int: ...
 
+    def holds_log(self, action: str, attempt: int, length: int) -> bool:
+        """Whether that many bytes are there, from the first and with no gap."""
+
     def put_bundle(self, bundle: Path) -> None: ...
 
     def bundle(self) -> Path | None: ...

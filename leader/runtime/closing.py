@@ -16,14 +16,21 @@ MAX_READER_SECONDS = 15.0
 
 class Closing:
     def __init__(
-        self, inbound: Inbound, channel: Channel, cluster: Cluster, *, canceled: bool, now: float
+        self,
+        inbound: Inbound,
+        channel: Channel,
+        cluster: Cluster,
+        *,
+        canceled: bool,
+        not_before: float,
+        now: float,
     ) -> None:
         self.problem: str | None = None
         self._inbound = inbound
         self._channel = channel
         self._cluster = cluster
         self._patience = CANCELED_STALL_SECONDS if canceled else STALL_SECONDS
-        self._began = self._progress_at = self._next_marker = now
+        self._began = self._progress_at = self._next_marker = max(now, not_before)
         self._progress = inbound.stored_chunks
         self._reads = 0
         self._readers_until = now

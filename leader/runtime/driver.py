@@ -15,7 +15,7 @@ from leader.core.facts import CancelRequested, CleanedUp, Fact
 from leader.core.machine import Machine
 from leader.core.orders import CleanUp, Create, Order, Remove, SendGo, SendMarker
 from leader.core.plan import Size
-from leader.core.records import Changes, Event, JobState
+from leader.core.records import Changes, Event, JobState, State
 from leader.errors import Unavailable
 from leader.ports.channel import Channel, Mailbox
 from leader.ports.cluster import Cluster, Tenant
@@ -29,6 +29,8 @@ from leader_executor import wire
 
 POLL_SECONDS = 0.5
 MAX_BATCH = 5000
+# An earlier leader that is frozen holds its messages until the broker drops it, within this time.
+HANDOVER_SECONDS = 9.0
 
 
 class Observer(Protocol):
@@ -78,6 +80,7 @@ class Driver:
         self._unacknowledged: list[Callable[[], None]] = []
         self._closing: Closing | None = None
         self._next_poll = 0.0
+        self._handover_ends = 0.0
         self._store_down = False
         self._leaving = False
 
@@ -96,6 +99,8 @@ class Driver:
         ports.channel.open(Mailbox(state.job.slug, state.job.round), self._inbound)
         expected = {each.container: each.uid for each in state.live_attempts() if each.uid}
         ports.cluster.open(tenant, expected, self.post)
+        if state.job.broker and state.job.state is State.RUNNING:
+            self._handover_ends = ports.clock() + HANDOVER_SECONDS
         state.job.broker = ports.channel.address
         self._machine = Machine(state, sizes, ports.clock())
         self._machine.start(warnings)
@@ -203,10 +208,30 @@ class Driver:
                 case SendMarker():
                     channel.enqueue(wire.REPORTS, self._inbound.marker(order.marker))
                 case CleanUp():
-                    canceled, now = self.state.job.canceling, self._ports.clock()
-                    self._closing = Closing(
-                        self._inbound, channel, cluster, canceled=canceled, now=now
-                    )
+                    self._begin_closing()
+
+    def _begin_closing(self) -> None:
+        ports, now = self._ports, self._ports.clock()
+        held_back = now < self._handover_ends and not self._logs_are_whole()
+        self._closing = Closing(
+            self._inbound,
+            ports.channel,
+            ports.cluster,
+            canceled=self.state.job.canceling,
+            not_before=self._handover_ends if held_back else now,
+            now=now,
+        )
+
+    def _logs_are_whole(self) -> bool:
+        started = (each for row in self.state.attempts.values() for each in row if each.nonce)
+        try:
+            return all(
+                each.log_length is not None
+                and self._ports.storage.holds_log(each.action, each.number, each.log_length)
+                for each in started
+            )
+        except OSError:
+            return False
 
     def _go(self, order: SendGo) -> bytes:
         job, step = self.state.job, order.step

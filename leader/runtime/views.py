@@ -70,7 +70,7 @@ def explain(state: JobState, step: Step) -> str:
         }
         return live.waiting or usual.get(live.phase, "")
     if action.state is State.QUEUED:
-        return action.message or f"waits for one of the job's {state.job.parallelism} slots"
+        return action.message or f"waits for a slot: the parallelism is {state.job.parallelism}"
     if action.state is not State.PENDING:
         return action.message
     if step.handles:

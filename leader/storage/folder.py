@@ -50,6 +50,12 @@ class FolderStorage:
     def log_length(self, action: str, attempt: int) -> int:
         return max((end for _, end, _ in self._parts(action, attempt)), default=0)
 
+    def holds_log(self, action: str, attempt: int, length: int) -> bool:
+        held = 0
+        for start, end, _ in self._parts(action, attempt):
+            held = max(held, end) if start <= held else held
+        return held >= length
+
     def put_bundle(self, bundle: Path) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         partial = self.folder / f"bundle.{os.getpid()}.partial"

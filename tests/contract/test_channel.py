@@ -153,6 +153,18 @@ def test_discarded_queues_hold_nothing(ends):
     assert heard.reports == heard.bulk_offered == [b"marker"]
 
 
+def test_rabbitmq_deletes_discarded_queues(testbed, rabbitmq):
+    address, mailbox = BrokerAddress.parse(rabbitmq.url), Mailbox("discarded", 1)
+    channel = StompChannel(address, for_executors=address)
+    channel.open(mailbox, Recorder())
+    channel.close()
+    assert "leader.discarded.1.bulk" in testbed.rabbitmq_queues()
+
+    channel.discard(mailbox)
+
+    assert [name for name in testbed.rabbitmq_queues() if "discarded" in name] == []
+
+
 def test_a_wrong_login_is_told_without_the_password(rabbitmq):
     wrong = BrokerAddress.parse(rabbitmq.url.replace(":guest@", ":hunter2@"))
 

@@ -32,12 +32,14 @@ def test_chunks_that_come_twice_are_kept_once(storage):
 def test_a_gap_shows_until_it_is_filled(storage):
     storage.write_logs([LogChunk("a", 1, 6, b"ghi")])
     assert pieces(storage) == [(6, b"ghi")]
+    assert not storage.holds_log("a", 1, 9)
 
     storage.write_logs(
         [LogChunk("a", 1, 0, b"abc"), LogChunk("a", 1, 3, b"def"), LogChunk("a", 1, 9, b"j")]
     )
 
     assert b"".join(data for _, data in pieces(storage)) == b"abcdefghij"
+    assert storage.holds_log("a", 1, 10) and not storage.holds_log("a", 1, 11)
 
 
 def test_actions_and_attempts_are_kept_apart_whatever_their_names(storage):

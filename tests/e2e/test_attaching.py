@@ -88,6 +88,17 @@ def test_ctrl_c_on_attach_only_stops_following(laptop, gate):
     assert laptop("attach", "job", "--json").json["state"] == "complete"
 
 
+def test_following_ends_when_its_reader_has_gone(laptop, gate):
+    laptop.run(two_steps(gate), "--detach")
+
+    done = laptop.start(
+        "logs", "job", "second", "-f", under=["sh", "-c", '"$@" | head -n 1', "-"]
+    ).finish()
+
+    assert done.out == "early\n"
+    laptop("cancel", "job")
+
+
 def test_any_stomp_client_can_follow_the_events(kubernetes, services, gate):
     kubernetes.run(two_steps(gate), "--detach")
     job = kubernetes.status()

@@ -132,6 +132,16 @@ def test_a_store_of_a_newer_format_is_refused(laptop):
     assert "holds format version 99" in laptop("status", "job", expect=2).err
 
 
+def test_output_that_cannot_be_written_is_no_success(laptop):
+    laptop.run(GOOD)
+
+    done = laptop.start(
+        "status", "job", "--json", under=["sh", "-c", '"$@" > /dev/full', "-"]
+    ).finish(3)
+
+    assert "can't write to standard output: No space left on device" in done.err
+
+
 def test_a_home_that_cannot_be_used_exits_3(laptop, tmp_path):
     (tmp_path / "file").touch()
 

@@ -112,6 +112,29 @@ class InTestbed:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
+    @contextlib.contextmanager
+    def outage(self, service):
+        """Kills a service, and has it answer again before this ends."""
+        self.control("stop", service)
+        try:
+            yield
+        finally:
+            self.control("start", service)
+            until(lambda: self.serves(service), seconds=120)
+
+    def serves(self, service):
+        match service:
+            case "zookeeper":
+                return answers(TESTBED_ADDRESS, 2181, b"srvr", b"Mode:")
+            case "broker":
+                return broker_answers(TESTBED_ADDRESS, 61613)
+        ready = [TESTBED, "exec", "kubectl", "get", "--raw", "/readyz", "--request-timeout=2s"]
+        return subprocess.run(ready, capture_output=True, check=False).returncode == 0
+
+    def rabbitmq_queues(self):
+        listing = ["rabbitmqctl", "list_queues", "--silent", "name"]
+        return subprocess.check_output(listing, env=self._rabbitmq_env, text=True).split()
+
     def start_rabbitmq(self):
         prefix, folder = TESTBED_HOME / "rabbitmq", self._scratch / "rabbitmq"
         folder.mkdir()
@@ -120,7 +143,7 @@ class InTestbed:
             f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:61614\n"
             "loopback_users = none\n"
         )
-        env = {
+        self._rabbitmq_env = env = {
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",
             "HOME": str(folder),
             "ERL_EPMD_ADDRESS": "127.0.0.1",

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -67,6 +68,19 @@ class Running:
         return done
 
 
+def processes_with(variable):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if variable.encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+def maki(*actions, **top):
+    return json.dumps({"flow": actions, **top})
+
+
 class User:
     def __init__(self, folder, namespace=None, **settings):
         self.folder = folder
@@ -83,9 +97,9 @@ class User:
     def set(self, **settings):
         self.env.update({f"LEADER_{name.upper()}": str(value) for name, value in settings.items()})
 
-    def job(self, maki, files=None):
+    def job(self, definition, files=None):
         return repos.write(
-            self.folder / f"job-{next(_numbers)}", {"maki.yml": maki, **(files or {})}
+            self.folder / f"job-{next(_numbers)}", {"maki.yml": definition, **(files or {})}
         )
 
     def start(self, *arguments, env=None, under=()):
@@ -98,12 +112,14 @@ class User:
     def __call__(self, *arguments, expect=0, env=None):
         return self.start(*arguments, env=env).finish(expect)
 
-    def start_job(self, maki, *arguments, files=None):
+    def start_job(self, definition, *arguments, files=None):
         """The job's id is `job`."""
-        return self.start("run", "--repo", self.job(maki, files), "--new-job-id", "job", *arguments)
+        return self.start(
+            "run", "--repo", self.job(definition, files), "--new-job-id", "job", *arguments
+        )
 
-    def run(self, maki, *arguments, files=None, expect=0):
-        return self.start_job(maki, *arguments, files=files).finish(expect)
+    def run(self, definition, *arguments, files=None, expect=0):
+        return self.start_job(definition, *arguments, files=files).finish(expect)
 
     def status(self, job="job"):
         return self("status", job, "--json").json
@@ -120,15 +136,29 @@ class User:
     def log(self, name, *arguments):
         return self("logs", "job", name, *arguments).out
 
+    def container(self, name):
+        """The name of an action's latest container, once there is one."""
+        until(lambda: self("status", "job", expect=None).status == 0)
+        return until(lambda: [a for a in self.action(name)["attempts"] if a["phase"] != "asked"])[
+            -1
+        ]["container"]
+
+    def await_reason(self, name, text):
+        until(lambda: self("status", "job", expect=None).status == 0)
+        until(lambda: text in self.action(name)["message"])
+
     def processes(self):
         """The ids of the live processes that this user's commands have started."""
-        mark = f"TMPDIR={self.env['TMPDIR']}\0".encode()
-        found = []
-        for path in Path("/proc").glob("[0-9]*/environ"):
-            with contextlib.suppress(OSError):
-                if mark in path.read_bytes():
-                    found.append(int(path.parent.name))
-        return found
+        return processes_with(f"TMPDIR={self.env['TMPDIR']}\0")
+
+    def executor(self, name):
+        """The process id of an action's executor. For a pod, only on the testbed."""
+        container = self.container(name)
+        if self.namespace:
+            (pid,) = processes_with(f'"container": "{container}"')
+            return pid
+        (path,) = self.home.glob(f"containers/*/*/{container}/executor")
+        return int(path.read_text())
 
     def leftovers(self):
         files = [
@@ -144,6 +174,19 @@ class User:
         for pid in self.processes():
             self.kill(pid)
 
-    def kill(self, pid):
+    def kill(self, pid, number=signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
+
+    def freeze(self, pid):
+        """Stops a leader between two SQLite transactions. Within one, it would block every writer."""
+        if "LEADER_ZOOKEEPER" in self.env:
+            self.kill(pid, signal.SIGSTOP)
+            return
+        with contextlib.closing(sqlite3.connect(self.home / "leader.db")) as database:
+            database.execute("BEGIN IMMEDIATE")
+            self.kill(pid, signal.SIGSTOP)
+            os.waitpid(pid, os.WUNTRACED)
+
+    def processes_of(self, group):
+        return [pid for pid in self.processes() if os.getpgid(pid) == group]

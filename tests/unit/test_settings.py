@@ -67,6 +67,8 @@ def test_a_job_keeps_its_place_and_lends_the_rest(gather):
         ({"LEADER_CLUSTER": "k8s"}, "LEADER_CLUSTER: must be local or kubernetes"),
         ({"flags": {"broker": "amqp://me:hunter2@host"}}, "--broker: must be like stomp://"),
         ({"flags": {"broker": "stomp://me:hunter2/x@host"}}, "--broker: must be like stomp://"),
+        ({"LEADER_ZOOKEEPER": "zk://host:2181/x"}, "LEADER_ZOOKEEPER: must be like zk1:2181"),
+        ({"LEADER_ZOOKEEPER": "host:2181/a/../x"}, "LEADER_ZOOKEEPER: must be like zk1:2181"),
         ({"flags": {"storage": "ftp://host/x"}}, "--storage: must be a folder"),
         ({"flags": {"config": "/no/such.yml"}}, "there is no settings file at /no/such.yml"),
     ],

@@ -115,6 +115,18 @@ def test_a_cpu_limit_is_set_only_where_the_namespace_needs_one(rules, hard, limi
     assert survey(rules=rules, hard=hard).cpu_limit(500) == limit
 
 
+def test_a_size_in_a_pod_patch_is_sent_and_recorded_as_it_is():
+    def fitted(resources):
+        return fit(
+            Size(100, GI),
+            survey(NODES).capacity({"containers": [{"name": "main", "resources": resources}]}),
+        )
+
+    assert fitted({"limits": {"cpu": "3", "memory": "2Gi"}}) == (Size(100, 2 * GI), None)
+    size, warning = fitted({"requests": {"cpu": "64"}})
+    assert size == Size(64_000, GI) and "isn't capped; 8 CPU and 1Gi would fit" in warning
+
+
 def test_amounts_as_people_write_them():
     assert [parse_cpu(text) for text in ("2", "0.5", "500m", ".1")] == [2000, 500, 500, 100]
     assert {

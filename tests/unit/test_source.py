@@ -129,6 +129,34 @@ def test_a_folder_within_a_repository_takes_a_branch_too(fetch, repo):
         fetch(repo, "main", "jobs")
 
 
+def test_a_clone_knows_its_remotes_branches(fetch, repo, tmp_path):
+    git(repo, "branch", "feature/x")
+    git(tmp_path, "clone", str(repo), "clone")
+
+    commits = {
+        fetch(tmp_path / "clone", ref)[0].commit for ref in ("feature/x", "origin/feature/x")
+    }
+
+    assert commits == {git(repo, "rev-parse", "HEAD")}
+
+
+def test_a_virtual_environment_is_left_out(fetch, repo):
+    repos.write(repo, {".venv/pyvenv.cfg": ""})
+    (repo / ".venv/python").symlink_to("/usr/bin/python3")
+
+    assert listing(fetch(repo)[1]) == ["maki.yml", "version"]
+
+
+def test_a_clean_folder_is_fetched_again_from_its_commit(fetch, repo, scratch):
+    source, _ = fetch(repo)
+    repos.write(repo, {"version": "edited"})
+
+    assert (
+        zipfile.ZipFile(fetch_again(source, scratch(), repo=None, leave_out=())).read("version")
+        == b"1"
+    )
+
+
 def test_the_pinned_commit_is_fetched_again_after_its_branch_moved(fetch, repo, scratch):
     source, _ = fetch(f"file://{repo}", "main")
     repos.write(repo, {"version": "rewritten"})

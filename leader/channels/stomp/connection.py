@@ -21,9 +21,9 @@ logging.getLogger("stomp.py").addHandler(logging.NullHandler())
 
 ANSWER_SECONDS = 5.0
 SEND_SECONDS = 10
-# Twice this is less than a store session, so a frozen leader's unread reports are back in the
-# queue before another leader can take over.
-HEARTBEAT_MILLISECONDS = 3000
+# A broker drops a silent client within four of these. That is less than a store session, so a
+# frozen leader's unread reports are back in the queue before another leader takes over.
+HEARTBEAT_MILLISECONDS = 2000
 
 OnMessage = Callable[[str, str, bytes], None]
 
@@ -51,7 +51,7 @@ class Connection:
             auto_decode=False,
             timeout=ANSWER_SECONDS,
             heartbeats=(HEARTBEAT_MILLISECONDS, HEARTBEAT_MILLISECONDS),
-            heart_beat_receive_scale=3,
+            heart_beat_receive_scale=4,
             reconnect_attempts_max=1,
             reconnect_sleep_initial=0,
             try_loopback_connect=False,

@@ -8,7 +8,7 @@ from decimal import Decimal
 from kubernetes.utils.quantity import parse_quantity
 
 from leader.clusters.kubernetes.api import Api, Json, Refused
-from leader.clusters.kubernetes.manifests import MAIN
+from leader.clusters.kubernetes.manifests import MAIN, main_container
 from leader.clusters.kubernetes.placement import admits, is_schedulable
 from leader.core.plan import Size
 from leader.core.sizing import Capacity, Room
@@ -83,7 +83,12 @@ class Survey:
             max((each.millicores for each in floors), default=0),
             max((each.memory for each in floors), default=0),
         )
-        return Capacity(tuple(nodes), tuple(limits), minimum)
+        resources = main_container({"spec": spec}).get("resources", {})
+        patched = Size(
+            _size(resources.get("requests", {})).millicores,
+            _size({**resources.get("requests", {}), **resources.get("limits", {})}).memory,
+        )
+        return Capacity(tuple(nodes), tuple(limits), minimum, patched)
 
     def cpu_limit(self, request: int) -> int | None:
         """Leader sets none, unless the namespace demands one or would default to one too low."""

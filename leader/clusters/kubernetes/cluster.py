@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import threading
 import time
 from collections.abc import Iterator, Mapping
 
@@ -33,6 +34,7 @@ class KubernetesCluster:
         self._image = image
         self._python_images = python_images
         self._secret_uid = NO_UID
+        self._secret_lock = threading.Lock()
         self._capacities: dict[str, Capacity] = {}
         self._watcher: Watcher | None = None
         self._requests: PodRequests | None = None
@@ -88,7 +90,7 @@ class KubernetesCluster:
 
     def create(self, order: Create) -> None:
         assert self._requests is not None
-        self._requests.create(self.describe(self._tenant, order))
+        self._requests.create(order.container, functools.partial(self._next_pod, order))
 
     def remove(self, container: str, uid: str | None) -> None:
         assert self._requests is not None
@@ -107,6 +109,15 @@ class KubernetesCluster:
     @functools.cached_property
     def _survey(self) -> Survey:
         return Survey.take(self._api)
+
+    def _next_pod(self, order: Create) -> Json:
+        assert self._watcher is not None
+        with self._secret_lock:
+            # Pods go with their Secret. If that is why, each new one would go too.
+            if self._watcher.deleted_by_others.is_set():
+                self._secret_uid = self._put_secret(manifests.secret(self._tenant))
+                self._watcher.deleted_by_others.clear()
+        return self.describe(self._tenant, order)
 
     def _check_patch(self, tenant: Tenant, order: Create) -> None:
         """Lets the server find unknown fields and wrong types. Its other refusals wait for the launch."""

@@ -47,10 +47,12 @@ class PodRequests:
     def submit(self, name: str, task: Callable[[], None]) -> None:
         self._lanes[zlib.crc32(name.encode()) % WORKERS].put(task)
 
-    def create(self, manifest: Json) -> None:
-        self.submit(manifest["metadata"]["name"], lambda: self._post(self._create(manifest)))
+    def create(self, name: str, build: Callable[[], Json]) -> None:
+        """`build` may make requests too."""
+        self.submit(name, lambda: self._post(self._create(name, build)))
 
     def delete(self, name: str, uid: str | None) -> None:
+        self._watcher.releasing(name)
         self.submit(name, lambda: self._delete(name, uid))
 
     def close(self) -> None:
@@ -64,9 +66,9 @@ class PodRequests:
         while (task := lane.get()) and not self._closed.is_set():
             task()
 
-    def _create(self, manifest: Json) -> Fact:
-        name = manifest["metadata"]["name"]
+    def _create(self, name: str, build: Callable[[], Json]) -> Fact:
         try:
+            manifest = build()
             try:
                 pod = self._api.request(
                     "POST", self._api.path("pods"), manifest, fieldValidation="Strict"

@@ -25,6 +25,8 @@ class Watcher:
     def __init__(self, api: Api, slug: str, expected: Mapping[str, str], post: Post) -> None:
         self.images_without_python: set[str] = set()
         self.slug = slug
+        self.deleted_by_others = threading.Event()
+        self._releasing: set[str] = set()
         self._api = api
         self._selector = f"{JOB_LABEL}={slug}"
         self._post = post
@@ -39,6 +41,9 @@ class Watcher:
         with self._lock:
             self._pods.setdefault((name, uid), None)
 
+    def releasing(self, name: str) -> None:
+        self._releasing.add(name)
+
     def deleting(self, pod: Json) -> None:
         """Takes the answer to a delete, which is all there is to see if the watch has told all."""
         name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
@@ -49,7 +54,9 @@ class Watcher:
 
     def gone(self, name: str, uid: str | None) -> None:
         with self._lock:
-            self._pods.pop((name, uid or ""), None)
+            if self._pods.pop((name, uid or ""), None) and name not in self._releasing:
+                self.deleted_by_others.set()
+            self._releasing.discard(name)
             self._post(ContainerGone(name, uid))
 
     def unexplained(self) -> set[tuple[str, str]]:
@@ -122,6 +129,12 @@ class Watcher:
         if image := image_without_python(pod):
             self.images_without_python.add(image)
         with self._lock:
+            if (
+                pod["metadata"].get("deletionTimestamp")
+                and (name, uid) in self._pods
+                and name not in self._releasing
+            ):
+                self.deleted_by_others.set()
             if self._pods.get((name, uid)) != status:
                 self._pods[name, uid] = status
                 self._post(ContainerSeen(name, uid, status))

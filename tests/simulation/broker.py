@@ -1,0 +1,145 @@
+"""A broker with durable queues, and a leader's connection to it."""
+
+import functools
+import itertools
+from collections import defaultdict
+
+from leader_executor import wire
+
+# How long the broker takes to drop a leader that has gone silent.
+HEARTBEAT_SECONDS = 8
+
+
+class Broker:
+    def __init__(self, world):
+        self.world = world
+        self.down_until = 0.0
+        self.queues = defaultdict(list)
+        self.connected = []
+        self.executors = defaultdict(list)
+        self._serial = itertools.count()
+
+    @property
+    def up(self):
+        return self.world.now >= self.down_until
+
+    def restart(self, seconds):
+        self.down_until = max(self.down_until, self.world.now + seconds)
+        for channel in list(self.connected):
+            channel.drop()
+
+    def put(self, mailbox, queue, data, *, durable):
+        """Returns whether the sender gets a receipt."""
+        if not self.up:
+            return False
+        if durable or not self.world.fault("dropped message"):
+            self.queues[mailbox, queue].append((next(self._serial), data))
+            self.pump()
+        return not self.world.fault("doubled message")
+
+    def order(self, recipient, data):
+        if self.up and not self.world.fault("dropped message"):
+            for executor in self.executors[recipient]:
+                self.world.after(self.world.lag(), executor.receive, data)
+
+    def pump(self):
+        for (mailbox, queue), waiting in self.queues.items():
+            consumers = [each for each in self.connected if each.mailbox == mailbox]
+            if waiting and consumers:
+                for message in sorted(waiting):
+                    self.world.random.choice(consumers).deliver(queue, message)
+                waiting.clear()
+
+
+class Channel:
+    address = "stomp://simulated"
+
+    def __init__(self, broker, process, on_delivery):
+        self.mailbox = None
+        self._broker = broker
+        self._world = broker.world
+        self._process = process
+        self._on_delivery = on_delivery
+        self._unacknowledged = {}
+        self._bulk = []
+        self._suspended = False
+        self._complained = False
+        process.on_silence = lambda: self._world.after(HEARTBEAT_SECONDS, self._drop_if_silent)
+
+    def open(self, mailbox, listener):
+        self.mailbox, self._listener = str(mailbox), listener
+        self._reconnect()
+
+    def enqueue(self, queue, data):
+        put = functools.partial(self._broker.put, self.mailbox, queue, data, durable=True)
+        self._send(queue, put)
+
+    def reply(self, recipient, data):
+        self._send(wire.REPORTS, functools.partial(self._broker.order, recipient, data))
+
+    def publish(self, event):
+        self._process.crash_point()
+
+    def suspend(self, suspended):
+        self._suspended = suspended
+        if suspended:
+            self._world.after(self._world.lag(), self.drop)
+
+    def deliver(self, queue, message):
+        held = self._unacknowledged
+        held[message[0]] = (queue, message)
+        self._on_delivery(message[1])
+        offer = self._offer_report if queue == wire.REPORTS else self._take_bulk
+        forget = functools.partial(held.pop, message[0], None)
+        self._world.in_order((self, queue), self._process.receive, offer, message[1], forget)
+
+    def held(self):
+        return [data for _, (_, data) in self._unacknowledged.values()]
+
+    def drop(self):
+        if self in self._broker.connected:
+            self._broker.connected.remove(self)
+            for queue, message in self._unacknowledged.values():
+                self._broker.queues[self.mailbox, queue].append(message)
+            self._unacknowledged = {}
+            self._broker.pump()
+            self._world.after(0.5, self._reconnect)
+
+    def _drop_if_silent(self):
+        if self._process.frozen or not self._process.alive:
+            self.drop()
+
+    def _send(self, queue, task):
+        self._process.send(queue, lambda: self in self._broker.connected and task())
+
+    def _offer_report(self, data, forget):
+        self._listener.report(data, lambda: self._process.send(wire.REPORTS, forget))
+
+    def _take_bulk(self, data, forget):
+        self._bulk.append((data, forget))
+        if len(self._bulk) == 1:
+            self._offer_bulk()
+
+    def _offer_bulk(self):
+        if not self._listener.bulk([data for data, _ in self._bulk]):
+            self._world.after(1, self._process.receive, self._offer_bulk)
+            return
+        for _, forget in self._bulk:
+            self._process.send_quietly(wire.BULK, forget)
+        self._bulk = []
+
+    def _reconnect(self):
+        process = self._process
+        if not process.alive:
+            return
+        if process.frozen or self._suspended or not self._broker.up:
+            if not self._broker.up and not self._complained:
+                self._complained = True
+                process.receive(self._listener.health, "down")
+            self._world.after(0.5, self._reconnect)
+            return
+        if self._complained:
+            self._complained = False
+            process.receive(self._listener.health, None)
+        self._broker.connected.append(self)
+        self._broker.pump()

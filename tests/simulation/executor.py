@@ -1,0 +1,120 @@
+"""A model of the executor, speaking the real messages."""
+
+from collections import deque
+
+from leader_executor import wire
+
+GRACE_SECONDS = 10
+
+
+class Executor:
+    def __init__(self, pod, broker, promises):
+        self.running = False
+        self.output = b""
+        self._pod = pod
+        self._boot = pod.boot
+        self._broker = broker
+        self._world = broker.world
+        self._promises = promises
+        self._nonce = f"{self._world.random.getrandbits(40):x}"
+        self._started = self._exited = self._interrupted = self._timed_out = False
+        self._outbox = deque()
+        self._exit_code = None
+        broker.executors[pod.name].append(self)
+        self.greet()
+
+    def greet(self):
+        if not self._started and not self._exited:
+            hello = self._encode("hello", uid=self._pod.uid)
+            self._broker.put(self._boot["job"], wire.REPORTS, hello, durable=False)
+            self._world.after(2, self.greet)
+
+    def receive(self, data):
+        go, _ = wire.decode(data, lambda _: self._boot["key"])
+        if self._started or self._exited:
+            return
+        if go["nonce"] == self._nonce:
+            self.start(go["timeout"])
+        else:
+            self._exit(wire.GAVE_UP, gave_up=True)
+
+    def start(self, timeout):
+        world = self._world
+        self._started = self.running = True
+        self._promises.command_started(self._boot["action"], self._boot["attempt"], self)
+        seconds = world.random.choice((0, 0.1, 1, 5, 20)) * world.random.random()
+        for _ in range(world.random.randrange(3)):
+            world.after(world.random.uniform(0, seconds), self._print)
+        world.after(seconds, self._end, 0 if world.random.random() < 0.8 else 3)
+        if timeout is not None:
+            world.after(timeout, self._time_out)
+
+    def terminate(self):
+        if not self._started:
+            self._exit(143)
+        elif self.running:
+            self._interrupted = True
+            self._stop_command()
+        self._world.after(GRACE_SECONDS + 5, self.kill)
+
+    def kill(self):
+        self.running = False
+        self._exit(137)
+
+    def _time_out(self):
+        if self.running and not self._interrupted:
+            self._timed_out = True
+            self._stop_command()
+
+    def _stop_command(self):
+        random = self._world.random
+        self._world.after(random.choice((0, 1, GRACE_SECONDS)), self._end, random.choice((0, 143)))
+
+    def _print(self):
+        if self.running:
+            line = b"line at %f\n" % self._world.now
+            self._queue(wire.BULK, self._encode("output", line, offset=len(self.output)))
+            self.output += line
+
+    def _end(self, code):
+        if not self.running:
+            return
+        self.running = False
+        self.clean = not self._interrupted and not self._timed_out
+        self.code = code
+        self.result = self._encode(
+            "result", exit_code=code, signal=None, interrupted=self._interrupted,
+            timed_out=self._timed_out, oom=False, log_length=len(self.output),
+        )  # fmt: skip
+        self._exit_code = code if self.clean else code or 143
+        self._queue(wire.REPORTS, self.result)
+
+    def _queue(self, queue, data):
+        self._outbox.append((queue, data))
+        if len(self._outbox) == 1:
+            self._world.after(self._world.lag(), self._flush)
+
+    def _flush(self):
+        if self._exited:
+            return
+        queue, data = self._outbox[0]
+        if not self._broker.put(self._boot["job"], queue, data, durable=True):
+            self._world.after(1, self._flush)
+            return
+        self._outbox.popleft()
+        if queue == wire.REPORTS:
+            self._promises.result_delivered(self._boot["action"], self._boot["attempt"])
+            self._exit(self._exit_code)
+        elif self._outbox:
+            self._world.after(self._world.lag(), self._flush)
+
+    def _exit(self, code, *, gave_up=False):
+        if not self._exited:
+            self._exited = True
+            self._broker.executors[self._pod.name].remove(self)
+            self._pod.exited(code, gave_up=gave_up)
+
+    def _encode(self, kind, payload=b"", **fields):
+        sender = {name: self._boot[name] for name in ("action", "attempt", "container")}
+        header = {"kind": kind, "nonce": self._nonce, **sender, **fields}
+        return wire.encode(self._boot["key"], header, payload)

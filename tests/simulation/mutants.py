@@ -1,0 +1,37 @@
+"""Leaders with one safeguard taken out. The simulation must catch each."""
+
+import dataclasses
+
+from leader.runtime.driver import Driver
+from tests.simulation.executor import Executor
+from tests.simulation.scenario import Scenario
+from tests.simulation.store import Lease
+
+
+class UnfencedLease(Lease):
+    def check_fence(self):
+        pass
+
+
+class ImpatientExecutor(Executor):
+    """Says hello, and starts without waiting for an answer."""
+
+    def greet(self):
+        first = not self.running and not hasattr(self, "greeted")
+        self.greeted = True
+        super().greet()
+        if first:
+            self.start(None)
+
+
+class HastyDriver(Driver):
+    def _save(self, batch):
+        self._carry_out(batch.orders)
+        super()._save(dataclasses.replace(batch, orders=[]))
+
+
+MUTANTS = {
+    "no-fence": type("NoFence", (Scenario,), {"lease_class": UnfencedLease}),
+    "no-go": type("NoGo", (Scenario,), {"executor_class": ImpatientExecutor}),
+    "act-then-record": type("ActThenRecord", (Scenario,), {"driver_class": HastyDriver}),
+}

@@ -1,0 +1,202 @@
+"""One run: a generated job, led by the production core and driver, through faults and then calm."""
+
+import functools
+
+from leader.core.records import State
+from leader.errors import NotOwner
+from leader.ports.cluster import Tenant
+from leader.runtime import journal
+from leader.runtime.driver import Driver, Ports
+from leader_executor import wire
+from tests.simulation.broker import Broker, Channel
+from tests.simulation.cluster import Client, Cluster
+from tests.simulation.executor import Executor
+from tests.simulation.process import Crash, Process
+from tests.simulation.promises import Promises, promise
+from tests.simulation.store import Lease, Storage, Store
+from tests.simulation.world import World
+from tests.support.jobs import SIZE, new_job, step
+
+SESSION_SECONDS = 10
+HEALED_DEADLINE = 3000
+
+
+def generate_job(random):
+    steps, names = [], []
+    for number in range(random.randint(1, 6)):
+        policy = {
+            "attempts": random.randint(1, 3),
+            "backoff": random.choice((0, 2)),
+            "relaunches": random.choice((0, 3, 3)),
+            "rerun_if_lost": random.random() < 0.8,
+            "timeout": random.choice((None, None, 3)),
+            "start_timeout": 15,
+            "queue_timeout": random.choice((None, None, 5)),
+        }
+        needs = tuple(name for name in names if random.random() < 0.35)
+        steps.append(step(f"a{number}", needs=needs, **policy))
+        names.append(f"a{number}")
+        if random.random() < 0.25:
+            steps.append(step(f"e{number}", handles=f"a{number}"))
+    return new_job(steps, parallelism=random.randint(1, 4))
+
+
+class Scenario:
+    """The classes are attributes, so that a test can put a broken one in their place."""
+
+    driver_class = Driver
+    lease_class = Lease
+    executor_class = Executor
+
+    def __init__(self, seed, *, trace=None):
+        self.world = world = World(seed, trace=trace)
+        state = generate_job(world.random)
+        self.promises = Promises(world, state)
+        self.store = Store(world, state, self.promises)
+        self.storage = Storage(world)
+        self.broker = Broker(world)
+        self.cluster = Cluster(
+            world, lambda pod: self.executor_class(pod, self.broker, self.promises)
+        )
+        self.leaders = []
+        self._rounds = world.random.choice((1, 1, 2, 3))
+        self._heal_at = world.random.uniform(5, 60)
+        self._last_heard = 0.0
+
+    def run(self):
+        self._start_leader()
+        self._tick()
+        promise(self.world.run(self._over, self._heal_at + HEALED_DEADLINE), "the job hangs")
+        self.promises.check_logs(self.storage)
+        self.world.healed = True
+        promise(self.world.run(self._tidy, self.world.now + HEALED_DEADLINE), "something leaks")
+        return self
+
+    def _over(self):
+        job = self.promises.state.job
+        return job.state is State.COMPLETE or (job.state.ended and job.round == self._rounds)
+
+    def _tidy(self):
+        return not (
+            self.cluster.pods
+            or self.cluster.secrets
+            or any(each.process.alive for each in self.leaders)
+        )
+
+    def _tick(self):
+        world, owner = self.world, self.store.writer
+        world.after(1, self._tick)
+        world.healed = world.healed or world.now >= self._heal_at
+        if not world.healed:
+            self._disturb()
+        if self._over() or world.now < self.store.down_until or not self.cluster.up:
+            return
+        if owner.alive and not owner.frozen and world.now >= owner.cut_off_until:
+            self._last_heard = world.now
+        expired = not owner.alive or world.now - self._last_heard > SESSION_SECONDS
+        if (expired and world.random.random() < 0.4) or world.fault("rival leader"):
+            self._start_leader()
+
+    def _disturb(self):
+        world, random = self.world, self.world.random
+        if world.fault("partition"):
+            self.store.writer.cut_off_until = world.now + random.uniform(1, 40)
+        if world.fault("store outage"):
+            self.store.down_until = max(self.store.down_until, world.now + random.uniform(1, 60))
+        if world.fault("cluster outage"):
+            self.cluster.down_until = max(
+                self.cluster.down_until, world.now + random.uniform(1, 60)
+            )
+        if world.fault("broker outage"):
+            self.broker.restart(random.uniform(0, 60))
+        if world.fault("cancel"):
+            self.store.cancel_round = self.promises.state.job.round
+        if self.cluster.pods:
+            self._disturb_pod(random.choice(list(self.cluster.pods.values())))
+
+    def _disturb_pod(self, pod):
+        world = self.world
+        if world.fault("pod deletion"):
+            pod.delete()
+        if pod.executor and world.fault("pod death"):
+            pod.executor.kill()
+        if world.fault("unreachable node"):
+            pod.unreachable_until = world.now + world.random.choice((30, 30, 1000))
+            pod.delete()
+
+    def _start_leader(self):
+        self._last_heard = self.world.now
+        self.leaders.append(Leader(self, f"leader-{len(self.leaders)}"))
+
+
+class Leader:
+    def __init__(self, scenario, name):
+        self.process = process = Process(scenario.world, name)
+        self._scenario = scenario
+        self._world = world = scenario.world
+        self._wake_at = None
+        if scenario.leaders:
+            scenario.leaders[-1].depose()
+        lease = scenario.lease_class(scenario.store, process)
+        state, head = journal.load(scenario.store, "job")
+        state.job.round += state.job.state.ended
+        self._channel = Channel(scenario.broker, process, self._note_delivery)
+        ports = Ports(
+            lease=lease,
+            cluster=Client(scenario.cluster, process, scenario.promises),
+            channel=self._channel,
+            storage=scenario.storage,
+            observer=self,
+            clock=lambda: world.now,
+        )
+        tenant = Tenant(
+            id="job", slug="job", round=state.job.round, installation="test", bundle=None, route={},
+            key_for=functools.partial(wire.derive_key, state.job.secret), grace=10, patience=3600,
+        )  # fmt: skip
+        world.note(name, "starts")
+        self._driver = scenario.driver_class(state, head.length, name, ports)
+        self._driver.open(tenant, dict.fromkeys(state.actions, SIZE), {})
+        process.on_news = lambda: self._wake(world.random.random() / 100)
+        self._wake(0)
+
+    def depose(self):
+        self._scenario.promises.misdelivered.update(self._channel.held())
+
+    def progressed(self):
+        pass
+
+    def notify(self, message):
+        self._world.note(self.process.name, message)
+
+    def _note_delivery(self, data):
+        if self._scenario.store.writer is not self.process:
+            self._scenario.promises.misdelivered.add(data)
+
+    def _wake(self, seconds):
+        if self._wake_at is None or self._world.now + seconds < self._wake_at:
+            self._wake_at = self._world.now + seconds
+            self._world.after(seconds, self._step, self._wake_at)
+
+    def _step(self, scheduled):
+        process = self.process
+        if scheduled != self._wake_at:
+            return
+        self._wake_at = None
+        if process.frozen or not process.alive:
+            return
+        try:
+            due = self._driver.step()
+        except Crash:
+            self._end("crashes")
+        except NotOwner:
+            self._end("is deposed")
+        else:
+            if self._driver.finished:
+                self._end("is done")
+            else:
+                self._wake(max(due - self._world.now, 0.001))
+
+    def _end(self, how):
+        self._world.note(self.process.name, how)
+        self.process.alive = False
+        self._world.after(self._world.random.random() / 10, self._channel.drop)

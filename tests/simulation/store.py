@@ -1,0 +1,75 @@
+"""A store for one job, and its storage."""
+
+from leader.core.records import Changes
+from leader.errors import NotOwner, Unavailable
+from leader.ports.store import Head
+from leader.runtime import journal
+
+
+class Store:
+    def __init__(self, world, state, promises):
+        self.world = world
+        self.promises = promises
+        self.journal = journal.encode_changes(Changes(plan=state.plan))
+        self.record = journal.encode_job(state.job)
+        self.writer = None
+        self.cancel_round = 0
+        self.down_until = 0.0
+
+    def head(self, _job_id):
+        return Head(record=self.record, length=len(self.journal), owner=None)
+
+    def read(self, _job_id, start, end):
+        return self.journal[start:end]
+
+
+class Lease:
+    def __init__(self, store, process):
+        self._store = store
+        self._process = process
+        store.writer = process
+
+    def append(self, at, data, record):
+        store, world = self._store, self._store.world
+        self._process.crash_point()
+        self._reach()
+        if world.fault("lost store request"):
+            raise Unavailable("no answer")
+        if store.journal[at:] != data:
+            store.journal, store.record = store.journal[:at] + data, record
+            store.promises.stored(self._process, data, journal.decode_job(store.head("job")))
+        self._process.crash_point()
+        if world.fault("lost store reply"):
+            raise Unavailable("no answer")
+
+    def poll(self):
+        self._reach()
+        return self._store.cancel_round
+
+    def check_fence(self):
+        if self._store.writer is not self._process:
+            raise NotOwner("deposed")
+
+    def _reach(self):
+        store, process = self._store, self._process
+        if process.frozen or store.world.now < max(store.down_until, process.cut_off_until):
+            raise Unavailable("out of reach")
+        self.check_fence()
+
+
+class Storage:
+    def __init__(self, world):
+        self.logs = {}
+        self._world = world
+
+    def write_logs(self, chunks):
+        for chunk in chunks:
+            if self._world.fault("storage error"):
+                raise OSError("no space left")
+            self.logs.setdefault((chunk.action, chunk.attempt), {})[chunk.offset] = chunk.data
+
+    def holds_log(self, action, attempt, length):
+        return len(self.log(action, attempt)) >= length
+
+    def log(self, action, attempt):
+        return b"".join(data for _, data in sorted(self.logs.get((action, attempt), {}).items()))

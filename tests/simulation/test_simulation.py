@@ -1,0 +1,53 @@
+from collections import Counter
+
+import pytest
+
+from tests.simulation.mutants import MUTANTS
+from tests.simulation.promises import Broken
+from tests.simulation.scenario import Scenario
+from tests.simulation.world import FAULTS
+
+SEEDS = range(1500)
+
+
+def test_the_promises_hold_under_every_fault():
+    faults, ends = Counter(), set()
+    for seed in SEEDS:
+        try:
+            scenario = Scenario(seed).run()
+        except Exception as error:
+            error.add_note(f"replay it: python -m tests.simulation --replay {seed}")
+            raise
+        faults += scenario.world.injected
+        ends.add(scenario.promises.state.job.state)
+
+    assert set(faults) == set(FAULTS)
+    assert ends == {"complete", "failed", "canceled"}
+
+
+def test_a_seed_replays_its_run():
+    def story(seed):
+        lines = []
+        Scenario(seed, trace=lines.append).run()
+        return lines
+
+    assert story(7) == story(7) != story(8)
+
+
+@pytest.mark.parametrize(
+    ("mutant", "harm"),
+    [
+        ("no-fence", "a recorded result changed"),
+        ("no-go", "an attempt started twice"),
+        ("act-then-record", "a running pod was deleted with no stored verdict"),
+    ],
+)
+def test_a_missing_safeguard_is_caught(mutant, harm):
+    def harm_in(seed):
+        try:
+            MUTANTS[mutant](seed).run()
+        except Broken as broken:
+            return str(broken)
+        return None
+
+    assert harm in map(harm_in, SEEDS)

@@ -1,0 +1,62 @@
+"""The executor's sending thread."""
+
+import threading
+
+import pytest
+
+from leader_executor import reporter
+from leader_executor.line import GaveUp
+from tests.support.waiting import until
+
+
+class Line:
+    def __init__(self):
+        self.open = threading.Event()
+        self.beats = 0
+        self.output = b""
+
+    def tell(self, queue, kind):
+        self.beats += kind == "heartbeat"
+
+    def deliver(self, queue, kind, payload, offset):
+        self.open.wait()
+        assert offset == len(self.output)
+        self.output += payload
+
+
+def test_heartbeats_go_on_while_output_flows(monkeypatch):
+    monkeypatch.setattr(reporter, "HEARTBEAT_SECONDS", 0.3)
+    sender = reporter.Reporter(line := Line())
+    line.open.set()
+    sender.start()
+
+    until(lambda: (sender.write(b"x"), line.beats >= 2)[1])
+
+    sender.finish()
+    assert line.output == b"x" * sender.length
+
+
+def test_a_full_buffer_holds_the_command_back_and_drops_nothing():
+    sender = reporter.Reporter(line := Line())
+    sender.start()
+    while not sender.full:
+        sender.write(b"x" * 65536)
+    assert sender.length < reporter.BUFFER_BYTES + 2**20
+
+    line.open.set()
+
+    sender.finish()
+    assert len(line.output) == sender.length
+
+
+def test_output_that_cannot_be_delivered_is_no_success():
+    def refuse(*_, **__):
+        raise GaveUp("no broker")
+
+    (line := Line()).deliver = refuse
+    sender = reporter.Reporter(line)
+    sender.start()
+    sender.write(b"x")
+
+    with pytest.raises(GaveUp, match="no broker"):
+        sender.finish()

@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test check
+.PHONY: example test check simulate chaos
 
 example: $(BIN)/leader
 	$(BIN)/leader run --repo jobs/diamond
 
 test: check
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+simulate: $(BIN)/pytest
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+chaos: $(BIN)/pytest
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 check: $(BIN)/pytest
 	$(BIN)/ruff check

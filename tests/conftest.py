@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import os
 import secrets
 
@@ -20,8 +21,33 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+# The parameters that stand for a fixture, which the test then asks for by name.
+SERVED = ("kubernetes", "zookeeper", "activemq", "rabbitmq")
+
+
+def needs_services(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return "running_services" in item.fixturenames or any(value in SERVED for value in values)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs the tests that must be alone, while the other runs those with no services."""
+    for item in items:
+        if item.get_closest_marker("alone"):
+            item.add_marker(pytest.mark.xdist_group("alone"))
+    items.sort(key=lambda item: (not item.get_closest_marker("alone"), needs_services(item)))
+
+
+@pytest.fixture
+def services(request, running_services):
+    alone = request.node.get_closest_marker("alone")
+    with real_services.locked("turn", fcntl.LOCK_EX if alone else fcntl.LOCK_SH):
+        yield running_services
+
+
 @pytest.fixture(scope="session")
-def services(tmp_path_factory):
+def running_services(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         try:
             yield real_services.start(stack, tmp_path_factory.mktemp("services"))
@@ -30,8 +56,8 @@ def services(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def rabbitmq(services):
-    return services.start_rabbitmq()
+def rabbitmq(running_services):
+    return running_services.start_rabbitmq()
 
 
 @pytest.fixture

@@ -96,6 +96,8 @@ class Driver:
     def open(self, tenant: Tenant, sizes: Mapping[str, Size], warnings: Mapping[str, str]) -> None:
         """Starts listening. The first step then stores the broker's address and lifts the barrier."""
         ports, state = self._ports, self.state
+        # Loading may have been slow. A leader deposed meanwhile must set nothing up.
+        ports.lease.poll()
         ports.channel.open(Mailbox(state.job.slug, state.job.round), self._inbound)
         expected = {each.container: each.uid for each in state.live_attempts() if each.uid}
         ports.cluster.open(tenant, expected, self.post)

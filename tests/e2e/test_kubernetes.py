@@ -87,6 +87,7 @@ def test_a_repository_too_big_for_a_secret_crosses_the_broker(
     )
 
 
+@pytest.mark.alone
 def test_a_64_cpu_request_is_capped_beside_a_daemon_set_and_runs(kubernetes, namespace, services):
     labels = {"app": "agent"}
     requests = {"requests": {"cpu": "300m", "memory": "200Mi"}}

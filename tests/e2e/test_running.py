@@ -80,6 +80,7 @@ def test_a_failure_spends_its_attempts_runs_the_error_action_and_cancels_depende
         assert "leader resume job" in told
 
 
+@pytest.mark.alone
 def test_sizes_come_from_the_action_then_the_environment_and_are_capped(leader):
     done = leader("run", "--repo", EXAMPLES / "sizes", "--env", "large", "--json")
 

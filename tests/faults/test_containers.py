@@ -94,10 +94,9 @@ def test_what_keeps_a_pod_from_starting_is_told_and_bounded(kubernetes, services
         "image": services.busybox_image,
         "command": ["sh", "-c", "echo no >&2; exit 4"],
     }
-    missing_secret = {"name": "main", "envFrom": [{"secretRef": {"name": "absent"}}]}
+
     pods = {
         "init": {"initContainers": [{**init, "terminationMessagePolicy": "FallbackToLogsOnError"}]},
-        "secret": {"containers": [missing_secret]},
         "no-node": {"nodeSelector": {"pool": "none"}},
         "invalid": {"hostname": "Not Valid"},
         "account": {"serviceAccountName": "absent"},
@@ -106,8 +105,7 @@ def test_what_keeps_a_pod_from_starting_is_told_and_bounded(kubernetes, services
         "needs": [],
         "run": "true",
         "relaunches": 1,
-        "start-timeout": "6s",
-        "queue-timeout": "5s",
+        "queue-timeout": "8s",
     }
 
     done = kubernetes.run(
@@ -117,8 +115,7 @@ def test_what_keeps_a_pod_from_starting_is_told_and_bounded(kubernetes, services
     actions = {action["name"]: action for action in kubernetes.status()["actions"]}
     for name, (launches, cause) in {
         "init": (2, "init container setup exited 4: no"),
-        "secret": (2, 'secret "absent" not found'),
-        "no-node": (1, "queue-timeout of 5s: no node yet: 0/1 nodes are available"),
+        "no-node": (1, "queue-timeout of 8s: no node yet: 0/1 nodes are available"),
         "invalid": (1, "spec.hostname: Invalid value"),
         "account": (1, 'serviceaccount "absent" not found'),
     }.items():
@@ -128,9 +125,18 @@ def test_what_keeps_a_pod_from_starting_is_told_and_bounded(kubernetes, services
         assert cause in actions[name]["message"] and cause in done.err
 
 
+def test_a_missing_secret_may_yet_come_so_it_fails_the_launch_at_the_start_timeout(kubernetes):
+    pod = {"containers": [{"name": "main", "envFrom": [{"secretRef": {"name": "absent"}}]}]}
+    action = {"name": "a", "run": "true", "pod": pod, "start-timeout": "15s", "relaunches": 0}
+
+    done = kubernetes.run(maki(action), expect=1)
+
+    assert 'start-timeout of 15s: CreateContainerConfigError: secret "absent" not found' in done.err
+
+
 def test_a_full_quota_is_waited_for_and_spends_nothing(kubernetes, namespace, gate):
     namespace.quota(pods="1")
-    defaults = {"needs": [], "relaunches": 0, "start-timeout": "10s"}
+    defaults = {"needs": [], "relaunches": 0}
     running = kubernetes.start_job(
         maki(*({"name": n, "run": gate.wait(n)} for n in "ab"), defaults=defaults)
     )

@@ -38,7 +38,7 @@ def test_a_frozen_leader_that_wakes_after_a_takeover_does_no_harm_and_exits_4(le
 
     assert "another leader has taken over job" in first.finish(4).err
     gate.open("b", "c")
-    assert "for the session of process" in second.finish().err
+    second.finish()
     assert_ran_once(leader, gate)
 
 

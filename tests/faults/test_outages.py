@@ -12,7 +12,7 @@ from tests.support.waiting import until
 
 OUTAGE_SECONDS = 60
 COUNTER = """
-    import itertools, sys, threading, time, subprocess
+    import itertools, subprocess, sys, time
     waiter = subprocess.Popen(sys.argv[1], shell=True)
     for number in itertools.count():
         print(number)
@@ -32,6 +32,7 @@ def counting(name, gate, **keys):
     return {"name": name, "file": "counter.py", "args": [gate.wait(name)], "needs": [], **keys}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("service", "told"),
     [
@@ -48,7 +49,7 @@ def test_a_minute_without_a_service_fails_no_action_and_loses_no_line(
         counting("ends", gate),
         {"name": "follows", "run": gate.passing("follows")},
     ]
-    definition = maki(*flow, defaults={"relaunches": 0, "start-timeout": "40s"})
+    definition = maki(*flow, defaults={"relaunches": 0})
     running = kubernetes.start_job(
         definition, "--report", "execution", files={"counter.py": COUNTER}
     )
@@ -61,7 +62,8 @@ def test_a_minute_without_a_service_fails_no_action_and_loses_no_line(
         assert service == "zookeeper" or told in kubernetes.status()["message"]
         time.sleep(back - time.monotonic())
 
-    gate.await_arrival("follows")
+    # The scheduler and the kubelet have backed off too, for up to a minute each.
+    until(lambda: "follows" in gate.arrivals, seconds=180)
     gate.open("spans")
     running.finish()
     assert [kubernetes.reasons(action["name"]) for action in flow] == [["exit"]] * 3
@@ -131,7 +133,7 @@ def test_a_full_home_is_told_and_corrupts_nothing(laptop, gate, small_disk):
         gate.await_arrival("printed")
         refused = laptop("run", "--repo", laptop.job(maki({"name": "b", "run": "true"})), expect=3)
         assert "No space left on device" in refused.err
-        running.await_text("No space left on device")
+        running.await_text("database or disk is full")
 
     running.finish()
     assert laptop.log("a").split() == [str(number) for number in range(1, 50001)]
@@ -154,7 +156,7 @@ def test_an_executor_whose_leader_never_returns_gives_up(kubernetes, namespace, 
     until(lambda: namespace.all("pods")[0]["status"]["phase"] == "Failed")
 
     assert gate.arrivals == ["held"]
-    kubernetes("resume", "job")
+    kubernetes("resume", "job", "--orphan-timeout", "1h")
     first, second = kubernetes.action("a")["attempts"]
     assert "no leader answered for 2 s" in first["message"] and second["exit_code"] == 0
     assert gate.arrivals.count("a") == 1

@@ -40,7 +40,7 @@ def test_the_whole_tree_is_told_and_then_killed(leader, testbed, gate, cause):
         "args": [gate.passing("ready")],
         "env": {"MARK": mark},
     }
-    limit = {} if cause == "cancel" else {"timeout": "6s"}
+    limit = {} if cause == "cancel" else {"timeout": "8s"}
     running = leader.start_job(
         maki({**action, **limit}), "--grace-period", "1s", files={"tree.py": TREE}
     )

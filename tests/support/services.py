@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import shutil
 import signal
@@ -58,6 +59,14 @@ def lack_for_testbed():
     return ", ".join(name for name, present in needs.items() if not present)
 
 
+@contextlib.contextmanager
+def locked(name, mode=fcntl.LOCK_EX):
+    TESTBED_HOME.mkdir(parents=True, exist_ok=True)
+    with (TESTBED_HOME / f"{name}.lock").open("w") as file:
+        fcntl.flock(file, mode)
+        yield
+
+
 def answers(host, port, request, expected):
     with contextlib.suppress(OSError), socket.create_connection((host, port), 2) as connection:
         connection.sendall(request)
@@ -98,14 +107,34 @@ class InTestbed:
     def __init__(self, stack, scratch):
         self._stack = stack
         self._scratch = scratch
-        self.control("install")
-        if not self.control("pid"):
-            stack.callback(self.control, "down")
-            self.control("up")
+        self._join(stack)
         outside = stack.enter_context(open("/proc/thread-self/ns/net"))  # noqa: SIM115
         with open(f"/proc/{self.control('pid')}/ns/net") as inside:
             _enter(inside)
         stack.callback(_enter, outside)
+
+    def _join(self, stack):
+        """Of the processes that test at once, the first starts the testbed and the last ends it."""
+        ours = TESTBED_HOME / "state/started-for-tests"
+
+        def leave():
+            with locked("change"):
+                using.close()
+                with (
+                    contextlib.suppress(BlockingIOError),
+                    locked("use", fcntl.LOCK_EX | fcntl.LOCK_NB),
+                ):
+                    if ours.exists():
+                        self.control("down")
+
+        with locked("change"):
+            using = contextlib.ExitStack()
+            using.enter_context(locked("use", fcntl.LOCK_SH))
+            stack.callback(leave)
+            self.control("install")
+            if not self.control("pid"):
+                self.control("up")
+                ours.touch()
 
     def control(self, *arguments):
         done = subprocess.run([TESTBED, *arguments], capture_output=True, text=True, check=False)
@@ -138,16 +167,19 @@ class InTestbed:
     def start_rabbitmq(self):
         prefix, folder = TESTBED_HOME / "rabbitmq", self._scratch / "rabbitmq"
         folder.mkdir()
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+        port = 24000 + 10 * worker
         (folder / "plugins").write_text("[rabbitmq_stomp].")
         (folder / "rabbitmq.conf").write_text(
-            f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:61614\n"
+            f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:{port}\n"
             "loopback_users = none\n"
         )
         self._rabbitmq_env = env = {
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",
             "HOME": str(folder),
             "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": "23369",
+            "ERL_EPMD_PORT": str(port + 1),
+            "RABBITMQ_DIST_PORT": str(port + 2),
             "RABBITMQ_NODENAME": "test@localhost",
             "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
@@ -156,8 +188,8 @@ class InTestbed:
         }
         spawn(self._stack, ["epmd"], folder, env=env)  # or RabbitMQ leaves a daemon behind
         spawn(self._stack, [prefix / "lib/rabbitmq/sbin/rabbitmq-server"], folder, env=env)
-        until(lambda: broker_answers(TESTBED_ADDRESS, 61614), seconds=90)
-        return Broker(*[f"stomp://guest:guest@{TESTBED_ADDRESS}:61614"] * 2)
+        until(lambda: broker_answers(TESTBED_ADDRESS, port), seconds=90)
+        return Broker(*[f"stomp://guest:guest@{TESTBED_ADDRESS}:{port}"] * 2)
 
 
 def _enter(namespace):

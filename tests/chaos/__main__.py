@@ -1,0 +1,147 @@
+"""Runs jobs on the testbed, with a three-node ZooKeeper, while faults strike at random."""
+
+import argparse
+import concurrent.futures
+import contextlib
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.chaos import ledger
+from tests.chaos.ensemble import Ensemble
+from tests.chaos.faults import Faults
+from tests.chaos.keeper import Keeper
+from tests.support import services
+from tests.support.kube import Namespace
+from tests.support.user import User
+
+JOBS_AT_ONCE = 3
+HANG_SECONDS = 240
+
+
+class Chaos:
+    def __init__(self, stack, folder, seed):
+        self.problems = []
+        self.struck, self.exits, self.attempts = Counter(), Counter(), Counter()
+        self.needs = {}
+        self._seed = seed
+        self._ledger = folder / "ledger"
+        self._ledger.mkdir()
+        self._keepers = []
+        self._testbed = testbed = services.InTestbed(stack, folder)
+        self._ensemble = Ensemble(stack, folder)
+        self._namespace = stack.enter_context(contextlib.closing(Namespace(testbed.kubeconfig)))
+        self._user = user = stack.enter_context(
+            contextlib.closing(User(folder / "user", self._namespace))
+        )
+        user.set(cluster="kubernetes", namespace=self._namespace.name, image=testbed.python_image)
+        user.set(broker=testbed.activemq.url, zookeeper=",".join(self._ensemble.servers) + "/chaos")
+        user.env["KUBECONFIG"] = str(testbed.kubeconfig)
+
+    def run(self, count):
+        jobs = random.Random(self._seed)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            striking = pool.submit(self._strike, count)
+            while not striking.done():
+                while len(self._keepers) < JOBS_AT_ONCE:
+                    job_id = f"job-{len(self.needs)}"
+                    definition, self.needs[job_id] = ledger.generate_job(jobs, self._ledger)
+                    self._keepers.append(
+                        Keeper(
+                            self._user,
+                            self._ensemble,
+                            job_id,
+                            definition,
+                            self.exits,
+                            self.problems,
+                        )
+                    )
+                self._tend()
+            striking.result()
+        deadline = time.monotonic() + HANG_SECONDS
+        while self._keepers and time.monotonic() < deadline:
+            self._tend()
+        for keeper in self._keepers:
+            self.problems.append(
+                f"{keeper.job_id} hangs:\n{self._user('status', keeper.job_id).out}"
+            )
+            del self.needs[keeper.job_id]
+        self._audit()
+
+    def _tend(self):
+        for keeper in self._keepers:
+            keeper.tend()
+        self._keepers[:] = [keeper for keeper in self._keepers if not keeper.done]
+        time.sleep(0.1)
+
+    def _strike(self, count):
+        chance = random.Random(self._seed)
+        weights = Faults(
+            chance, self._testbed, self._ensemble, self._namespace, self._keepers
+        ).weights
+        for _ in range(count * 10):
+            time.sleep(chance.uniform(0.5, 3))
+            (fault,) = chance.choices(list(weights), list(weights.values()))
+            if fault():
+                self.struck[fault.__name__.replace("_", " ")] += 1
+                print(f"{self.struck.total():4} {fault.__name__}", file=sys.stderr, flush=True)
+            if self.struck.total() == count:
+                return
+        self.problems.append("too few faults found anything to hit")
+
+    def _audit(self):
+        self.problems += [
+            f"left behind: {each}"
+            for each in (*self._namespace.leftovers(), *self._user.processes())
+        ]
+        lines = (self._ledger / "ledger").read_text().splitlines()
+        for job_id, needs in self.needs.items():
+            status = self._user.status(job_id)
+            self.problems += ledger.violations(lines, status, needs)
+            output = {}
+            for piece in self._user("logs", job_id, "--json").json:
+                key = piece["action"], piece["attempt"]
+                output[key] = output.get(key, "") + piece["text"]
+            for action in status["actions"]:
+                for attempt in action["attempts"]:
+                    self.attempts[attempt["reason"]] += 1
+                    if (
+                        attempt["reason"] == "exit"
+                        and output.get((action["name"], attempt["number"])) != ledger.WHOLE_LOG
+                    ):
+                        self.problems.append(f"the log of {attempt['container']} is not whole")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument(
+        "--seed", type=int, default=1, help="picks jobs and faults, but not their timing"
+    )
+    options = parser.parse_args()
+    if lack := services.lack_for_testbed():
+        sys.exit(f"the testbed needs {lack}")
+    began = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
+        chaos = Chaos(stack, folder, options.seed)
+        chaos.run(options.faults)
+    print(
+        f"{chaos.struck.total()} faults in {time.monotonic() - began:.0f} s: {dict(chaos.struck.most_common())}"
+    )
+    print(
+        f"{len(chaos.needs)} jobs complete; {chaos.attempts.total()} attempts: {dict(chaos.attempts)}"
+    )
+    print(f"{chaos.exits.total()} leaders, by exit status: {dict(chaos.exits)}")
+    print(
+        "\n".join(chaos.problems)
+        or "No attempt started twice or overlapped, no log is cut, nothing hung or leaked."
+    )
+    return bool(chaos.problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""Jobs whose actions write to a file on the node, and what that file must show."""
+
+from collections import Counter
+
+from tests.support.user import maki
+
+LINES = 12
+SCRIPT = f"""
+note() {{ echo "$1 $LEADER_JOB_ID $LEADER_ACTION $LEADER_ATTEMPT" >> /ledger/ledger; }}
+note start
+trap 'note told; sleep 1; note told; exit 0' TERM
+for line in $(seq {LINES}); do echo "line $line"; note tick; sleep 0.25; done
+[ "$LEADER_ATTEMPT" -gt "$FAILURES" ]
+note success
+"""
+WHOLE_LOG = "".join(f"line {line}\n" for line in range(1, LINES + 1))
+
+
+def generate_job(random, folder):
+    """Returns the definition, and each action's needs."""
+    flow = []
+    for number in range(6):
+        flow.append({
+            "name": f"a{number}",
+            "needs": [action["name"] for action in flow if random.random() < 0.4],
+            "env": {"FAILURES": str(int(random.random() < 0.2))},
+            "rerun-if-lost": random.random() < 0.85,
+        })  # fmt: skip
+    pod = {
+        "volumes": [{"name": "ledger", "hostPath": {"path": str(folder)}}],
+        "containers": [
+            {"name": "main", "volumeMounts": [{"name": "ledger", "mountPath": "/ledger"}]}
+        ],
+    }
+    defaults = {
+        "run": SCRIPT,
+        "attempts": 2,
+        "relaunches": 50,
+        "pod": pod,
+        "resources": {"cpu": "10m"},
+    }
+    return maki(*flow, defaults=defaults), {action["name"]: action["needs"] for action in flow}
+
+
+def violations(lines, status, needs):
+    """What the ledger, in the order it was written, shows against one job."""
+    starts, latest, succeeded = Counter(), {}, {}
+    final = {action["name"]: len(action["attempts"]) for action in status["actions"]}
+    for what, job, action, number in map(str.split, lines):
+        if job != status["id"]:
+            continue
+        attempt, name = int(number), f"{job} {action} #{number}"
+        if attempt < latest.get(action, 0):
+            yield f"{name} overlaps attempt {latest[action]}"
+        latest[action] = max(attempt, latest.get(action, 0))
+        if what == "success":
+            succeeded[action] = attempt
+        if what == "start":
+            starts[name] += 1
+            if any(succeeded.get(need) != final[need] for need in needs[action]):
+                yield f"{name} started before its needs were complete"
+    yield from (f"{name} started {count} times" for name, count in starts.items() if count > 1)
+    for action, attempt in final.items():
+        if not succeeded.get(action) == latest.get(action) == attempt:
+            yield f"{status['id']} {action} is complete by attempt {attempt}, which the ledger denies"

@@ -6,6 +6,7 @@ Only what the executor loads is copied: its modules, and the libraries mapped in
 from __future__ import annotations
 
 import contextlib
+import glob
 import importlib
 import os
 import shutil
@@ -17,10 +18,8 @@ LATE_IMPORTS = (
     "leader_executor.attempt",
     "leader_executor.stomp_link",
     "ctypes",
-    "encodings.ascii",
     "encodings.cp437",
     "encodings.idna",
-    "encodings.latin_1",
     "runpy",
     "traceback",
     "warnings",
@@ -51,11 +50,15 @@ def _copy_modules(folder: str) -> None:
     source = os.path.dirname(os.__file__)
     target = f"{folder}/{sys.platlibdir}/python{sysconfig.get_python_version()}"
     os.makedirs(f"{target}/lib-dynload", exist_ok=True)
+    paths = set()
     for module in list(sys.modules.values()):
-        for attribute in ("__file__", "__cached__"):
-            path = getattr(module, attribute, None)
-            if path and path.startswith(source + "/") and os.path.exists(path):
-                _copy(path, target + path[len(source) :])
+        paths.update(getattr(module, name, None) or "" for name in ("__file__", "__cached__"))
+        # Whole packages: a module may stand in sys.modules under another's name, or load on use.
+        for package in vars(module).get("__path__", ()):
+            paths.update(glob.glob(f"{glob.escape(package)}/*.py*"))
+    for path in paths:
+        if path.startswith(source + "/") and os.path.isfile(path):
+            _copy(path, target + path[len(source) :])
 
 
 def _copy_libraries(folder: str) -> None:

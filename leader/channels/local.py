@@ -15,6 +15,7 @@ from leader_executor import spool, wire
 BULK_BATCH = 32
 # Writers ring. This only bounds the harm of a ring that a frozen leader took.
 RESCAN_SECONDS = 1.0
+CLOSE_SECONDS = 5.0
 
 
 class LocalChannel:
@@ -44,7 +45,9 @@ class LocalChannel:
                 raise Unavailable(f"the folder {self._spool} can't be used: {error}") from None
             self._writers[queue] = spool.Writer(reader.folder)
             arguments = (reader, listener, offer)
-            thread = threading.Thread(target=self._pump, args=arguments, name=queue, daemon=True)
+            thread = threading.Thread(
+                target=self._pump, args=arguments, name=f"leader-{queue}", daemon=True
+            )
             self._readers.append((reader, thread))
             thread.start()
 
@@ -68,7 +71,7 @@ class LocalChannel:
         self._closed.set()
         for reader, thread in self._readers:
             reader.interrupt()
-            thread.join()
+            thread.join(CLOSE_SECONDS)
             reader.close()
         self._readers.clear()
 

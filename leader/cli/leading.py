@@ -95,7 +95,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
             printer.start()
 
     try:
-        with _signals(driver) as received:
+        with _signals(driver) as received, _no_thread_dies_unnoticed(driver):
             _open(driver, tenure)
             driver.run(on_listening)
     finally:
@@ -111,7 +111,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
     terminal.note(
         f"Left {state.job.id}; its actions run on. To go on: leader resume {state.job.id}"
     )
-    return 128 + received[-1]
+    return 128 + received[-1] if received else Unavailable.exit_status
 
 
 def _open(driver: Driver, tenure: Tenure) -> None:
@@ -139,6 +139,25 @@ def _follower(tenure: Tenure, presentation: Presentation, wake: threading.Event)
         if attempt.nonce and presentation.wants_output(*(key := (attempt.action, attempt.number))):
             follower.tails[key] = Tail(storage.log_length(*key))
     return follower
+
+
+@contextlib.contextmanager
+def _no_thread_dies_unnoticed(driver: Driver) -> Iterator[None]:
+    """Without one of its adapters' threads a leader would wait for ever, so it leaves instead."""
+    before = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if failure.thread and failure.thread.name.startswith("leader-"):
+            terminal.fail(f"{failure.thread.name} has failed: {failure.exc_value!r}")
+            driver.leave()
+        else:
+            before(failure)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = before
 
 
 @contextlib.contextmanager

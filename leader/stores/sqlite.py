@@ -160,8 +160,9 @@ class SqliteLease:
         self._store = store
         self._job_id = job_id
         self._owner = owner
+        self._renewal_failed = False
         self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._renew, name="lease", daemon=True)
+        self._renewer = threading.Thread(target=self._renew, name="leader-lease", daemon=True)
         self._renewer.start()
 
     def append(self, at: int, data: bytes, record: bytes) -> None:
@@ -175,6 +176,8 @@ class SqliteLease:
             db.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", (self._job_id, at, data))
 
     def poll(self) -> int:
+        if self._renewal_failed:  # a full disk, say, which a read wouldn't show
+            self._expire_at(time.time() + self._owner.session_timeout)
         sql = "SELECT cancel_round FROM jobs WHERE id = ? AND writer = ?"
         if not (rows := self._store.query(sql, self._job_id, self._owner.token)):
             raise self._deposed()
@@ -190,16 +193,21 @@ class SqliteLease:
     def release(self) -> None:
         self._released.set()
         self._renewer.join()
-        self._expire_at(0)
+        with contextlib.suppress(Unavailable):
+            self._expire_at(0)
 
     def _renew(self) -> None:
         while not self._released.wait(self._owner.session_timeout / 4):
-            self._expire_at(time.time() + self._owner.session_timeout)
+            try:
+                self._expire_at(time.time() + self._owner.session_timeout)
+            except Unavailable:
+                self._renewal_failed = True
 
     def _expire_at(self, expires: float) -> None:
-        with contextlib.suppress(Unavailable), self._store.transaction() as db:
+        with self._store.transaction() as db:
             sql = "UPDATE jobs SET expires = ? WHERE id = ? AND writer = ?"
             db.execute(sql, (expires, self._job_id, self._owner.token))
+        self._renewal_failed = False
 
     def _deposed(self) -> NotOwner:
         return NotOwner(f"another leader has taken over {self._job_id}")

@@ -7,7 +7,7 @@ import random
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from tests.chaos import ledger
@@ -101,16 +101,15 @@ class Chaos:
         for job_id, needs in self.needs.items():
             status = self._user.status(job_id)
             self.problems += ledger.violations(lines, status, needs)
-            output = {}
+            output = defaultdict(str)
             for piece in self._user("logs", job_id, "--json").json:
-                key = piece["action"], piece["attempt"]
-                output[key] = output.get(key, "") + piece["text"]
+                output[piece["action"], piece["attempt"]] += piece["text"]
             for action in status["actions"]:
                 for attempt in action["attempts"]:
                     self.attempts[attempt["reason"]] += 1
                     if (
                         attempt["reason"] == "exit"
-                        and output.get((action["name"], attempt["number"])) != ledger.WHOLE_LOG
+                        and output[action["name"], attempt["number"]] != ledger.WHOLE_LOG
                     ):
                         self.problems.append(f"the log of {attempt['container']} is not whole")
 
@@ -129,9 +128,8 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
         chaos = Chaos(stack, folder, options.seed)
         chaos.run(options.faults)
-    print(
-        f"{chaos.struck.total()} faults in {time.monotonic() - began:.0f} s: {dict(chaos.struck.most_common())}"
-    )
+    seconds = time.monotonic() - began
+    print(f"{chaos.struck.total()} faults in {seconds:.0f} s: {dict(chaos.struck.most_common())}")
     print(
         f"{len(chaos.needs)} jobs complete; {chaos.attempts.total()} attempts: {dict(chaos.attempts)}"
     )

@@ -230,6 +230,17 @@ def test_local_processes_go_with_any_store_and_broker(
     ]
 
 
+def test_a_broker_is_reached_over_tls_only_if_it_is_trusted(laptop, testbed, rabbitmq):
+    laptop.set(broker=testbed.rabbitmq_over_tls)
+    definition = "flow: [{name: a, run: head -c 20000000 /dev/zero}]"
+    assert "its certificate isn't trusted" in laptop.run(definition, expect=3).err
+    laptop.env["SSL_CERT_FILE"] = str(testbed.certificate)
+
+    laptop.run(definition, "--report", "none")
+
+    assert laptop("logs", "job", "a").stdout == bytes(20_000_000)
+
+
 def test_a_third_party_adds_a_framework_by_entry_point(leader, tmp_path):
     documented = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
     site = repos.write(

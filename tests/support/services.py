@@ -169,10 +169,14 @@ class InTestbed:
         folder.mkdir()
         worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
         port = 24000 + 10 * worker
+        # The API server's, which names the same address.
+        self.certificate = certificate = TESTBED_HOME / "state/api.crt"
+        self.rabbitmq_over_tls = f"stomp+ssl://guest:guest@{TESTBED_ADDRESS}:{port + 3}"
         (folder / "plugins").write_text("[rabbitmq_stomp].")
         (folder / "rabbitmq.conf").write_text(
             f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:{port}\n"
-            "loopback_users = none\n"
+            f"stomp.listeners.ssl.1 = {TESTBED_ADDRESS}:{port + 3}\nloopback_users = none\n"
+            f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {certificate.with_suffix('.key')}\n"
         )
         self._rabbitmq_env = env = {
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",

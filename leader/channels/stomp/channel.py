@@ -10,7 +10,7 @@ from typing import Any
 
 from leader.channels.stomp.address import BrokerAddress
 from leader.channels.stomp.connection import Connection
-from leader.channels.stomp.consumer import Consumer
+from leader.channels.stomp.consumer import CLOSE_SECONDS, Consumer
 from leader.channels.stomp.discarding import discard_queues
 from leader.errors import Unavailable
 from leader.ports.channel import Listener, Mailbox
@@ -68,7 +68,7 @@ class StompChannel:
             on_health=lambda _: None,
         )
         self._bulk_thread = threading.Thread(
-            target=self._offer_bulk, args=(listener,), name="bulk", daemon=True
+            target=self._offer_bulk, args=(listener,), name="leader-bulk", daemon=True
         )
         self._bulk_thread.start()
 
@@ -99,7 +99,7 @@ class StompChannel:
         self._closed.set()
         self._bulk.put(None)
         if self._bulk_thread:
-            self._bulk_thread.join()
+            self._bulk_thread.join(CLOSE_SECONDS)
         for consumer in self._consumers.values():
             consumer.close()
 

@@ -36,7 +36,7 @@ class Consumer:
         self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self._suspended = False
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="stomp", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="leader-stomp", daemon=True)
         self._connection = None if patient else self._connect()
         self._thread.start()
 

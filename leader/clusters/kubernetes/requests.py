@@ -36,10 +36,10 @@ class PodRequests:
         ]
         self._threads = [
             *(
-                threading.Thread(target=self._work, args=(lane,), daemon=True)
+                threading.Thread(target=self._work, args=(lane,), name="leader-pods", daemon=True)
                 for lane in self._lanes
             ),
-            threading.Thread(target=self._do_chores, daemon=True),
+            threading.Thread(target=self._do_chores, name="leader-pods", daemon=True),
         ]
         for thread in self._threads:
             thread.start()
@@ -78,7 +78,7 @@ class PodRequests:
                 if not (found := self._api.find(self._api.path("pods", name))):
                     return _refused(name, refusal)
                 pod = found
-        except Unavailable as error:
+        except (Unavailable, OSError) as error:
             return LaunchDeferred(name, str(error))
         except Refused as refusal:
             return _refused(name, refusal)

@@ -34,7 +34,7 @@ class Watcher:
         self._pods: dict[tuple[str, str], Status | None] = dict.fromkeys(expected.items())
         self._watch: Watch | None = None
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="pod-watch", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="leader-watch", daemon=True)
         self._thread.start()
 
     def expect(self, name: str, uid: str) -> None:

@@ -30,7 +30,7 @@ class AgentProcess:
             start_new_session=True,
         )
         self._reader = threading.Thread(
-            target=self._read, args=(on_answer, on_exit), name="agent", daemon=True
+            target=self._read, args=(on_answer, on_exit), name="leader-agent", daemon=True
         )
         self._reader.start()
 

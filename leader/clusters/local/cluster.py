@@ -50,7 +50,7 @@ class LocalCluster:
         self._root = root
         self._node = os.uname().nodename
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._serve, name="local-cluster", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="leader-cluster", daemon=True)
         self._agent: AgentProcess | None = None
         self._starting: set[str] = set()
         self._tracked: dict[str, Tracked] = {}

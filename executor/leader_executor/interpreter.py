@@ -50,7 +50,7 @@ def _copy_modules(folder: str) -> None:
     source = os.path.dirname(os.__file__)
     target = f"{folder}/{sys.platlibdir}/python{sysconfig.get_python_version()}"
     os.makedirs(f"{target}/lib-dynload", exist_ok=True)
-    paths = set()
+    paths: set[str] = set()
     for module in list(sys.modules.values()):
         paths.update(getattr(module, name, None) or "" for name in ("__file__", "__cached__"))
         # Whole packages: a module may stand in sys.modules under another's name, or load on use.

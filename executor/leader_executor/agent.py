@@ -27,6 +27,9 @@ EXECUTOR = "executor"
 COMMAND = "command"
 EXIT = "exit"
 LAST_WORDS = "last-words"
+# The two marks that a command's processes inherit. The number is high, so no script reuses it.
+UID_VARIABLE = "LEADER_CONTAINER_UID"
+COMMAND_LOCK = 199
 
 
 def main() -> None:
@@ -100,7 +103,8 @@ class Agent:
             os.closerange(lock + 1, max([lock, null, *(f for _, f in self._children.values())]) + 1)
             folder = boot["scratch"]
             boot.update(last_words=f"{folder}/{LAST_WORDS}", in_pod=False)
-            code = attempt.execute(boot, dict(os.environb), lambda: _mark_command(folder))
+            env = {**os.environb, UID_VARIABLE.encode(): boot["uid"].encode()}
+            code = attempt.execute(boot, env, lambda: _mark_command(folder))
         except SystemExit as stopped:
             code = int(stopped.code or 0)
         except Exception as error:
@@ -129,8 +133,7 @@ class Agent:
 def _mark_command(folder: str) -> None:
     """Lets a leader find and end the command even if its executor and the agent are both killed."""
     opened = os.open(f"{folder}/{COMMAND}", os.O_WRONLY | os.O_CREAT, 0o600)
-    # A high number, which a shell script won't reuse.
-    lock = fcntl.fcntl(opened, fcntl.F_DUPFD, 100)
+    lock = os.dup2(opened, COMMAND_LOCK)
     fcntl.flock(lock, fcntl.LOCK_EX)
     os.write(lock, str(os.getpid()).encode())
 

@@ -71,7 +71,7 @@ class Command:
             now = time.monotonic()
             if self._kill_at is None:
                 self.timed_out = time_limit is not None and now >= time_limit
-                if self.timed_out or self._reporter.failure:
+                if self.timed_out:
                     self._stop(signal.SIGTERM)
             elif now >= self._kill_at:
                 tree.signal_tree(self._pid, signal.SIGKILL)

@@ -32,7 +32,9 @@ class Line:
         """Sends what may be lost, because it will be said again."""
         self.link.send(queue, self._encode(kind, fields, b""), durable=False)
 
-    def deliver(self, queue: str, kind: str, payload: bytes = b"", **fields: object) -> None:
+    def deliver(
+        self, queue: str, kind: str, payload: bytes = b"", *, patient: bool = True, **fields: object
+    ) -> None:
         """Sends what must arrive, trying until the broker has it."""
         data = self._encode(kind, fields, payload)
         deadline = time.monotonic() + self._patience
@@ -41,7 +43,7 @@ class Line:
             try:
                 self.link.send(queue, data, durable=True)
             except OSError as error:
-                if time.monotonic() > deadline:
+                if not patient or time.monotonic() > deadline:
                     raise GaveUp(f"could not report for {self._patience:g} s: {error}") from None
                 time.sleep(pause)
                 pause = min(pause * 2, 1.0)

@@ -9,8 +9,9 @@ import time
 from leader_executor import wire
 from leader_executor.line import GaveUp, Line
 
-# Past this much unsent output the command's writes block. Nothing is dropped.
+# Past this much unsent output the command's writes block.
 BUFFER_BYTES = 8 * 1024 * 1024
+FIRST_HEARTBEAT_SECONDS = 1
 HEARTBEAT_SECONDS = 10
 # Lets a chatty command's lines share a message.
 LINGER_SECONDS = 0.03
@@ -19,7 +20,6 @@ LINGER_SECONDS = 0.03
 class Reporter:
     def __init__(self, line: Line) -> None:
         self.length = 0
-        self.failure: GaveUp | None = None
         self._line = line
         self._unsent = bytearray()
         self._finished = False
@@ -40,17 +40,16 @@ class Reporter:
             self._changed.notify()
 
     def finish(self) -> None:
-        """Returns once the broker has all the output."""
+        """Returns once the broker has all the output that it will get."""
         with self._changed:
             self._finished = True
             self._changed.notify()
         self._thread.join()
-        if self.failure:
-            raise self.failure
 
     def _run(self) -> None:
-        offset = 0
-        next_beat = time.monotonic() + HEARTBEAT_SECONDS
+        offset, patient = 0, True
+        # The first tells the leader that the go has arrived.
+        next_beat = time.monotonic() + FIRST_HEARTBEAT_SECONDS
         while (chunk := self._next_chunk(next_beat - time.monotonic())) is not None:
             if time.monotonic() >= next_beat:
                 next_beat = time.monotonic() + HEARTBEAT_SECONDS
@@ -59,11 +58,13 @@ class Reporter:
             if not chunk:
                 continue
             try:
-                self._line.deliver(wire.BULK, "output", chunk, offset=offset)
-            except GaveUp as failure:
-                self.failure = failure
-                return
-            offset += len(chunk)
+                self._line.deliver(wire.BULK, "output", chunk, patient=patient, offset=offset)
+                offset, patient = offset + len(chunk), True
+            except GaveUp:
+                # A gap in the log is better than a command that is held up for ever.
+                with self._changed:
+                    self._unsent.clear()
+                    offset, patient = self.length, False
 
     def _next_chunk(self, seconds: float) -> bytes | None:
         """Empty if none comes in time; None at the end."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import shutil
 import signal
 import time
@@ -33,9 +34,9 @@ def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
             queues_of=functools.partial(_broker_queues, settings, home),
         )
         jobs = [journal.decode_job(head) for head in store.heads()]
-        found = list(_on_this_machine(home, settings.storage))
+        found = list(_on_this_machine(home, settings.storage, jobs))
         if settings["cluster"] == "kubernetes":
-            found += _in_kubernetes(settings, stack, home.installation, jobs, sweep.problems)
+            found += _in_kubernetes(settings, stack, home.installation, jobs, sweep)
         try:
             sweep.run(found)
         finally:
@@ -45,18 +46,17 @@ def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
     return 0
 
 
-def _on_this_machine(home: Home, storage: Path) -> Iterator[Leftover]:
-    for folder in home.containers.glob("*"):
-        yield Leftover(
-            kind="folder",
-            name=str(folder),
-            slug=folder.name,
-            remove=functools.partial(_remove_containers, folder),
-        )
-    for path in home.queues.glob("*"):
-        yield _on_disk(path, history=False)
-    for path in (*home.leader_logs.glob("*"), *(storage / home.installation).glob("*")):
-        yield _on_disk(path, history=True)
+def _on_this_machine(home: Home, storage: Path, jobs: list[Job]) -> Iterator[Leftover]:
+    """In the configured folders, and in those that stored jobs used."""
+    homes = {Path(job.placement.home) for job in jobs if job.placement.host == os.uname().nodename}
+    for each in (Home(root, home.installation) for root in sorted({home.root, *homes})):
+        for folder in each.containers.glob("*"):
+            remove = functools.partial(_remove_containers, folder)
+            yield Leftover(kind="folder", name=str(folder), slug=folder.name, remove=remove)
+        yield from (_on_disk(path, history=False) for path in each.queues.glob("*"))
+        yield from (_on_disk(path, history=True) for path in each.leader_logs.glob("*"))
+    for root in sorted({storage, *(Path(job.placement.storage) for job in jobs)}):
+        yield from (_on_disk(path, history=True) for path in (root / home.installation).glob("*"))
     for folder in abandoned_scratch_folders():
         yield _on_disk(folder, history=False)
 
@@ -86,7 +86,7 @@ def _in_kubernetes(
     stack: contextlib.ExitStack,
     installation: str,
     jobs: list[Job],
-    problems: list[str],
+    sweep: Sweep,
 ) -> list[Leftover]:
     """In the configured namespace, and in those that stored jobs ran in."""
     from leader.clusters.kubernetes.api import Api
@@ -100,7 +100,9 @@ def _in_kubernetes(
             for kind in KINDS:
                 found += find_leftovers(api, namespace, kind, installation)
         except Unavailable as error:
-            problems.append(f"the namespace {namespace} was not searched in full: {error}")
+            sweep.problems.append(f"the namespace {namespace} was not searched in full: {error}")
+        else:
+            sweep.searched_namespaces.add(namespace)
     return found
 
 

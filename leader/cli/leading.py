@@ -84,7 +84,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
     follower = _follower(tenure, presentation, observer.wake)
     printer = threading.Thread(
         target=presentation.show_beside,
-        args=(state.job.id, follower.follow(leading=True)),
+        args=(state.job.id, follower.follow(leading=lambda: driver.length)),
         daemon=True,
     )
 

@@ -88,6 +88,8 @@ def _stored(
             incomplete[attempt.action] = None
     if incomplete:
         placement = state.job.placement
+        if state.job.untidy and state.job.message:
+            raise Unavailable(f"output of {', '.join(incomplete)} is missing: {state.job.message}")
         raise Unavailable(
             f"{elsewhere(*incomplete)}. The job's was {placement.storage} on {placement.host}"
         )

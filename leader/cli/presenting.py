@@ -18,6 +18,8 @@ EXIT_STATUS = {State.COMPLETE: 0, State.FAILED: 1, State.CANCELED: 130}
 class Presentation:
     report: str = "code"
     as_json: bool = False
+    silent: bool = False
+    """Not even warnings."""
 
     def wants_output(self, _action: str, _attempt: int) -> bool:
         return self.report == "code"
@@ -26,7 +28,8 @@ class Presentation:
         stream = terminal.err() if self.as_json else terminal.out()
         report = Report(job_id, stream, events=self.report != "none")
         for item in items:
-            report.show(item)
+            if not self.silent:
+                report.show(item)
 
     def show_beside(self, job_id: str, items: Iterable[Item]) -> None:
         """For a leader, which goes on even if what it prints from can't be read."""

@@ -74,6 +74,8 @@ def cancel(settings: Settings, prefix: str, takeover: Takeover, *, as_json: bool
                 error.args = (f"{error}\n{STILL_REQUESTED}",)
                 raise
         state, head = journal.load(store, job_id)
+    if state.job.message and not job.state.ended:
+        terminal.warn(state.job.message)
     if as_json:
         terminal.out().json(status_json(state, ownership.live_owner(head.owner)))
     else:
@@ -101,7 +103,8 @@ def _see_through(
                     return 0
                 claim = Claim(store, lease, me, state, head.length)
                 status = lead(
-                    _tenure(settings, stack, claim, takeover, canceling=True), Presentation("none")
+                    _tenure(settings, stack, claim, takeover, canceling=True),
+                    Presentation("none", silent=True),
                 )
                 return 0 if state.job.state.ended else status
         time.sleep(POLL_SECONDS)

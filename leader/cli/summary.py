@@ -1,8 +1,9 @@
 """Jobs as tables and explanations, for people."""
 
 import contextlib
+import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from leader.cli.terminal import STATE_COLOURS, Stream, harmless
 from leader.core.amounts import show_duration
@@ -65,16 +66,30 @@ def print_advice(
     stream: Stream, state: JobState, storage: Storage, *, led: bool, tails: bool = True
 ) -> None:
     """Why actions failed, with the end of their logs, and what to type next."""
-    failed = [action for action in state.actions.values() if action.state is State.FAILED]
-    for action in failed[:MAX_EXPLAINED]:
+    for last in itertools.islice(_setbacks(state), MAX_EXPLAINED):
+        action = state.actions[last.action]
+        word, cause = "failed", action.message
+        if action.state is not State.FAILED and last.outcome:
+            word, cause = "will run again", last.outcome.message
         stream.line()
-        stream.line(f"{action.name} {stream.paint('failed', 'red')}: {harmless(action.message)}")
-        for line in _last_lines(storage, state.attempts[action.name][-1]) if tails else ():
+        stream.line(f"{action.name} {stream.paint(word, 'red')}: {harmless(cause)}")
+        for line in _last_lines(storage, last) if tails else ():
             stream.line(f"  {stream.paint('|', 'dim')} {line}")
     job = state.job
     if job.state is not State.COMPLETE and (job.state.ended or not led):
         stream.line()
         stream.line(f"To go on: leader resume {job.id}")
+
+
+def _setbacks(state: JobState) -> Iterator[Attempt]:
+    """The last attempts of the actions that have failed, or wait to run again."""
+    for name, attempts in state.attempts.items():
+        if (
+            attempts
+            and attempts[-1].outcome
+            and state.actions[name].state in (State.FAILED, State.QUEUED)
+        ):
+            yield attempts[-1]
 
 
 def _last_lines(storage: Storage, attempt: Attempt) -> list[str]:

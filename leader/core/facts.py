@@ -51,6 +51,7 @@ class LaunchDeferred:
 
     container: str
     message: str
+    outage: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +117,11 @@ class ServiceChanged:
 
 
 @dataclass(frozen=True, slots=True)
+class LeaderStalled:
+    """The leader could not act for a while: it was frozen, or its store was away."""
+
+
+@dataclass(frozen=True, slots=True)
 class CancelRequested:
     pass
 
@@ -135,4 +141,4 @@ ContainerFact = (
     | HeartbeatReceived
     | ResultReceived
 )
-Fact = ContainerFact | ReportsDrained | ServiceChanged | CancelRequested | CleanedUp
+Fact = ContainerFact | ReportsDrained | ServiceChanged | LeaderStalled | CancelRequested | CleanedUp

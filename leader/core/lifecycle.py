@@ -4,11 +4,12 @@ asked -> submitted -> running -> ended. Before its go an attempt can end at once
 command can then never start. After it, only a result or a stopped container ends it.
 """
 
+import functools
 from collections.abc import Callable
 
 from leader.core import outcomes
 from leader.core.agenda import Agenda, Task
-from leader.core.amounts import show_duration, show_size
+from leader.core.amounts import show_size
 from leader.core.facts import (
     Condition,
     ContainerCreated,
@@ -23,19 +24,17 @@ from leader.core.facts import (
     Status,
 )
 from leader.core.ledger import Ledger
+from leader.core.limits import limit_for
 from leader.core.orders import Create, Remove, SendGo
 from leader.core.records import Attempt, Outcome, Reason
 
 ASK_AGAIN_SECONDS = (0.5, 1.0, 2.0, 3.0)
-# The executor enforces the timeout. The leader steps in this much later.
-TIMEOUT_SLACK = 5.0
-STOP_DEADLINE = 900.0
 SILENCE_SECONDS = 45.0
 NO_HELLO_SECONDS = 15.0
 # A cancel doesn't wait longer than this for a result from a broker that is down.
 CANCEL_DRAIN_SECONDS = 5.0
 
-TIMERS = ("ask", "queue", "start", "timeout", "stop", "quiet", "drain")
+TIMERS = ("ask", "limit", "quiet", "drain")
 
 
 class Lifecycle:
@@ -52,6 +51,8 @@ class Lifecycle:
         self._result: ResultReceived | None = None
         self._hello: HelloReceived | None = None
         self._asks = 0
+        self._clock = 0
+        self._heard = False
         self._shown: set[str] = set()
 
     def begin(self) -> None:
@@ -60,22 +61,18 @@ class Lifecycle:
         if attempt.verdict:
             self._remove()
         elif attempt.nonce:
-            self._watch_command()
-        else:
-            if not attempt.uid:
-                self._ask()
-            self.restart_clocks()
+            self._expect_heartbeat()
+        elif not attempt.uid:
+            self._ask()
+        self.restart_clock()
 
-    def restart_clocks(self) -> None:
-        """Time in which a service was down doesn't count against a start."""
-        attempt, limit = self.attempt, self._policy.queue_timeout
-        if attempt.nonce:
-            return
-        if attempt.node:
-            self._cancel("queue")
-            self._timer("start", self._policy.start_timeout, self._start_overdue)
-        elif limit is not None:
-            self._timer("queue", limit, self._queue_overdue)
+    def restart_clock(self) -> None:
+        """Also called after an outage or a stall, whose time doesn't count against the attempt."""
+        self._clock += 1
+        self._cancel("limit")
+        if limit := limit_for(self.attempt, self._policy, heard=self._heard):
+            overdue = functools.partial(self._overdue, self._clock)
+            self._timer("limit", limit[0], lambda: self._after_drain(overdue))
 
     def handle(self, fact: ContainerFact) -> None:
         match fact:
@@ -92,7 +89,7 @@ class Lifecycle:
             case HelloReceived():
                 self._hello = fact
             case HeartbeatReceived() if fact.nonce == self.attempt.nonce:
-                self._heard()
+                self._heartbeat()
             case ResultReceived() if fact.nonce == self.attempt.nonce:
                 self._reported(fact)
         # A hello can overtake the news that its container exists.
@@ -108,6 +105,7 @@ class Lifecycle:
             attempt.verdict = verdict
             self._note(f"stopping: {verdict.message}")
             self._remove()
+            self.restart_clock()
             if self._result:
                 self._reported(self._result)
 
@@ -124,6 +122,8 @@ class Lifecycle:
             self._end(Outcome(Reason.LAUNCH_FAILED, fact.message, final=fact.final))
             return
         self._note(fact.message)
+        if fact.outage:
+            self.restart_clock()
         pause = ASK_AGAIN_SECONDS[min(self._asks, len(ASK_AGAIN_SECONDS) - 1)]
         self._asks += 1
         self._timer("ask", pause, self._ask)
@@ -146,7 +146,8 @@ class Lifecycle:
         if status.node and not attempt.node:
             attempt.node, attempt.image, attempt.waiting = status.node, status.image, ""
             self._ledger.save_attempt(attempt)
-            self.restart_clocks()
+            if not attempt.nonce:
+                self.restart_clock()
         if status.stopped:
             self._stopped(status)
         elif status.condition is Condition.LEAVING:
@@ -159,24 +160,6 @@ class Lifecycle:
             silent = "the container runs, but has not reported: can it reach the broker?"
             self._timer("quiet", NO_HELLO_SECONDS, lambda: self._note_silence(silent))
 
-    def _queue_overdue(self) -> None:
-        if not self._ledger.outages:
-            message = self._overdue("queue-timeout", self._policy.queue_timeout or 0)
-            self._end(Outcome(Reason.LAUNCH_FAILED, message, final=True))
-
-    def _start_overdue(self) -> None:
-        def fail() -> None:
-            if not self.attempt.nonce:
-                message = self._overdue("start-timeout", self._policy.start_timeout)
-                self._end(Outcome(Reason.LAUNCH_FAILED, message))
-
-        if not self._ledger.outages:
-            self._after_drain(fail)
-
-    def _overdue(self, key: str, limit: float) -> str:
-        cause = f": {self.attempt.waiting}" if self.attempt.waiting else ""
-        return f"not started within its {key} of {show_duration(limit)}{cause}"
-
     # Running
 
     def _greeted(self, hello: HelloReceived) -> None:
@@ -185,11 +168,11 @@ class Lifecycle:
             return
         if not attempt.nonce:
             attempt.nonce, attempt.started, attempt.waiting = hello.nonce, self._ledger.now, ""
-            self._cancel("queue", "start")
             place = f" on {attempt.node}" if attempt.node else ""
             image = f" in {attempt.image}" if attempt.image else ""
             self._ledger.save_attempt(attempt, f"running{place}{image}")
-            self._watch_command()
+            self._expect_heartbeat()
+            self.restart_clock()
         # Always the stored nonce: any other executor learns from it that it must leave.
         handled = self._step.handles
         failure = self._ledger.state.actions[handled].message if handled else None
@@ -197,18 +180,19 @@ class Lifecycle:
             SendGo(attempt.container, self._step, attempt.number, attempt.nonce, failure)
         )
 
-    def _watch_command(self) -> None:
-        self._heard()
-        if (limit := self._policy.timeout) is not None:
-            left = (self.attempt.started or 0) + limit + TIMEOUT_SLACK - self._ledger.now
-            verdict = outcomes.timed_out(self._policy)
-            self._timer("timeout", left, lambda: self._after_drain(lambda: self.stop(verdict)))
-
-    def _heard(self) -> None:
+    def _heartbeat(self) -> None:
         attempt = self.attempt
-        if attempt.waiting and not attempt.verdict:
+        if attempt.verdict:
+            return
+        if attempt.waiting:
             attempt.waiting = ""
             self._ledger.save_attempt(attempt)
+        if not self._heard:
+            self._heard = True
+            self.restart_clock()
+        self._expect_heartbeat()
+
+    def _expect_heartbeat(self) -> None:
         silent = "its executor has gone silent"
         self._timer("quiet", SILENCE_SECONDS, lambda: self._note_silence(silent))
 
@@ -237,7 +221,6 @@ class Lifecycle:
             return
         # The status may have overtaken the result.
         self._after_drain(decide)
-        self._cancel("stop")
         if self._ledger.job.canceling:
             self._timer("drain", CANCEL_DRAIN_SECONDS, decide)
 
@@ -245,20 +228,17 @@ class Lifecycle:
         self._ledger.order(Remove(self.attempt.container, self.attempt.uid))
         if self._status and self._status.stopped:
             self._stopped(self._status)
-        else:
-            self._timer("stop", STOP_DEADLINE, lambda: self._after_drain(self._abandon))
 
-    def _abandon(self) -> None:
-        if self._status and self._status.stopped:
+    def _overdue(self, clock: int) -> None:
+        attempt, limit = self.attempt, limit_for(self.attempt, self._policy, heard=self._heard)
+        stopped = self._status and self._status.stopped
+        if clock != self._clock or self._ledger.outages or stopped or not limit:
             return
-        if self._ledger.outages:
-            self._remove()
-            return
-        self.attempt.abandoned = True
-        message = (
-            f"its container did not stop within {show_duration(STOP_DEADLINE)}, and may still run"
-        )
-        self._end(Outcome(Reason.LOST, message, final=True))
+        if attempt.verdict:
+            attempt.abandoned = True
+            self._end(limit[1])
+        else:
+            self.stop(limit[1])
 
     def _end(self, outcome: Outcome) -> None:
         attempt = self.attempt

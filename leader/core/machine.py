@@ -5,7 +5,14 @@ from collections.abc import Mapping
 
 from leader.core.agenda import Agenda
 from leader.core.amounts import show_duration
-from leader.core.facts import CancelRequested, CleanedUp, Fact, ReportsDrained, ServiceChanged
+from leader.core.facts import (
+    CancelRequested,
+    CleanedUp,
+    Fact,
+    LeaderStalled,
+    ReportsDrained,
+    ServiceChanged,
+)
 from leader.core.flow import Flow
 from leader.core.ledger import Ledger
 from leader.core.orders import CleanUp, Create, Order
@@ -24,6 +31,7 @@ class Machine:
         self._flow = Flow(self._ledger, self._agenda, sizes)
         self._awaiting_removal = False
         self._cleaning_up = False
+        self._left: list[str] = []
 
     def start(self, warnings: Mapping[str, str] | None = None) -> None:
         """Starts a new job, goes on with an interrupted one, or reopens one that didn't complete.
@@ -52,6 +60,8 @@ class Machine:
                 self._agenda.drained(fact.marker)
             case ServiceChanged():
                 self._service_changed(fact)
+            case LeaderStalled():
+                self._restart_clocks()
             case CancelRequested():
                 self._cancel()
             case CleanedUp():
@@ -83,9 +93,14 @@ class Machine:
         elif not fact.problem and fact.service in outages:
             del outages[fact.service]
             self._ledger.set_job(State.RUNNING, f"{fact.service} is back")
-            for lifecycle in self._flow.containers.live.values():
-                lifecycle.restart_clocks()
+            self._restart_clocks()
         self.state.job.message = "; ".join(outages.values())
+
+    def _restart_clocks(self) -> None:
+        for lifecycle in self._flow.containers.live.values():
+            lifecycle.restart_clock()
+        self._awaiting_removal = False
+        self._agenda.cancel("removal")
 
     def _cancel(self) -> None:
         if not self.state.job.canceling and self._flow.unfinished:
@@ -104,22 +119,25 @@ class Machine:
             self._agenda.after(REMOVAL_DEADLINE, "removal", self._clean_up)
 
     def _clean_up(self) -> None:
-        if left := sorted(self._flow.containers.present):
-            limit = show_duration(REMOVAL_DEADLINE)
-            self._ledger.warn(f"not removed within {limit}: {', '.join(left[:10])}")
         self._cleaning_up = True
+        self._left = sorted(self._flow.containers.present)[:10]
         self._ledger.order(CleanUp())
 
     def _finish(self, problem: str | None) -> None:
         job = self.state.job
-        if problem:
+        problems = [problem] if problem else []
+        if self._left:
+            problems.append(
+                f"not removed within {show_duration(REMOVAL_DEADLINE)}: {', '.join(self._left)}"
+            )
+        job.ended, job.message = self._ledger.now, "; ".join(problems)
+        if problems:
             job.untidy = True
-            self._ledger.warn(problem)
+            self._ledger.warn(job.message)
         counts = Counter(action.state for action in self.state.actions.values())
         if not counts[State.FAILED] and not counts[State.CANCELED]:
             state = State.COMPLETE
         else:
             state = State.CANCELED if job.canceling else State.FAILED
-        job.ended, job.message = self._ledger.now, ""
         shown = (State.COMPLETE, State.FAILED, State.CANCELED)
         self._ledger.set_job(state, ", ".join(f"{counts[s]} {s}" for s in shown if counts[s]))

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import msgspec
 
-from leader.core.facts import CancelRequested, CleanedUp, Fact
+from leader.core.facts import CancelRequested, CleanedUp, Fact, LeaderStalled
 from leader.core.machine import Machine
 from leader.core.orders import CleanUp, Create, Order, Remove, SendGo, SendMarker
 from leader.core.plan import Size
@@ -29,6 +29,7 @@ from leader_executor import wire
 
 POLL_SECONDS = 0.5
 MAX_BATCH = 5000
+STALL_SECONDS = 2.0
 # An earlier leader that is frozen holds its messages until the broker drops it, within this time.
 HANDOVER_SECONDS = 9.0
 
@@ -64,7 +65,7 @@ class Driver:
         """`length` is that of the journal that `state` was read from."""
         self.state = state
         self.finished = False
-        self._length = length
+        self.length = length
         self._ports = ports
         self._inbox: queue.SimpleQueue[Fact | Report | None] = queue.SimpleQueue()
         self._taken: list[Fact | Report | None] = []
@@ -106,13 +107,14 @@ class Driver:
         state.job.broker = ports.channel.address
         self._machine = Machine(state, sizes, ports.clock())
         self._machine.start(warnings)
+        self._last_step = ports.clock()
 
     def run(self, on_listening: Callable[[], None] = lambda: None) -> None:
         """Raises `NotOwner` if another leader takes over."""
-        start, announced = self._length, False
+        start, announced = self.length, False
         while not self.finished and not self._leaving:
             pause = self.step() - self._ports.clock()
-            if not announced and self._length > start:
+            if not announced and self.length > start:
                 announced = True
                 on_listening()
             if pause > 0 and not self.finished:
@@ -148,6 +150,9 @@ class Driver:
             return
         self._taken += [self._inbox.get() for _ in range(min(self._inbox.qsize(), MAX_BATCH))]
         taken, self._taken, now = self._taken, [], ports.clock()
+        if not 0 <= now - self._last_step < STALL_SECONDS:
+            self._machine.handle(LeaderStalled(), now)
+        self._last_step = now
         for item in taken:
             self._handle(item, now)
         changes, orders = self._machine.advance(now)
@@ -177,9 +182,9 @@ class Driver:
 
     def _save(self, batch: Batch) -> None:
         self._unsaved = batch
-        self._ports.lease.append(self._length, batch.entry, batch.record)
+        self._ports.lease.append(self.length, batch.entry, batch.record)
         self._unsaved = None
-        self._length += len(batch.entry)
+        self.length += len(batch.entry)
         self._carry_out(batch.orders)
         self._still_leading()
         for event in batch.events:

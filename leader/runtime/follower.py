@@ -66,17 +66,19 @@ class Follower:
         self._stopped = True
         self._wake.set()
 
-    def follow(self, *, leading: bool = False) -> Iterator[Item]:
+    def follow(self, *, leading: Callable[[], int] | None = None) -> Iterator[Item]:
         """Ends with the job. Raises `Unavailable` if the store or the leader stays away.
 
-        A leader that follows its own job tells of outages itself, and waits them out.
+        A leader that follows its own job gives `leading`, the journal's length as it has written
+        it. It reads no successor's entries, and waits out outages, of which it tells itself.
         """
         trouble_since: float | None = None
         while not self._stopped:
             self._wake.clear()
             try:
                 head = self._store.head(self._job_id)
-                data = self._store.read(self._job_id, self.position, head.length)
+                end = min(head.length, leading()) if leading else head.length
+                data = self._store.read(self._job_id, self.position, end)
             except Unavailable as error:
                 trouble, patience = str(error), NO_STORE_SECONDS
             else:
@@ -96,8 +98,9 @@ class Follower:
             self._wake.wait(POLL_SECONDS)
 
     def _catch_up(self, head: Head, data: bytes) -> Iterator[Item]:
-        self.position = head.length
-        self.state = journal.decode_job(head).state
+        self.position += len(data)
+        if self.position == head.length:
+            self.state = journal.decode_job(head).state
         self._led = ownership.live_owner(head.owner) is not None
         self._on_turn()
         for changes in journal.decode_changes(data):
@@ -161,6 +164,6 @@ class Follower:
 
 def elsewhere(*actions: str) -> str:
     return (
-        f"output of {', '.join(actions[:5])} is not in this machine's storage: "
-        "to read it anywhere, set `storage` to a shared folder"
+        f"output of {', '.join(actions[:5])} is missing here. If another machine led the job, "
+        "it is there: set `storage` to a shared folder"
     )

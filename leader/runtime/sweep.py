@@ -27,6 +27,7 @@ class Sweep:
     retention: float | None
     dry_run: bool
     queues_of: Callable[[Job], Leftover | None]
+    searched_namespaces: set[str] = field(default_factory=set)
     removed: list[Leftover] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -73,6 +74,9 @@ class Sweep:
         queues = self.queues_of(job) if job.untidy else None
         if not self._remove([*self._due(job, leftovers), *([queues] if queues else [])]):
             return
+        namespace = job.placement.settings.get("namespace")
+        if job.untidy and namespace and namespace not in self.searched_namespaces:
+            return  # its record is all that tells a later sweep where to look
         if self._expired(job):
             if lease:
                 lease.delete()

@@ -69,6 +69,14 @@ def explain(state: JobState, step: Step) -> str:
             Phase.SUBMITTED: "its container is starting",
         }
         return live.waiting or usual.get(live.phase, "")
+    if (
+        action.state is State.QUEUED
+        and action.not_before
+        and attempts
+        and not attempts[-1].abandoned
+    ):
+        cause = attempts[-1].outcome.message if attempts[-1].outcome else ""
+        return f"{cause}; the next attempt is due at {timestamp(action.not_before)}"
     if action.state is State.QUEUED:
         return action.message or f"waits for a slot: the parallelism is {state.job.parallelism}"
     if action.state is not State.PENDING:

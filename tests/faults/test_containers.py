@@ -1,10 +1,11 @@
 """Containers that are lost, never start, or end in odd ways."""
 
+import os
 import signal
 
 import pytest
 
-from tests.support.user import maki
+from tests.support.user import maki, processes_with
 from tests.support.waiting import until
 
 
@@ -210,11 +211,15 @@ def test_the_status_decides_when_the_executor_is_killed_before_it_reports(
 @pytest.mark.parametrize("victims", ["the whole machine", "all but the command"])
 def test_a_crash_makes_running_local_attempts_lost(laptop, gate, victims):
     running = laptop.start_job(
-        maki({"name": "done", "run": gate.passing("done")}, {"name": "a", "run": gate.wait("a")})
+        maki(
+            {"name": "done", "run": gate.passing("done")},
+            {"name": "a", "run": f"setsid sleep 600 & {gate.wait('a')}"},
+        )
     )
     gate.await_arrival("a")
-    (marker,) = laptop.home.glob("containers/*/*/*-a-1/command")
-    command = laptop.processes_of(int(marker.read_text()))
+    (uid,) = laptop.home.glob("containers/*/*/*-a-1/uid")
+    command = processes_with(f"LEADER_CONTAINER_UID={uid.read_text()}")
+    assert len({os.getpgid(pid) for pid in command}) == 2
     doomed = [
         pid for pid in laptop.processes() if victims == "the whole machine" or pid not in command
     ]

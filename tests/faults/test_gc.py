@@ -103,6 +103,14 @@ def test_gc_clears_the_home_but_not_another_stores_part_of_it(laptop, zookeeper,
     assert len(job["actions"][0]["attempts"]) == 1
 
 
+def test_history_goes_from_the_storage_that_the_job_used(laptop, tmp_path):
+    laptop.run(QUICK, "--storage", tmp_path / "other")
+
+    laptop("gc", "--retention", "0s")
+
+    assert list(tmp_path.glob("other/*/*")) == []
+
+
 def test_gc_removes_nothing_if_the_store_is_damaged(laptop):
     tag = laptop("run", "--repo", laptop.job(QUICK), "--json").json["tag"]
     (laptop.home / "leader.db").write_bytes(b"not a database" * 1000)

@@ -2,11 +2,13 @@
 
 import contextlib
 import socket
+import sqlite3
 import subprocess
 import time
 
 import pytest
 
+from tests.support.proxy import Proxy
 from tests.support.user import maki
 from tests.support.waiting import until
 
@@ -69,6 +71,44 @@ def test_a_minute_without_a_service_fails_no_action_and_loses_no_line(
     assert [kubernetes.reasons(action["name"]) for action in flow] == [["exit"]] * 3
     assert_whole(kubernetes.log("spans"))
     assert_whole(kubernetes.log("ends"))
+
+
+def test_a_store_outage_counts_against_no_time_limit(laptop, gate):
+    limits = {"timeout": "5s", "queue-timeout": "5s", "start-timeout": "5s", "relaunches": 0}
+    running = laptop.start_job(
+        maki({"name": "a", "run": gate.wait("a")}, {"name": "b", "run": "true", **limits})
+    )
+    gate.await_arrival("a")
+
+    with contextlib.closing(sqlite3.connect(laptop.home / "leader.db")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        gate.open("a")
+        running.await_text("waiting for the store")
+        time.sleep(5)
+
+    running.finish()
+
+
+def test_output_that_no_broker_takes_changes_no_result(laptop, services, gate):
+    host = services.activemq.url.rpartition("@")[2]
+    with Proxy(host) as proxy:
+        laptop.set(broker=services.activemq.url.replace(host, proxy.address), orphan_timeout="4s")
+        flood = f"{gate.wait('a')}; head -c 20000000 /dev/zero; {gate.wait('flooded')}; echo end"
+        running = laptop.start_job(
+            maki({"name": "a", "run": flood, "relaunches": 0}), "--report", "none"
+        )
+        gate.await_arrival("a")
+        proxy.refusing = True
+        proxy.heal()
+        gate.open("a")
+        gate.await_arrival("flooded")
+        proxy.refusing = False
+        gate.open("flooded")
+
+        running.finish()
+
+    cut = laptop("logs", "job", "a", expect=3)
+    assert cut.out.endswith("end\n") and "output of a is missing" in cut.err
 
 
 def test_cancel_needs_neither_a_leader_nor_the_broker(kubernetes, gate):

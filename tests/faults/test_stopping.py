@@ -90,6 +90,20 @@ def test_other_signals_reach_the_command(laptop, gate):
     assert laptop.log("a") == "got it\n"
 
 
+def test_status_says_why_an_action_waits_to_run_again(laptop):
+    running = laptop.start_job(
+        maki({"name": "a", "run": "echo oops; exit 3", "attempts": 2, "backoff": "9m"})
+    )
+    running.await_text("retry 1 of 1 in 9m")
+
+    told = laptop("status", "job").out
+
+    assert "exit code 3; the next attempt is due at 20" in told
+    assert "a will run again: exit code 3\n  | oops\n" in told
+    laptop("cancel", "job")
+    running.finish(130)
+
+
 def test_status_says_why_each_action_waits(laptop, gate):
     flow = [
         {"name": "a", "run": gate.wait("a"), "error": {"name": "alert", "run": "true"}},

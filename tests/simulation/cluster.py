@@ -118,6 +118,7 @@ class Client:
         self._world = cluster.world
         self._process = process
         self._promises = promises
+        self._next_list = 0.0
         self._complained = False
 
     def open(self, tenant, expected, post):
@@ -164,11 +165,13 @@ class Client:
             self._cluster.clients.remove(self)
             return
         up = self._cluster.up
-        self._world.after(RELIST_SECONDS if up else 1, self._list)
+        self._world.after(1, self._list)
         if up == self._complained:
+            self._next_list = 0.0
             self._complained = not up
             self._answer(ServiceChanged("the cluster", None if up else "down"))
-        if up:
+        if up and self._world.now >= self._next_list:
+            self._next_list = self._world.now + RELIST_SECONDS
             pods = {(pod.name, pod.uid): pod.status for pod in self._cluster.pods.values()}
             for key, status in pods.items():
                 if self._known.get(key) != status:
@@ -178,16 +181,17 @@ class Client:
 
     def _create(self, boot):
         cluster, world, name = self._cluster, self._world, boot["container"]
-        if not cluster.up or (name not in cluster.pods and world.fault("full quota")):
-            self._answer(LaunchDeferred(name, "not now"))
+        no_answer = LaunchDeferred(name, "no answer", outage=True)
+        if not cluster.up:
+            self._answer(no_answer)
+        elif name not in cluster.pods and world.fault("full quota"):
+            self._answer(LaunchDeferred(name, "exceeded quota"))
         elif world.fault("late create"):
             world.after(world.random.uniform(0, 30), cluster.create, boot, self._tenant.round)
-            self._answer(LaunchDeferred(name, "timed out"))
+            self._answer(no_answer)
         else:
             created = ContainerCreated(name, cluster.create(boot, self._tenant.round).uid)
-            self._answer(
-                LaunchDeferred(name, "timed out") if world.fault("lost cluster reply") else created
-            )
+            self._answer(no_answer if world.fault("lost cluster reply") else created)
 
     def _remove(self, name, uid):
         pod = self._cluster.pods.get(name)

@@ -48,6 +48,15 @@ class Executor:
         world.after(seconds, self._end, 0 if world.random.random() < 0.8 else 3)
         if timeout is not None:
             world.after(timeout, self._time_out)
+        self.started_at = world.now
+        world.after(1, self._beat)
+
+    def _beat(self):
+        if self.running:
+            self._broker.put(
+                self._boot["job"], wire.REPORTS, self._encode("heartbeat"), durable=False
+            )
+            self._world.after(10, self._beat)
 
     def terminate(self):
         if not self._started:

@@ -5,6 +5,7 @@ from collections import Counter
 
 from leader.core.records import Reason, State
 from leader.runtime import journal
+from tests.simulation.world import HARMLESS
 
 
 class Broken(AssertionError):
@@ -143,7 +144,16 @@ class Promises:
                 (outcome.reason, outcome.exit_code) == (Reason.EXIT, command.code),
                 "a delivered result was lost",
             )
+        if outcome.reason is Reason.TIMEOUT:
+            promise(
+                command and self._world.now - command.started_at >= policy.timeout - 1e-6,
+                "a command timed out before its time",
+            )
         if outcome.reason in (Reason.LOST, Reason.LAUNCH_FAILED):
+            promise(
+                set(self._world.injected) - HARMLESS,
+                "an outage or a leader's fault cost an attempt",
+            )
             self._spent[name, "launches"] += 1
             self._spent[name, "lost while running"] += command is not None
         elif outcome.reason is not Reason.CANCELED:

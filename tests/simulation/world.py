@@ -37,6 +37,14 @@ FAULTS = {
 }
 
 
+# The faults that touch no container, and so must cost no attempt.
+HARMLESS = {
+    "crash", "freeze", "rival leader", "partition", "store outage", "broker outage", "cluster outage",
+    "lost store reply", "lost store request", "lost cluster reply", "doubled event", "doubled message",
+    "storage error", "cancel",
+}  # fmt: skip
+
+
 class World:
     def __init__(self, seed, *, trace=None):
         self.random = random.Random(seed)
@@ -46,6 +54,8 @@ class World:
         self._trace = trace
         share = self.random.choice((0.2, 0.5, 1.0))
         self._rates = {name: rate for name, rate in FAULTS.items() if self.random.random() < share}
+        if self.random.random() < 0.25:
+            self._rates = {name: rate for name, rate in self._rates.items() if name in HARMLESS}
         self._due = []
         self._serial = itertools.count()
         self._lanes = {}

@@ -10,6 +10,7 @@ class Proxy:
         host, _, port = target.rpartition(":")
         self.partitioned = False
         self.losing_replies = False
+        self.refusing = False
         self._target = (host, int(port))
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._open = set()
@@ -31,6 +32,8 @@ class Proxy:
         with contextlib.suppress(OSError):
             while client := self._listener.accept()[0]:
                 try:
+                    if self.refusing:
+                        raise ConnectionRefusedError
                     server = socket.create_connection(self._target)
                 except OSError:
                     client.close()

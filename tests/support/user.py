@@ -187,6 +187,3 @@ class User:
             database.execute("BEGIN IMMEDIATE")
             self.kill(pid, signal.SIGSTOP)
             os.waitpid(pid, os.WUNTRACED)
-
-    def processes_of(self, group):
-        return [pid for pid in self.processes() if os.getpgid(pid) == group]

@@ -14,12 +14,13 @@ from leader.core.facts import (
     HelloReceived,
     LaunchDeferred,
     LaunchRefused,
+    LeaderStalled,
     ReportsDrained,
     ResultReceived,
     ServiceChanged,
     Status,
 )
-from leader.core.lifecycle import STOP_DEADLINE
+from leader.core.limits import STOP_DEADLINE
 from leader.core.machine import Machine
 from leader.core.orders import CleanUp, Create, Remove, SendGo, SendMarker
 from leader.core.records import Changes, JobState
@@ -202,6 +203,7 @@ def test_waiting_for_quota_spends_nothing_until_the_queue_timeout():
         assert created(story.wait(10)) == [A]
 
     story.wait(10)
+    story.drain()
 
     assert story.action.message == "not started within its queue-timeout of 16m40s: exceeded quota"
     assert (story.reasons, story.action.state) == (["launch-failed"], "failed")
@@ -214,7 +216,9 @@ def test_an_outage_does_not_count_against_the_start_timeout():
     assert story.state.job.message == "waiting for the broker: down"
     story.wait(60)
     story.tell(ServiceChanged("the broker", None))
-    assert story.wait(9) == []
+    story.wait(9)
+    story.drain()
+    assert story.reasons == [None]
 
     story.wait(1)
     story.drain()
@@ -222,10 +226,31 @@ def test_an_outage_does_not_count_against_the_start_timeout():
     assert story.reasons == ["launch-failed"]
 
 
+def test_a_command_that_may_never_have_got_its_go_does_not_time_out():
+    story = Story(step("a", timeout=10))
+    story.start()
+    assert story.wait(600) == []
+
+    story.wait(40)
+    story.drain()
+
+    assert story.state.attempts["a"][0].verdict.reason == "lost"
+
+
+def test_time_in_which_the_leader_could_not_act_counts_against_no_limit():
+    story = Story(step("a", queue_timeout=10))
+    story.now += 60
+
+    assert story.tell(LeaderStalled()) == story.wait(9) == []
+    story.tell(LaunchDeferred(A, "no answer", outage=True))
+    assert story.wait(9) == [Create(A, story.state.plan.steps[0], 1, SIZE)]
+
+
 def test_a_retry_waits_until_the_old_attempt_has_stopped():
     story = Story(step("a", timeout=10, attempts=2))
     story.start()
-    story.wait(20)
+    story.tell(HeartbeatReceived(A, "nonce"))
+    story.wait(40)
 
     assert story.drain() == [Remove(A, "uid")]
     assert story.resume() == [Remove(A, "uid")]

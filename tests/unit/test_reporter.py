@@ -2,8 +2,6 @@
 
 import threading
 
-import pytest
-
 from leader_executor import reporter
 from leader_executor.line import GaveUp
 from tests.support.waiting import until
@@ -18,7 +16,7 @@ class Line:
     def tell(self, queue, kind):
         self.beats += kind == "heartbeat"
 
-    def deliver(self, queue, kind, payload, offset):
+    def deliver(self, queue, kind, payload, patient, offset):
         self.open.wait()
         assert offset == len(self.output)
         self.output += payload
@@ -49,14 +47,20 @@ def test_a_full_buffer_holds_the_command_back_and_drops_nothing():
     assert len(line.output) == sender.length
 
 
-def test_output_that_cannot_be_delivered_is_no_success():
-    def refuse(*_, **__):
-        raise GaveUp("no broker")
+def test_output_that_cannot_be_delivered_leaves_a_gap_and_holds_up_nothing():
+    calls = []
 
-    (line := Line()).deliver = refuse
+    def refuse_twice(queue, kind, payload, patient, offset):
+        calls.append((offset, patient))
+        if len(calls) <= 2:
+            raise GaveUp("no broker")
+
+    (line := Line()).deliver = refuse_twice
     sender = reporter.Reporter(line)
     sender.start()
-    sender.write(b"x")
+    for count in (1, 2, 3, 4):
+        sender.write(b"abc")
+        until(lambda count=count: len(calls) == count)
 
-    with pytest.raises(GaveUp, match="no broker"):
-        sender.finish()
+    sender.finish()
+    assert calls == [(0, True), (3, False), (6, False), (9, True)]

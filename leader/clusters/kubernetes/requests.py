@@ -79,7 +79,7 @@ class PodRequests:
                     return _refused(name, refusal)
                 pod = found
         except (Unavailable, OSError) as error:
-            return LaunchDeferred(name, str(error))
+            return LaunchDeferred(name, str(error), outage=True)
         except Refused as refusal:
             return _refused(name, refusal)
         if (

@@ -141,6 +141,7 @@ class LocalCluster:
         if what == "failed":
             self._post(LaunchRefused(name, f"can't start a process: {detail}", final=False))
         elif tracked := self._tracked.get(name):
+            tracked.polled |= what == "ended"  # its command may take a moment to follow
             self._look_at(name)
             if what == "started":
                 self._post(ContainerCreated(name, tracked.uid))

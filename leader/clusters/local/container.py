@@ -37,9 +37,9 @@ class Container:
         recorded = self._read(agent.EXIT)
         code = int(recorded) if recorded else None
         if code is None or code < 0:
-            self.kill_command()
             cause = f"was killed by signal {-code}" if code else "has vanished"
-            return Status(Condition.LOST, f"its executor {cause}", self._node)
+            condition = Condition.LEAVING if self.kill_command() else Condition.LOST
+            return Status(condition, f"its executor {cause}", self._node)
         words = self._read(agent.LAST_WORDS).removeprefix(wire.GAVE_UP_PREFIX)
         return Status(Condition.EXITED, words, self._node, code, gave_up=bool(words))
 
@@ -60,9 +60,24 @@ class Container:
                             path.chmod(stat.S_IRWXU)
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    def kill_command(self) -> None:
-        if group := self._holder(agent.COMMAND):
-            tree.send(-group, signal.SIGKILL)
+    def kill_command(self) -> bool:
+        """For a command whose executor is dead. Returns whether any of it was still there."""
+        group, strays = self._holder(agent.COMMAND), self._marked_processes()
+        for pid in [-group, *strays] if group else strays:
+            tree.send(pid, signal.SIGKILL)
+        return group is not None or bool(strays)
+
+    def _marked_processes(self) -> list[int]:
+        """Those that have inherited the container's variable or the command's lock. Needs /proc."""
+        variable = f"{agent.UID_VARIABLE}={self.uid()}\0".encode()
+        lock = os.path.realpath(self.folder / agent.COMMAND)
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                marked = variable in (process / "environ").read_bytes()
+                if marked or os.readlink(process / f"fd/{agent.COMMAND_LOCK}") == lock:
+                    found.append(int(process.name))
+        return found
 
     def _holder(self, name: str) -> int | None:
         """The process id in a locked file, 0 if it isn't written yet, None if there is no lock."""

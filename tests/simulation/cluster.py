@@ -25,7 +25,9 @@ class Pod:
         self.unreachable_until = 0.0
         self._cluster = cluster
         self._world = cluster.world
-        self._world.after(self._world.lag(), self._schedule)
+        self._world.after(
+            self._world.lag() + self._world.random.choice((0, 0, 1.5)), self._schedule
+        )
 
     def delete(self):
         if self.deleted:

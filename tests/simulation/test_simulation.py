@@ -2,8 +2,7 @@ from collections import Counter
 
 import pytest
 
-from tests.simulation.mutants import MUTANTS
-from tests.simulation.promises import Broken
+from tests.simulation.__main__ import try_seed
 from tests.simulation.scenario import Scenario
 from tests.simulation.world import FAULTS
 
@@ -43,11 +42,4 @@ def test_a_seed_replays_its_run():
     ],
 )
 def test_a_missing_safeguard_is_caught(mutant, harm):
-    def harm_in(seed):
-        try:
-            MUTANTS[mutant](seed).run()
-        except Broken as broken:
-            return str(broken)
-        return None
-
-    assert harm in map(harm_in, SEEDS)
+    assert any(try_seed(mutant, seed)[1] == harm for seed in SEEDS)

@@ -237,7 +237,7 @@ def test_a_crash_makes_running_local_attempts_lost(laptop, gate, victims):
     assert (laptop.reasons("a"), gate.arrivals) == (["lost", "exit"], ["done", "a", "a"])
 
 
-def test_a_job_whose_namespace_is_gone_can_be_ended(kubernetes, namespace, gate):
+def test_a_job_whose_cluster_is_out_of_reach_can_be_ended(kubernetes, namespace, gate):
     running = kubernetes.start_job(maki({"name": "a", "run": gate.wait("a")}))
     gate.await_arrival("a")
     running.kill()

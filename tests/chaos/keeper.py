@@ -1,6 +1,7 @@
 """Sees one job to its end, as an operator would: starts a leader whenever it has none."""
 
 import contextlib
+import re
 import signal
 import time
 from dataclasses import dataclass
@@ -86,10 +87,6 @@ class Keeper:
 
 def _is_expected(status, printed):
     if status == 1:
-        failures = [
-            line
-            for line in printed.splitlines()
-            if " failed: " in line and ": failed: " not in line
-        ]
+        failures = re.findall(r"^a\d+ failed: .*", printed, re.MULTILINE)
         return bool(failures) and all("rerun-if-lost is false" in line for line in failures)
     return status in (0, 3, 4, -signal.SIGKILL) or (status == 2 and "is in use" in printed)

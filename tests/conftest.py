@@ -2,6 +2,7 @@ import contextlib
 import fcntl
 import os
 import secrets
+import signal
 
 import hypothesis
 import pytest
@@ -14,6 +15,11 @@ from tests.support.waiting import until
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+# A run in the background, or under nohup, ignores these, and so would the commands under test.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
 
 def unavailable(reason):
     if os.environ.get("CI"):
@@ -22,7 +28,7 @@ def unavailable(reason):
 
 
 # The parameters that stand for a fixture, which the test then asks for by name.
-SERVED = ("kubernetes", "zookeeper", "activemq", "rabbitmq")
+SERVED = ("kubernetes", "zookeeper", "activemq", "rabbitmq", "s3")
 
 
 def needs_services(item):
@@ -58,6 +64,11 @@ def running_services(tmp_path_factory):
 @pytest.fixture(scope="session")
 def rabbitmq(running_services):
     return running_services.start_rabbitmq()
+
+
+@pytest.fixture(scope="session")
+def s3(running_services):
+    return running_services.start_s3()
 
 
 @pytest.fixture

@@ -104,6 +104,8 @@ class Agent:
             folder = boot["scratch"]
             boot.update(last_words=f"{folder}/{LAST_WORDS}", in_pod=False)
             env = {**os.environb, UID_VARIABLE.encode(): boot["uid"].encode()}
+            for name in boot["withheld"]:
+                env.pop(name.encode(), None)
             code = attempt.execute(boot, env, lambda: _mark_command(folder))
         except SystemExit as stopped:
             code = int(stopped.code or 0)

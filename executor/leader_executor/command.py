@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from leader_executor.masking import Masker
     from leader_executor.reporter import Reporter
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
@@ -23,12 +24,13 @@ NOT_FOUND = 127
 
 
 class Command:
-    def __init__(self, reporter: Reporter, *, grace: float, echo: bool) -> None:
+    def __init__(self, reporter: Reporter, masker: Masker, *, grace: float, echo: bool) -> None:
         self.code: int | None = None
         self.signal: int | None = None
         self.interrupted = False
         self.timed_out = False
         self._reporter = reporter
+        self._masker = masker
         self._grace = grace
         self._echo = echo
         self._pid = 0
@@ -62,6 +64,7 @@ class Command:
         for _ in range(16):
             if not self._pass_on(output):
                 break
+        self._write(self._masker.flush())
         assert self.code is not None
         return self.code
 
@@ -117,11 +120,14 @@ class Command:
             data = os.read(output, wire.CHUNK_BYTES)
         except BlockingIOError:
             return False
+        self._write(self._masker.feed(data))
+        return bool(data)
+
+    def _write(self, data: bytes) -> None:
         self._reporter.write(data)
         if self._echo:
             with contextlib.suppress(OSError):
                 os.write(1, data)
-        return bool(data)
 
 
 def _signal_pipe() -> int:

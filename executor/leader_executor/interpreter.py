@@ -26,6 +26,7 @@ LATE_IMPORTS = (
     "zipfile",
     "zlib",
 )
+ARTIFACT_IMPORTS = ("leader_executor.transfer", "urllib.request", "ssl")
 # glibc loads these by name when it ends a thread or, before 2.34, resolves a host.
 LATE_LIBRARIES = ("libgcc_s.so.1", "libnss_files.so.2", "libnss_dns.so.2", "libresolv.so.2")
 
@@ -35,14 +36,14 @@ def launcher(folder: str) -> list[str]:
     return [f"{folder}/lib/ld.so", "--library-path", f"{folder}/lib", f"{folder}/bin/python3"]
 
 
-def copy(folder: str, *, tls: bool) -> None:
-    for name in (*LATE_IMPORTS, *(["ssl"] if tls else [])):
+def copy(folder: str, *, tls: bool, artifacts: bool) -> None:
+    for name in (*LATE_IMPORTS, *["ssl"] * tls, *ARTIFACT_IMPORTS * artifacts):
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     _copy(sys.executable, f"{folder}/bin/python3")
     _copy_modules(folder)
     _copy_libraries(f"{folder}/lib")
-    if tls and (trusted := sys.modules["ssl"].get_default_verify_paths().cafile):
+    if "ssl" in sys.modules and (trusted := sys.modules["ssl"].get_default_verify_paths().cafile):
         _copy(trusted, f"{folder}/ca.pem")
 
 

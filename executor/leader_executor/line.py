@@ -28,9 +28,9 @@ class Line:
         self._sequence = 0
         self.link = link_for(boot)
 
-    def tell(self, queue: str, kind: str, **fields: object) -> None:
+    def tell(self, queue: str, kind: str, payload: bytes = b"", /, **fields: object) -> None:
         """Sends what may be lost, because it will be said again."""
-        self.link.send(queue, self._encode(kind, fields, b""), durable=False)
+        self.link.send(queue, self._encode(kind, fields, payload), durable=False)
 
     def deliver(
         self, queue: str, kind: str, payload: bytes = b"", *, patient: bool = True, **fields: object
@@ -51,7 +51,13 @@ class Line:
                 return
 
     def ask(
-        self, queue: str, kind: str, answer: dict[str, object], **fields: object
+        self,
+        queue: str,
+        kind: str,
+        answer: dict[str, object],
+        payload: bytes = b"",
+        /,
+        **fields: object,
     ) -> tuple[dict[str, Any], bytes]:
         """Repeats a message until an order comes whose header has the values of `answer`."""
         deadline = time.monotonic() + self._patience
@@ -59,7 +65,7 @@ class Line:
         pause = 1.0
         while (left := deadline - time.monotonic()) > 0:
             try:
-                self.tell(queue, kind, **fields)
+                self.tell(queue, kind, payload, **fields)
                 if order := self._await(answer, time.monotonic() + min(pause, left)):
                     return order
                 problem = ""

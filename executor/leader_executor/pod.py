@@ -9,7 +9,6 @@ import sys
 # The job's Secret, read-only.
 FILES = "/leader/files"
 EXECUTOR_FILE = "executor.zip"
-BUNDLE_FILE = "bundle.zip"
 ROUTE_FILE = "route.json"
 # An emptyDir.
 SCRATCH = "/leader/work"
@@ -21,18 +20,18 @@ LAST_WORDS = "/dev/termination-log"
 
 
 def main() -> None:
-    from leader_executor import attempt
+    from leader_executor import attempt, wire
 
     with open(f"{FILES}/{ROUTE_FILE}", "rb") as file:
         route = json.load(file)
-    if sys.argv[1:] == ["copy-interpreter"]:
+    if sys.argv[1:2] == ["copy-interpreter"]:
         from leader_executor import interpreter
 
-        interpreter.copy(INTERPRETER, tls=route["broker"]["tls"])
+        interpreter.copy(INTERPRETER, tls=route["broker"]["tls"], artifacts="artifacts" in sys.argv)
         return
     env = _original_environment()
     boot = json.loads(env.pop(BOOT_VARIABLE.encode()))
-    bundle = f"{FILES}/{BUNDLE_FILE}"
+    bundle = f"{FILES}/{wire.bundle_name(boot['digest'])}"
     boot.update(
         route=route,
         uid=env.pop(UID_VARIABLE.encode()).decode(),

@@ -20,6 +20,9 @@ VERSION = 1
 REPORTS = "reports"
 BULK = "bulk"
 CHUNK_BYTES = 256 * 1024
+# An archive of artifacts is kept in parts of this size, so it is part of the stored format.
+PART_BYTES = 512 * 1024 * 1024
+MAX_PROBLEM = 500
 
 # The executor's exit code when it, and not the command, failed.
 GAVE_UP = 125
@@ -67,6 +70,21 @@ def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[dict[str, Any], 
 
 def _sign(key: str, body: bytes) -> bytes:
     return hmac.digest(key.encode(), body, "sha256").hex().encode()
+
+
+def bundle_name(digest: str) -> str:
+    """A job that is resumed on new code has several."""
+    return f"bundle-{digest[:16]}.zip"
+
+
+def part_name(archive: str, number: int) -> str:
+    return f"{archive}.{number}"
+
+
+def parts(archive: str, size: int) -> list[tuple[str, int]]:
+    """The names and lengths of an archive's parts."""
+    starts = enumerate(range(0, size, PART_BYTES))
+    return [(part_name(archive, n), min(size - start, PART_BYTES)) for n, start in starts]
 
 
 def queue_address(job: str, queue: str) -> str:

@@ -12,12 +12,12 @@ from leader_executor.line import GaveUp, Line
 FRAMEWORK_FILES = ".leader"
 
 
-def download(line: Line, path: str, size: int) -> None:
+def download(line: Line, path: str, digest: str, size: int) -> None:
     """Fetches the job's bundle from the leader, a chunk at a time."""
     with open(path, "wb") as file:
         while (offset := file.tell()) < size:
             answer = {"kind": "bytes", "offset": offset}
-            _, chunk = line.ask(wire.BULK, "read-bundle", answer, offset=offset)
+            _, chunk = line.ask(wire.BULK, "read-bundle", answer, digest=digest, offset=offset)
             if not chunk:
                 raise GaveUp("the leader can't read the job's files")
             file.write(chunk)

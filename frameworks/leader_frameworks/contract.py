@@ -43,6 +43,7 @@ class Action:
     file: str | None = None
     """The path of `file` in the job's folder. It exists."""
     args: Sequence[str] = ()
+    """They may hold ${{ }}, which gets its value later. Pass each on as an argument, never as code."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The environment's framework file, with every scalar as text."""
 
@@ -66,16 +67,13 @@ class Framework(ABC):
 
     def size(self, settings: Mapping[str, Any]) -> Size:
         """The size of an action that sets none, given the environment's framework file."""
-        resources = settings.get("resources", settings)
-        if not isinstance(resources, Mapping):
-            raise FrameworkError("must be a mapping with cpu and memory", key="resources")
-        for key in (*settings, *resources):
-            if key not in ("cpu", "memory", "resources"):
-                raise FrameworkError("is unknown: this file takes cpu and memory", key=key)
-        given = {**settings, **resources}
+        for key in settings:
+            if key not in ("cpu", "memory"):
+                known = "cpu, memory, gpu, grow-to, image and env"
+                raise FrameworkError(f"is unknown: this file takes {known}", key=key)
         return Size(
-            millicores=_read(given, "cpu", parse_cpu, self.default_size.millicores),
-            memory=_read(given, "memory", parse_memory, self.default_size.memory),
+            millicores=_read(settings, "cpu", parse_cpu, self.default_size.millicores),
+            memory=_read(settings, "memory", parse_memory, self.default_size.memory),
         )
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """`gc`: looks in the home, the storage and the cluster, and sweeps once."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import shutil
@@ -11,14 +12,15 @@ from pathlib import Path
 
 from leader.cli import terminal, wiring
 from leader.cli.home import Home, abandoned_scratch_folders
-from leader.cli.settings import Settings
+from leader.cli.settings import Settings, is_bucket
 from leader.clusters.local.container import Container
 from leader.core.records import Job
-from leader.errors import Unavailable
+from leader.errors import BadInput, Unavailable
 from leader.ports.channel import Mailbox
 from leader.ports.leftovers import Leftover
 from leader.runtime import journal, ownership
 from leader.runtime.sweep import Sweep
+from leader.storage import layout
 
 
 def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
@@ -34,7 +36,13 @@ def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
             queues_of=functools.partial(_broker_queues, settings, home),
         )
         jobs = [journal.decode_job(head) for head in store.heads()]
-        found = list(_on_this_machine(home, settings.storage, jobs))
+        found = list(_on_this_machine(home, jobs))
+        for location in sorted({settings.storage, *(job.placement.storage for job in jobs)}):
+            try:
+                found += _in_storage(location, home.installation)
+            except (OSError, BadInput) as error:
+                sweep.problems.append(f"the storage {location} was not searched: {error}")
+                sweep.unsearched_storages.add(location)
         if settings["cluster"] == "kubernetes":
             found += _in_kubernetes(settings, stack, home.installation, jobs, sweep)
         try:
@@ -46,7 +54,7 @@ def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
     return 0
 
 
-def _on_this_machine(home: Home, storage: Path, jobs: list[Job]) -> Iterator[Leftover]:
+def _on_this_machine(home: Home, jobs: list[Job]) -> Iterator[Leftover]:
     """In the configured folders, and in those that stored jobs used."""
     homes = {Path(job.placement.home) for job in jobs if job.placement.host == os.uname().nodename}
     for each in (Home(root, home.installation) for root in sorted({home.root, *homes})):
@@ -54,11 +62,24 @@ def _on_this_machine(home: Home, storage: Path, jobs: list[Job]) -> Iterator[Lef
             remove = functools.partial(_remove_containers, folder)
             yield Leftover(kind="folder", name=str(folder), slug=folder.name, remove=remove)
         yield from (_on_disk(path, history=False) for path in each.queues.glob("*"))
+        yield from (_on_disk(path, history=False) for path in each.bundles.glob("*"))
         yield from (_on_disk(path, history=True) for path in each.leader_logs.glob("*"))
-    for root in sorted({storage, *(Path(job.placement.storage) for job in jobs)}):
-        yield from (_on_disk(path, history=True) for path in (root / home.installation).glob("*"))
     for folder in abandoned_scratch_folders():
         yield _on_disk(folder, history=False)
+
+
+def _in_storage(location: str, installation: str) -> list[Leftover]:
+    if is_bucket(location):
+        from leader.storage.s3.bucket import Bucket
+        from leader.storage.s3.leftovers import find_leftovers
+
+        return list(find_leftovers(Bucket(location), installation, time.time()))
+    root = Path(location, installation)
+    entries = (_on_disk(path, history=True) for path in (root / layout.CACHE).glob("*"))
+    return [
+        *(_on_disk(path, history=True) for path in root.glob("*") if path.name != layout.CACHE),
+        *(dataclasses.replace(entry, kind="cache entry", slug=None) for entry in entries),
+    ]
 
 
 def _on_disk(path: Path, *, history: bool) -> Leftover:

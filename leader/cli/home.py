@@ -1,4 +1,4 @@
-"""What Leader keeps in its home while jobs run, and its scratch folders."""
+"""What Leader keeps in its home while jobs run, its scratch folders, and whose they are."""
 
 import contextlib
 import fcntl
@@ -29,8 +29,22 @@ class Home:
         return self.root / "queues" / self.installation
 
     @property
+    def bundles(self) -> Path:
+        """Copies of those in an object store."""
+        return self.root / "bundles" / self.installation
+
+    @property
     def leader_logs(self) -> Path:
         return self.root / "leaders" / self.installation
+
+
+def user_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser().encode(errors="replace").decode()
+    except (KeyError, OSError):
+        return str(os.getuid())
 
 
 @contextlib.contextmanager

@@ -2,25 +2,30 @@
 
 import contextlib
 import functools
+import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from leader.cli import terminal
 from leader.cli.detach import Announcer
+from leader.cli.home import Home
 from leader.cli.presenting import Presentation
 from leader.cli.wiring import Site
 from leader.core.facts import CancelRequested
-from leader.core.plan import Size
+from leader.core.plan import Plan
 from leader.core.records import Job, JobState
+from leader.core.revision import Revision
+from leader.core.sizing import Sizes
 from leader.errors import LeaderError, Unavailable
 from leader.ports.channel import Mailbox
 from leader.ports.cluster import Tenant
 from leader.ports.storage import Storage
 from leader.ports.store import Lease, Owner, Store
+from leader.runtime.background import Workers
 from leader.runtime.driver import Driver, Ports, record_problem
 from leader.runtime.follower import Follower, Tail
 from leader_executor import wire
@@ -40,17 +45,21 @@ class Tenure:
     site: Site
     storage: Storage
     tenant: Tenant
-    sizes: Mapping[str, Size]
-    warnings: Mapping[str, str]
+    sizes: Sizes
+    warnings: list[tuple[str, str]]
+    revision: Revision | None = None
 
 
-def tenant_for(job: Job, site: Site, bundle: Path | None) -> Tenant:
+def tenant_for(job: Job, plan: Plan, site: Site, bundle: Path | None) -> Tenant:
     return Tenant(
         id=job.id,
         slug=job.slug,
         round=job.round,
         installation=job.installation,
         bundle=bundle,
+        digest=plan.source.digest,
+        secrets=frozenset(name for step in plan.steps for name in step.secrets),
+        uses_artifacts=any(step.artifacts for step in plan.steps),
         route=site.channel.route(Mailbox(job.slug, job.round)),
         key_for=functools.partial(wire.derive_key, job.secret),
         grace=site.settings["grace-period"],
@@ -71,13 +80,14 @@ class Observer:
 
 def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None = None) -> int:
     """Returns the exit status. The caller releases the lease."""
-    state, site, observer = tenure.state, tenure.site, Observer()
+    state, site, observer, workers = tenure.state, tenure.site, Observer(), Workers()
     ports = Ports(
         lease=tenure.lease,
         cluster=site.cluster,
         channel=site.channel,
         storage=tenure.storage,
         observer=observer,
+        background=workers,
         clock=time.time,
     )
     driver = Driver(state, tenure.length, tenure.owner.token, ports)
@@ -99,6 +109,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
             _open(driver, tenure)
             driver.run(on_listening)
     finally:
+        workers.close()
         site.channel.close()
         if not driver.finished:
             follower.stop()
@@ -107,6 +118,8 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
     if driver.finished:
         with contextlib.suppress(Unavailable):  # they are empty, or else `gc` knows of them
             site.channel.discard(Mailbox(state.job.slug, state.job.round))
+        copies = Home(site.settings.home, state.job.installation).bundles
+        shutil.rmtree(copies / state.job.slug, ignore_errors=True)
         return presentation.conclude(state, tenure.storage)
     terminal.note(
         f"Left {state.job.id}; its actions run on. To go on: leader resume {state.job.id}"
@@ -116,7 +129,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
 
 def _open(driver: Driver, tenure: Tenure) -> None:
     try:
-        driver.open(tenure.tenant, tenure.sizes, tenure.warnings)
+        driver.open(tenure.tenant, tenure.sizes, tenure.warnings, tenure.revision)
     except LeaderError as error:
         if tenure.state.job.barrier:
             with contextlib.suppress(LeaderError):

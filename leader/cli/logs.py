@@ -7,11 +7,10 @@ import time
 from collections.abc import Iterable, Iterator
 
 from leader.cli import terminal, wiring
-from leader.cli.reading import open_follower
+from leader.cli.reading import find_action, open_follower
 from leader.cli.report import OutputLines
 from leader.cli.settings import Settings
 from leader.core.records import Attempt, Event, JobState, State
-from leader.definition.problems import suggest
 from leader.errors import BadInput, Unavailable
 from leader.ports.storage import LogChunk, LogSource
 from leader.runtime import journal, ownership
@@ -32,11 +31,14 @@ def logs(
         state, head = journal.load(store, journal.resolve_id(store, prefix))
         attempts = _chosen_attempts(state, action, number)
         ended = state.actions[action].state.ended if action else state.job.state.ended
-        if follow and not ended and not (action and number and attempts[0].outcome):
-            first = attempts[0].number if action and attempts else 1
+        fans_out = bool(action in state.steps and state.steps[action].for_each is not None)
+        single = action and attempts and not fans_out
+        if follow and not ended and not (single and number and attempts[0].outcome):
+            first = attempts[0].number if single else 1
 
             def wanted(name: str, attempt: int) -> bool:
-                return action in (None, name) and attempt >= first and number in (None, attempt)
+                own = action in (None, name) or (fans_out and name.rpartition("[")[0] == action)
+                return own and attempt >= first and number in (None, attempt)
 
             follower = open_follower(settings, stack, store, state.job.id, wanted)
             chunks = _followed(follower, state, action)
@@ -44,10 +46,12 @@ def logs(
             owner = ownership.live_owner(head.owner)
             source, _ = wiring.open_logs(settings, state.job, owner, stack, wake=None)
             chunks = _stored(source, attempts, state, led=owner is not None)
+        if action and (origin := state.actions[action].cached_from):
+            terminal.note(f"{action} didn't run: its result is cached from {origin}")
         if as_json:
             _print_json(chunks, as_lines=follow)
         else:
-            _print(chunks, named=action is None)
+            _print(chunks, named=action is None or fans_out)
     return 0
 
 
@@ -57,8 +61,9 @@ def _chosen_attempts(state: JobState, action: str | None, number: int | None) ->
             a for each in state.attempts.values() for a in each if number in (None, a.number)
         ]
         return sorted(attempts, key=lambda attempt: attempt.asked)
-    if action not in state.attempts:
-        raise BadInput(f"{state.job.id} has no action {action!r}{suggest(action, state.attempts)}")
+    if instances := state.instances_of(find_action(state, action)):
+        each = (state.attempts[instance.name] for instance in instances)
+        return [a for row in each for a in (row[number - 1 : number] if number else row[-1:])]
     attempts = state.attempts[action]
     if number and number > len(attempts):
         raise BadInput(f"{action} has no attempt {number}: it has had {len(attempts)}")

@@ -59,41 +59,70 @@ def run(
     \b
     Examples:
       leader run
-      leader run --repo https://example.com/etl.git --branch main --env prod
+      leader run --repo https://example.com/etl.git --branch main --env prod -p day=2026-01-31
     """
     if job_id is not None:
-        if new_job_id is not None or dry_run:
-            raise BadInput("--job-id resumes a job, so it can't go with --new-job-id or --dry-run")
-        return _resume(job_id, source, report=report, detach=detach, as_json=as_json)
+        for flag, value in {
+            "new-job-id": new_job_id,
+            "path": source.pop("path"),
+            "env": source.pop("env"),
+        }.items():
+            if value is not None:
+                raise BadInput(
+                    f"a job is pinned when it starts, so --{flag} can't go with --job-id"
+                )
+        return _resume(
+            job_id, report=report, detach=detach, dry_run=dry_run, as_json=as_json, **source
+        )
     from leader.cli import starting
     from leader.cli.presenting import Presentation
 
-    settings, request = current_settings(), _request(source)
+    settings, wanted = current_settings(), starting.Wanted(_request(source), source["params"])
     naming = starting.Naming(job_id=new_job_id, name=name)
     if dry_run:
-        return starting.dry_run(settings, request, naming, as_json=as_json)
+        return starting.dry_run(settings, wanted, naming, as_json=as_json)
     presentation = Presentation(report, as_json)
     return _lead(
-        lambda to: starting.run(settings, request, naming, presentation, to), detach, as_json
+        lambda to: starting.run(settings, wanted, naming, presentation, to), detach, as_json
     )
 
 
 @cli.command()
 @options.job_id
+@click.option("--branch", metavar="REF", help="Go on with the code of this branch, tag or commit.")
 @click.option(
-    "--repo", metavar="URL|PATH", help="Where to fetch the job's commit, if not from where it came."
+    "--reload", is_flag=True, help="Go on with the job's folder, or its branch, as that is now."
+)
+@options.params
+@click.option(
+    "--from",
+    "start_from",
+    metavar="ACTION",
+    multiple=True,
+    help="Run this again, and all that comes after it, past the cache.",
+)
+@click.option(
+    "--repo", metavar="URL|PATH", help="Where to fetch from, if not from where the job did."
+)
+@click.option(
+    "--dry-run", is_flag=True, help="Print what would be kept and run, and start nothing."
 )
 @options.assume_lost
 @options.report
 @options.detach
 @options.as_json
-def resume(*, job_id: str, repo: str | None, **how: Any) -> int:
+def resume(*, job_id: str, **how: Any) -> int:
     """Go on with an interrupted, failed or canceled job.
 
-    What still runs is adopted, and what is complete never runs again. A job that had ended gets
-    fresh budgets for its failed and canceled actions.
+    What still runs is adopted, and what failed gets fresh budgets. What is complete is kept, unless
+    --branch, --reload or -p changes something that it depends on, or --from names it.
+
+    \b
+    Examples:
+      leader resume nightly-7f
+      leader resume nightly-7f --branch fix --dry-run
     """
-    return _resume(job_id, {"repo": repo}, **how)
+    return _resume(job_id, **how)
 
 
 @cli.command()
@@ -146,14 +175,62 @@ def logs(
 
 @cli.command()
 @options.job_id
+@click.argument("action", required=False)
+@click.option("--to", metavar="DIR", help="Download them, each action's into a folder of its name.")
+@click.option(
+    "--attempt", type=click.IntRange(min=1), metavar="N", help="[default: the one that counts]"
+)
+@options.as_json
+def artifacts(*, job_id: str, action: str | None, **how: Any) -> int:
+    """List or download the files that actions have kept."""
+    from leader.cli.artifacts import artifacts
+
+    return artifacts(current_settings(), job_id, action, **how)
+
+
+@cli.command()
+@options.job_id
+@click.argument("action")
+@options.as_json
+def approve(*, job_id: str, action: str, as_json: bool) -> int:
+    """Let an action that waits for approval go on."""
+    from leader.cli.answering import answer
+
+    return answer(current_settings(), job_id, action, approved=True, as_json=as_json)
+
+
+@cli.command()
+@options.job_id
+@click.argument("action")
+@options.as_json
+def reject(*, job_id: str, action: str, as_json: bool) -> int:
+    """Fail an action that waits for approval."""
+    from leader.cli.answering import answer
+
+    return answer(current_settings(), job_id, action, approved=False, as_json=as_json)
+
+
+@cli.command()
+@options.job_id
+@click.option("--force", is_flag=True, help="Stop the actions under `finally` too.")
 @options.assume_lost
 @options.as_json
-def cancel(*, job_id: str, assume_lost: bool, as_json: bool) -> int:
-    """Stop a job, and wait until its actions have gone."""
+def cancel(*, job_id: str, force: bool, assume_lost: bool, as_json: bool) -> int:
+    """Stop a job, and wait until it has ended."""
     from leader.cli import resuming
 
     takeover = resuming.Takeover(assume_lost=assume_lost)
-    return resuming.cancel(current_settings(), job_id, takeover, as_json=as_json)
+    return resuming.cancel(current_settings(), job_id, takeover, force=force, as_json=as_json)
+
+
+@cli.command()
+@click.argument("folder", default=".")
+@options.as_json
+def init(*, folder: str, as_json: bool) -> int:
+    """Write a small job that runs, in FOLDER or here."""
+    from leader.cli.init import init
+
+    return init(folder, as_json=as_json)
 
 
 @cli.command()
@@ -161,9 +238,33 @@ def cancel(*, job_id: str, assume_lost: bool, as_json: bool) -> int:
 @options.as_json
 def validate(*, as_json: bool, **source: Any) -> int:
     """Check a job's definition, and start nothing."""
-    from leader.cli import starting
+    from leader.cli import inspecting
 
-    return starting.validate(current_settings(), _request(source), as_json=as_json)
+    return inspecting.validate(
+        current_settings(), _request(source), source["params"], as_json=as_json
+    )
+
+
+@cli.command()
+@options.source
+@click.option("--format", "form", type=click.Choice(["text", "mermaid", "dot"]), default="text")
+@options.as_json
+def graph(*, form: str, as_json: bool, **source: Any) -> int:
+    """Draw a job's actions as text, Mermaid or DOT."""
+    from leader.cli import inspecting
+
+    chosen = "json" if as_json else form
+    return inspecting.graph(current_settings(), _request(source), source["params"], chosen)
+
+
+@cli.command()
+@options.as_json
+def schema(*, as_json: bool) -> int:
+    """Print the JSON Schema of maki.yml, for editors."""
+    from leader.definition.maki import json_schema
+
+    terminal.out().json(json_schema())
+    return 0
 
 
 @cli.command()
@@ -179,7 +280,9 @@ def gc(*, dry_run: bool, as_json: bool) -> int:
 def _request(source: dict[str, Any]) -> "Request":
     from leader.definition.load import Request
 
-    given = {name: value for name, value in source.items() if value is not None}
+    given = {
+        name: value for name, value in source.items() if value is not None and name != "params"
+    }
     if "" in given.values():
         raise BadInput(f"--{next(name for name in given if not given[name])} is empty")
     return Request(ref=given.pop("branch", None), **given)
@@ -187,23 +290,27 @@ def _request(source: dict[str, Any]) -> "Request":
 
 def _resume(
     job_id: str,
-    source: dict[str, Any],
     *,
+    repo: str | None,
     report: str,
     detach: bool,
+    dry_run: bool,
     as_json: bool,
     assume_lost: bool = False,
+    **changes: Any,
 ) -> int:
     from leader.cli import resuming
     from leader.cli.presenting import Presentation
+    from leader.cli.revising import Change
 
-    for flag in ("branch", "path", "env"):
-        if source.get(flag) is not None:
-            raise BadInput(f"a job is pinned when it starts, so --{flag} can't go with --job-id")
     settings, presentation = current_settings(), Presentation(report, as_json)
-    takeover = resuming.Takeover(assume_lost=assume_lost, repo=source["repo"])
+    takeover, change = resuming.Takeover(assume_lost=assume_lost, repo=repo), Change(**changes)
+    if dry_run:
+        return resuming.dry_run(settings, job_id, takeover, change, as_json=as_json)
     return _lead(
-        lambda to: resuming.resume(settings, job_id, takeover, presentation, to), detach, as_json
+        lambda to: resuming.resume(settings, job_id, takeover, change, presentation, to),
+        detach,
+        as_json,
     )
 
 

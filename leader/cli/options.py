@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from leader.cli.settings import SETTINGS, Settings
+from leader.errors import BadInput
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -103,6 +104,30 @@ assume_lost = click.option(
     is_flag=True,
     help="Go on although the machine or cluster that ran the job is gone.",
 )
+
+
+def _params(
+    _context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise BadInput(f"-p {name[:80]!r} has no value: write -p {name[:80]}=VALUE")
+        if (name + value).encode(errors="replace").decode() != name + value:
+            raise BadInput(f"-p {name[:80]!r} is not UTF-8")
+        params[name] = value
+    return params
+
+
+params = click.option(
+    "-p",
+    "--param",
+    "params",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_params,
+    help="A parameter's value. May be repeated.",
+)
 source = _together(
     click.option("--repo", metavar="URL|PATH", help="A git repository or a folder. [default: .]"),
     click.option(
@@ -112,4 +137,5 @@ source = _together(
     ),
     click.option("--path", metavar="DIR", help="The job's folder in the repository."),
     click.option("--env", metavar="NAME", help="The environment, under env/. [default: default]"),
+    params,
 )

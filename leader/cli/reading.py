@@ -9,6 +9,9 @@ from collections.abc import Callable
 from leader.cli import summary, terminal, wiring
 from leader.cli.presenting import Presentation
 from leader.cli.settings import Settings
+from leader.core.records import Action, JobState
+from leader.definition.problems import suggest
+from leader.errors import BadInput
 from leader.ports.store import Store
 from leader.runtime import journal, ownership
 from leader.runtime.barrier import wait_at_barrier
@@ -52,6 +55,12 @@ def list_jobs(settings: Settings, *, as_json: bool) -> int:
     else:
         terminal.note("No jobs yet. Start one with `leader run`.")
     return 0
+
+
+def find_action(state: JobState, name: str) -> Action:
+    if name not in state.actions:
+        raise BadInput(f"{state.job.id} has no action {name!r}{suggest(name, state.actions)}")
+    return state.actions[name]
 
 
 def open_follower(

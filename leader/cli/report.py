@@ -1,10 +1,12 @@
 """Prints a job's events and output as they come, a line each."""
 
+import shlex
 import time
 
 from leader.cli import terminal
 from leader.cli.terminal import STATE_COLOURS, Stream, harmless
 from leader.core.amounts import show_duration
+from leader.core.approvals import QUESTION
 from leader.core.records import Event, Phase, State
 from leader.ports.storage import LogChunk
 from leader.runtime.follower import Item, Notice
@@ -79,7 +81,9 @@ class Report:
             return f"job {self._job_id}: {painted}{took} ({message})"
         if state == State.SKIPPED and not message:
             return None
-        if state == State.QUEUED:
+        if state == State.WAITING and message.startswith(QUESTION):
+            return f"{event.action}: {message}\n{how_to_answer(self._job_id, event.action or '')}"
+        if state in (State.QUEUED, State.WAITING, State.RUNNING):
             return f"{event.action}: {message}"
         return f"{event.action}: {painted}{took}{message and ': ' + message}"
 
@@ -94,3 +98,7 @@ class Report:
 
 def attempt_name(action: str, number: int) -> str:
     return action if number == 1 else f"{action} #{number}"
+
+
+def how_to_answer(job_id: str, action: str) -> str:
+    return f"To answer: leader approve {job_id} {shlex.quote(action)} (or reject)"

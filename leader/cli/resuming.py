@@ -4,23 +4,26 @@ import contextlib
 import time
 from dataclasses import dataclass
 
-from leader.cli import terminal, wiring
+from leader.cli import revising, terminal, wiring
 from leader.cli.detach import Announcer
 from leader.cli.home import scratch_folder
 from leader.cli.leading import Tenure, lead, tenant_for
 from leader.cli.presenting import Presentation
+from leader.cli.revising import Change
 from leader.cli.settings import Settings
+from leader.core.preview import first_orders
 from leader.core.records import JobState, State
+from leader.core.revision import Revision
+from leader.core.sizing import Sizes
 from leader.errors import BadInput, LeaderError, NotOwner
 from leader.ports.store import Lease, Owner, Store
-from leader.runtime import journal, ownership
+from leader.runtime import journal, notes, ownership
 from leader.runtime.views import status_json
-from leader.storage.folder import FolderStorage
 
 POLL_SECONDS = 0.1
 STILL_REQUESTED = (
     "the cancel stays requested, and the job's next leader carries it out. "
-    "If its cluster is gone for good, cancel with --assume-lost"
+    "If its cluster is gone for good, cancel with --assume-lost; to do without `finally`, with --force"
 )
 
 
@@ -35,6 +38,7 @@ def resume(
     settings: Settings,
     prefix: str,
     takeover: Takeover,
+    change: Change,
     presentation: Presentation,
     announcer: Announcer | None,
 ) -> int:
@@ -45,7 +49,7 @@ def resume(
         lease = ownership.take_over(store, job_id, me, terminal.note)
         stack.callback(lease.release)
         state, head = journal.load(store, job_id)
-        if state.job.state is State.COMPLETE:
+        if state.job.state is State.COMPLETE and not change:
             terminal.note(f"{job_id} is complete already")
             if announcer:
                 announcer.raised(job_id)
@@ -53,20 +57,48 @@ def resume(
             return presentation.conclude(state, wiring.job_storage(settings, state.job))
         if state.job.state.ended:
             state.job.round += 1
-        tenure = _tenure(settings, stack, Claim(store, lease, me, state, head.length), takeover)
+        tenure = _tenure(
+            settings, stack, Claim(store, lease, me, state, head.length), takeover, change
+        )
         if announcer:
             announcer.raised(job_id)
         return lead(tenure, presentation, announcer)
 
 
-def cancel(settings: Settings, prefix: str, takeover: Takeover, *, as_json: bool) -> int:
+def dry_run(
+    settings: Settings, prefix: str, takeover: Takeover, change: Change, *, as_json: bool
+) -> int:
+    with contextlib.ExitStack() as stack:
+        store = wiring.open_store(settings, stack)
+        state, _ = journal.load(store, journal.resolve_id(store, prefix))
+        revision = None
+        if change or state.job.state is not State.COMPLETE:
+            storage, scratch = (
+                wiring.job_storage(settings, state.job),
+                stack.enter_context(scratch_folder()),
+            )
+            with wiring.using(storage.location):
+                revision, _ = revising.prepare(
+                    settings, state, storage, change, scratch, takeover.repo
+                )
+    revision = revision or Revision(state.plan)
+    if as_json:
+        terminal.out().json(revising.revision_json(state, revision))
+    else:
+        revising.print_revision(terminal.out(), state, revision)
+    return 0
+
+
+def cancel(
+    settings: Settings, prefix: str, takeover: Takeover, *, force: bool, as_json: bool
+) -> int:
     """Asks the job's leader to cancel it, and is that leader if there is none."""
     with contextlib.ExitStack() as stack:
         store = wiring.open_store(settings, stack)
         job_id = journal.resolve_id(store, prefix)
         job = journal.decode_job(store.head(job_id))
         if not job.state.ended:
-            store.request_cancel(job_id, job.round)
+            notes.request_cancel(store, job, force=force)
             try:
                 if status := _see_through(settings, store, job_id, job.round, takeover):
                     return status
@@ -103,7 +135,7 @@ def _see_through(
                     return 0
                 claim = Claim(store, lease, me, state, head.length)
                 status = lead(
-                    _tenure(settings, stack, claim, takeover, canceling=True),
+                    _tenure(settings, stack, claim, takeover, Change(), canceling=True),
                     Presentation("none", silent=True),
                 )
                 return 0 if state.job.state.ended else status
@@ -124,6 +156,7 @@ def _tenure(
     stack: contextlib.ExitStack,
     claim: Claim,
     takeover: Takeover,
+    change: Change,
     *,
     canceling: bool = False,
 ) -> Tenure:
@@ -133,15 +166,33 @@ def _tenure(
     )
     if not takeover.assume_lost:
         _check_same_cluster(state, site)
+    launching = not canceling or _has_finally_to_run(claim)
     if not canceling:
         site.channel.check()
-    storage = wiring.job_storage(settings, job)
-    if not canceling and not storage.bundle():
-        _fetch_bundle(settings, state, storage, takeover.repo)
-    job.placement = site.placement(storage.root)
+    storage = wiring.job_storage(settings, job, leading=launching)
+    revision, plan, bundle = None, state.plan, None
+    sizes, warnings = Sizes({}), list[tuple[str, str]]()
+    if launching:
+        with scratch_folder() as scratch, wiring.using(storage.location):
+            revision, bundle = revising.prepare(
+                settings, state, storage, change, scratch, takeover.repo
+            )
+            plan = revision.plan if revision else plan
+            sizes, warnings = site.fit(plan)
+            again = revising.to_run(state, revision)
+            if not canceling:
+                revising.check_artifacts(state, revision, again, storage)
+                orders = [
+                    each for each in first_orders(job, plan, sizes) if each.step.name in again
+                ]
+                site.cluster.check(tenant_for(job, plan, site, bundle), orders)
+            if not storage.bundle(plan.source.digest):
+                storage.put_bundle(bundle, plan.source.digest)
+            bundle = storage.bundle(plan.source.digest)
+    if change and revision:
+        revising.print_revision(terminal.err(), state, revision)
+    job.placement = site.placement(storage.location)
     job.parallelism = settings["parallelism"] or job.parallelism
-    sizes, warnings = ({}, {}) if canceling else site.size_actions(state.plan)
-    bundle = None if canceling else storage.bundle()
     return Tenure(
         state=state,
         length=claim.length,
@@ -150,7 +201,8 @@ def _tenure(
         store=claim.store,
         site=site,
         storage=storage,
-        tenant=tenant_for(job, site, bundle),
+        tenant=tenant_for(job, plan, site, bundle),
+        revision=revision,
         sizes=sizes,
         warnings=warnings,
     )
@@ -173,20 +225,7 @@ def _check_same_cluster(state: JobState, site: wiring.Site) -> None:
     )
 
 
-def _fetch_bundle(
-    settings: Settings, state: JobState, storage: FolderStorage, repo: str | None
-) -> None:
-    from leader.definition.load import fetch_again
-
-    job = state.job
-    with scratch_folder() as scratch:
-        try:
-            bundle = fetch_again(
-                job.source, scratch, repo=repo, leave_out=(settings.home, settings.storage)
-            )
-        except BadInput as error:
-            raise BadInput(
-                f"the files of {job.id} are in {job.placement.storage} on {job.placement.host}, and "
-                f"can't be had again here: {error}. Resume it there, or give --repo"
-            ) from None
-        wiring.keep_bundle(storage, bundle)
+def _has_finally_to_run(claim: Claim) -> bool:
+    state = claim.state
+    left = any(s.final and not state.actions[s.name].state.ended for s in state.plan.steps)
+    return left and not notes.is_forced(claim.lease, state.job)

@@ -10,7 +10,7 @@ from leader.channels.stomp.address import BrokerAddress
 from leader.definition import values
 from leader.definition.node import Node
 from leader.definition.problems import Mistake, Place, Problems, suggest
-from leader.definition.values import Fields, Reader
+from leader.definition.values import Reader
 from leader.errors import BadInput
 
 OFFICIAL_PYTHON = "python:3.13-slim"
@@ -49,6 +49,25 @@ def _folder(node: Node) -> Path:
     return Path(os.path.abspath(base / os.path.expanduser(text)))
 
 
+def is_bucket(storage: str) -> bool:
+    return storage.startswith("s3://")
+
+
+def _storage(node: Node) -> str:
+    text = values.text(node).strip()
+    if "://" not in text.removeprefix("file://"):
+        return str(_folder(node))
+    if not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]{1,62}(/(?!\.\.?(/|$))[^/\s?#]+)*/?", text):
+        raise Mistake(node.place, "must be a folder, or like s3://bucket/prefix")
+    return text.rstrip("/")
+
+
+def _endpoint(node: Node) -> str:
+    if not re.fullmatch(r"https?://[^/@\s]+/?", text := values.text(node).strip()):
+        raise Mistake(node.place, "must be like http://minio.storage:9000")
+    return text
+
+
 def _seconds_within(least: float, most: float) -> Reader:
     def read(node: Node) -> float:
         if not least <= (seconds := values.duration(node)) <= most:
@@ -70,7 +89,10 @@ _broker = values.parsed(BrokerAddress.parse)
 SETTINGS = {
     "home": Setting(_folder, "DIR", "Where Leader keeps its state."),
     "zookeeper": Setting(_zookeeper, "HOSTS/CHROOT", "Keep jobs in ZooKeeper rather than SQLite."),
-    "storage": Setting(_folder, "DIR", "Where logs and source bundles are kept."),
+    "storage": Setting(
+        _storage, "DIR|URL", "A folder or s3://BUCKET/PREFIX, for logs and artifacts."
+    ),
+    "pod-s3-endpoint": Setting(_endpoint, "URL", "The object store, as pods reach it."),
     "cluster": Setting(_cluster, "local|kubernetes", "Where actions run.", "local"),
     "context": Setting(values.text, "NAME", "The kubeconfig's context."),
     "namespace": Setting(_namespace, "NAME", "The namespace for pods."),
@@ -150,22 +172,18 @@ class Settings:
         return Path(self["home"])
 
     @property
-    def storage(self) -> Path:
-        return Path(self["storage"] or self.home / "storage")
+    def storage(self) -> str:
+        """A folder, or s3://BUCKET/PREFIX."""
+        return str(self["storage"] or self.home / "storage")
 
-    def action_defaults(self) -> Fields | None:
-        """`defaults` and `pod`, as keys that apply before the job's own."""
-        from leader.definition.action_keys import ActionKeys, over
+    @property
+    def own_folders(self) -> tuple[Path, ...]:
+        return (self.home,) if is_bucket(self.storage) else (self.home, Path(self.storage))
 
-        problems, combined = Problems(), None
-        layers = [self._given[name] for name in ("defaults",) if name in self._given]
-        if pod := self._given.get("pod"):
-            layers.insert(0, Node(pod.place, {"pod": pod}))
-        for layer in layers:
-            fields = ActionKeys(problems).defaults(layer)
-            combined = over(combined, fields) if combined is not None else fields
-        problems.check()
-        return combined
+    def presets(self) -> tuple[Node, ...]:
+        """`pod` and `defaults`, as action keys that apply before the job's own."""
+        pod, defaults = map(self._given.get, NESTED)
+        return tuple(filter(None, (pod and Node(pod.place, {"pod": pod}), defaults)))
 
 
 def _from_variable(variable: str, text: str, *, nested: bool) -> Node:

@@ -2,19 +2,26 @@
 
 import contextlib
 import itertools
+import json
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 
+from leader.cli.report import how_to_answer
 from leader.cli.terminal import STATE_COLOURS, Stream, harmless
 from leader.core.amounts import show_duration
-from leader.core.records import Attempt, Job, JobState, State
+from leader.core.approvals import awaits_answer
+from leader.core.records import Action, Attempt, Job, JobState, State
+from leader.errors import BadInput
+from leader.expressions.functions import as_text
 from leader.ports.storage import Storage
 from leader.ports.store import Owner
-from leader.runtime.views import explain
+from leader.runtime.views import explain, tally
 
 TAIL_LINES = 10
 TAIL_BYTES = 2000
 MAX_EXPLAINED = 5
+MAX_INSTANCES = 20
 
 
 def print_list(stream: Stream, jobs: Sequence[tuple[Job, Owner | None]]) -> None:
@@ -50,14 +57,19 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, storage: 
     stream.line(
         harmless(f"  {job.name}, from {_origin(job)}, env {job.source.env}, cluster {where}")
     )
+    if job.params:
+        shown = (f"{name}={shlex.quote(value)[:200]}" for name, value in job.params.items())
+        stream.line(harmless(f"  with {' '.join(shown)}"))
     stream.line(harmless(f"  created {_moment(job.created)} by {job.user}"))
     stream.line()
     rows = []
-    for step in state.plan.steps:
-        action, attempts = state.actions[step.name], state.attempts[step.name]
-        last = attempts[-1] if attempts else None
+    for action in _worth_a_row(state):
+        attempts = state.attempts[action.name]
+        last = attempts[-1] if attempts and not action.cached_from else None
         took = _took(last.started, last.ended) if last else ""
-        rows.append((step.name, action.state, str(len(attempts) or ""), took, explain(state, step)))
+        rows.append(
+            (action.name, action.state, str(len(attempts) or ""), took, _remark(state, action))
+        )
     _table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
     print_advice(stream, state, storage, led=owner is not None)
 
@@ -66,40 +78,71 @@ def print_advice(
     stream: Stream, state: JobState, storage: Storage, *, led: bool, tails: bool = True
 ) -> None:
     """Why actions failed, with the end of their logs, and what to type next."""
-    for last in itertools.islice(_setbacks(state), MAX_EXPLAINED):
-        action = state.actions[last.action]
+    job = state.job
+    for action, last in itertools.islice(_setbacks(state), MAX_EXPLAINED):
         word, cause = "failed", action.message
-        if action.state is not State.FAILED and last.outcome:
+        if action.state is not State.FAILED and last and last.outcome:
             word, cause = "will run again", last.outcome.message
+        elif state.is_tolerated(action):
+            word = "failed, which is allowed"
         stream.line()
         stream.line(f"{action.name} {stream.paint(word, 'red')}: {harmless(cause)}")
-        for line in _last_lines(storage, last) if tails else ():
+        for line in _last_lines(storage, last) if tails and last else ():
             stream.line(f"  {stream.paint('|', 'dim')} {line}")
-    job = state.job
+    for action in itertools.islice(
+        (a for a in state.in_order() if awaits_answer(state, a)), MAX_EXPLAINED
+    ):
+        stream.line()
+        stream.line(how_to_answer(job.id, action.name))
     if job.state is not State.COMPLETE and (job.state.ended or not led):
         stream.line()
         stream.line(f"To go on: leader resume {job.id}")
+    if job.state is State.FAILED:
+        flag = "--reload" if job.source.snapshot else "--branch REF"
+        stream.line(f"With a fix: leader resume {job.id} {flag}")
 
 
-def _setbacks(state: JobState) -> Iterator[Attempt]:
-    """The last attempts of the actions that have failed, or wait to run again."""
-    for name, attempts in state.attempts.items():
-        if (
-            attempts
-            and attempts[-1].outcome
-            and state.actions[name].state in (State.FAILED, State.QUEUED)
-        ):
-            yield attempts[-1]
+def _setbacks(state: JobState) -> Iterator[tuple[Action, Attempt | None]]:
+    """The actions that have failed or wait to run again, each with the attempt that explains it."""
+    for action in state.in_order():
+        last = next(iter(state.attempts[action.name][-1:]), None)
+        if last and not (last.outcome and last.outcome.message and not last.superseded):
+            last = None
+        if action.state is State.FAILED and not action.instances:
+            explains = (
+                last and last.outcome and action.message.startswith(last.outcome.message[:200])
+            )
+            yield action, last if explains else None
+        elif action.state is State.QUEUED and action.not_before and last:
+            yield action, last
+
+
+def _worth_a_row(state: JobState) -> Iterator[Action]:
+    """Of a large fan-out, only the instances that run or have failed."""
+    for action in map(state.actions.__getitem__, state.steps):
+        yield action
+        if len(instances := state.instances_of(action)) > MAX_INSTANCES:
+            instances = [each for each in instances if each.state in (State.RUNNING, State.FAILED)]
+        yield from instances[:MAX_INSTANCES]
+
+
+def _remark(state: JobState, action: Action) -> str:
+    if action.instances and action.state is State.COMPLETE:
+        return tally(state, action)
+    item = "" if action.item is None else as_text(json.loads(action.item))
+    shown = " ".join(item.split())
+    return "; ".join(filter(None, (shown[:40] + "…" * (len(shown) > 40), explain(state, action))))
 
 
 def _last_lines(storage: Storage, attempt: Attempt) -> list[str]:
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, BadInput):
         start = max(storage.log_length(attempt.action, attempt.number) - TAIL_BYTES, 0)
-        if chunk := storage.read_log(attempt.action, attempt.number, start):
-            return [
-                harmless(line)
-                for line in chunk.data.decode(errors="replace").splitlines()[-TAIL_LINES:]
-            ]
+        tail = b""
+        while len(tail) < TAIL_BYTES and (
+            chunk := storage.read_log(attempt.action, attempt.number, start)
+        ):
+            tail, start = tail + chunk.data, chunk.offset + len(chunk.data)
+        return [harmless(line) for line in tail.decode(errors="replace").splitlines()[-TAIL_LINES:]]
     return []
 
 

@@ -3,26 +3,35 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from leader.channels.stomp.address import BrokerAddress
 from leader.cli import terminal
 from leader.cli.home import Home
-from leader.cli.settings import OFFICIAL_PYTHON, Settings
-from leader.core.plan import Plan, Size
+from leader.cli.settings import OFFICIAL_PYTHON, Settings, is_bucket
+from leader.core.plan import Plan
 from leader.core.records import Job, Placement
+from leader.core.sizing import Sizes
 from leader.errors import BadInput, Unavailable
 from leader.ports.channel import Channel, Mailbox
 from leader.ports.cluster import Cluster
-from leader.ports.storage import LogSource
+from leader.ports.storage import LogSource, Storage
 from leader.ports.store import Owner, Store
 from leader.runtime.sizes import size_actions
 from leader.storage.folder import FolderStorage
 
 # What a job keeps, so that a leader with other settings, or none, can go on with it.
-KEPT = ("image", "executor-image", "max-cpu", "max-memory", "grace-period", "orphan-timeout")
+KEPT = (
+    "image",
+    "executor-image",
+    "max-cpu",
+    "max-memory",
+    "grace-period",
+    "orphan-timeout",
+    "pod-s3-endpoint",
+)
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -40,18 +49,34 @@ def open_store(settings: Settings, stack: contextlib.ExitStack) -> Store:
     return store
 
 
-def job_storage(settings: Settings, job: Job) -> FolderStorage:
+def job_storage(settings: Settings, job: Job, *, leading: bool = False) -> Storage:
     """Where the job's bytes are already, if this machine can see that, else this machine's own."""
-    first = FolderStorage(Path(job.placement.storage), job.installation, job.slug)
-    own = FolderStorage(settings.storage, job.installation, job.slug)
-    return first if os.access(first.folder, os.R_OK) else own
+    location = job.placement.storage
+    if not is_bucket(location) and not os.access(
+        Path(location, job.installation, job.slug), os.R_OK
+    ):
+        location = settings.storage
+    if not is_bucket(location):
+        return FolderStorage(Path(location), job.installation, job.slug)
+    from leader.storage.s3.bucket import Bucket
+    from leader.storage.s3.storage import S3Storage
+
+    for_pods = settings["pod-s3-endpoint"] or job.placement.settings.get("pod-s3-endpoint")
+    in_pods = job.placement.settings["cluster"] != "local"
+    bucket = Bucket(location, endpoint_for_pods=for_pods if in_pods else None)
+    if leading:
+        with using(location):
+            bucket.check()
+    copies = Home(settings.home, job.installation).bundles / job.slug
+    return S3Storage(bucket, job.installation, job.slug, copies=copies, leading=leading)
 
 
-def keep_bundle(storage: FolderStorage, bundle: Path) -> None:
+@contextlib.contextmanager
+def using(storage: str) -> Iterator[None]:
     try:
-        storage.put_bundle(bundle)
+        yield
     except OSError as error:
-        raise Unavailable(f"the storage {storage.root} can't be written: {error}") from None
+        raise Unavailable(f"the storage {storage} can't be used: {error}") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,20 +90,38 @@ class Site:
     cluster_id: str | None
     location: dict[str, str]
 
-    def size_actions(self, plan: Plan) -> tuple[dict[str, Size], dict[str, str]]:
+    def fit(self, plan: Plan) -> tuple[Sizes, list[tuple[str, str]]]:
+        """The actions' sizes here, and warnings about some of them."""
         most_cpu, most_memory = self.settings["max-cpu"], self.settings["max-memory"]
-        return size_actions(plan, self.cluster, max_millicores=most_cpu, max_memory=most_memory)
+        sizes, warnings = size_actions(
+            plan, self.cluster, max_millicores=most_cpu, max_memory=most_memory
+        )
+        return sizes, warnings + unpinned_images(plan, self.settings)
 
-    def placement(self, storage: Path) -> Placement:
+    def placement(self, storage: str) -> Placement:
         kept = {name: text for name in KEPT if (text := self.settings.text(name))}
         brokers = {n: str(self.settings[n]) for n in ("broker", "pod-broker") if self.settings[n]}
         return Placement(
             host=os.uname().nodename,
             home=str(self.home.root),
-            storage=str(storage),
+            storage=storage,
             cluster_id=self.cluster_id,
             settings={**kept, **brokers, **self.location},
         )
+
+
+def unpinned_images(plan: Plan, settings: Settings) -> list[tuple[str, str]]:
+    """A warning for each image that could change under a cached action."""
+    default = settings["image"] if settings["cluster"] != "local" else None
+    first_users = {s.image or default: s.name for s in reversed(plan.steps) if s.cache}
+    return [
+        (
+            action,
+            f"is cached, and won't notice if {image} changes: pin it by digest, as NAME@sha256:…",
+        )
+        for image, action in first_users.items()
+        if image and "@" not in image
+    ]
 
 
 def open_site(settings: Settings, stack: contextlib.ExitStack, installation: str) -> Site:
@@ -166,7 +209,9 @@ def open_logs(
     if not job.broker or job.state.ended or not owner:
         return storage, lambda: None
     leaders_folder = Path(job.placement.storage, job.installation, job.slug)
-    shared = owner.host == os.uname().nodename and os.access(leaders_folder, os.R_OK)
+    shared = is_bucket(job.placement.storage) or (
+        owner.host == os.uname().nodename and os.access(leaders_folder, os.R_OK)
+    )
     if shared and not wake:
         return storage, lambda: None
     from leader.channels.stomp.channel import StompTap

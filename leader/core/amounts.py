@@ -17,7 +17,8 @@ def show_memory(size: int) -> str:
 
 
 def show_size(size: Size) -> str:
-    return f"{show_cpu(size.millicores)} CPU and {show_memory(size.memory)}"
+    gpus = f"{size.gpus} GPU, " if size.gpus else ""
+    return f"{gpus}{show_cpu(size.millicores)} CPU and {show_memory(size.memory)}"
 
 
 def show_duration(seconds: float) -> str:

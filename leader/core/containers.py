@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from leader.core.agenda import Agenda
+from leader.core.briefing import Briefing
 from leader.core.facts import ContainerCreated, ContainerFact, ContainerGone, ContainerSeen
 from leader.core.ledger import Ledger
 from leader.core.lifecycle import Lifecycle
 from leader.core.names import container_name
 from leader.core.orders import Remove
 from leader.core.plan import Size
-from leader.core.records import Attempt
+from leader.core.records import Attempt, Product
 
 
 class Containers:
@@ -17,8 +18,9 @@ class Containers:
         self,
         ledger: Ledger,
         agenda: Agenda,
+        briefing: Briefing,
         *,
-        on_end: Callable[[Attempt], None],
+        on_end: Callable[[Attempt, Product], None],
         on_cleared: Callable[[Attempt], None],
     ) -> None:
         self.live: dict[str, Lifecycle] = {}
@@ -26,6 +28,7 @@ class Containers:
         self.present: dict[str, set[str]] = {}
         self._ledger = ledger
         self._agenda = agenda
+        self._briefing = briefing
         self._on_end = on_end
         self._on_cleared = on_cleared
         self._attempts = {
@@ -45,11 +48,27 @@ class Containers:
         ledger = self._ledger
         number = len(ledger.state.attempts[action]) + 1
         name = container_name(ledger.job.slug, action, number)
-        attempt = Attempt(action=action, number=number, container=name, size=size, asked=ledger.now)
+        attempt = Attempt(
+            action=action,
+            number=number,
+            container=name,
+            size=size,
+            asked=ledger.now,
+            commit=ledger.job.source.commit,
+        )
         ledger.state.attempts[action].append(attempt)
         ledger.save_attempt(attempt)
         self._attempts[name] = attempt
         self._follow(attempt)
+
+    def of_action(self, action: str) -> Lifecycle | None:
+        """The live attempt whose result counts."""
+        attempts = self._ledger.state.attempts[action]
+        return (
+            self.live.get(attempts[-1].container)
+            if attempts and not attempts[-1].superseded
+            else None
+        )
 
     def handle(self, fact: ContainerFact) -> None:
         name = fact.container
@@ -67,12 +86,12 @@ class Containers:
             lifecycle.handle(fact)
 
     def _follow(self, attempt: Attempt) -> None:
-        lifecycle = Lifecycle(attempt, self._ledger, self._agenda, self._ended)
+        lifecycle = Lifecycle(attempt, self._ledger, self._agenda, self._briefing, self._ended)
         self.live[attempt.container] = lifecycle
         self.present[attempt.container] = {attempt.uid} if attempt.uid else set()
         lifecycle.begin()
 
-    def _ended(self, attempt: Attempt) -> None:
+    def _ended(self, attempt: Attempt, product: Product) -> None:
         name = attempt.container
         del self.live[name]
         if name in self.present:
@@ -80,7 +99,7 @@ class Containers:
                 self._ledger.order(Remove(name, uid or None))
         if attempt.abandoned:
             self.present.pop(name, None)
-        self._on_end(attempt)
+        self._on_end(attempt, product)
 
     def _forget(self, attempt: Attempt, uid: str | None) -> None:
         uids = self.present.get(attempt.container, set())

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from leader.core.records import Answer, Product
+
 
 class Condition(Enum):
     """How a container stands, as far as its cluster knows."""
@@ -29,7 +31,7 @@ class Status:
     exit_code: int | None = None
     oom: bool = False
     gave_up: bool = False
-    """The exit code is the executor's own, not the command's."""
+    """The executor has left word that this exit code can't stand for the command's result."""
     image: str | None = None
 
     @property
@@ -87,6 +89,8 @@ class HelloReceived:
 class HeartbeatReceived:
     container: str
     nonce: str
+    doing: str = ""
+    """What the executor is busy with before or after the command."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +105,10 @@ class ResultReceived:
     """The executor itself was told to stop."""
     timed_out: bool = False
     oom: bool = False
+    product: Product = Product()  # noqa: RUF009 (frozen)
+    problem: str = ""
+    """What is wrong with the outputs, the artifacts or, if it hasn't `run`, the inputs."""
+    run: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +131,24 @@ class LeaderStalled:
 
 @dataclass(frozen=True, slots=True)
 class CancelRequested:
-    pass
+    force: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    question: str
+    """As `approvals.question_key` gives it."""
+    answer: Answer
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    """With a `product`, its artifacts are in this job's storage now."""
+
+    action: str
+    product: Product | None = None
+    job: str | None = None
+    problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,4 +166,13 @@ ContainerFact = (
     | HeartbeatReceived
     | ResultReceived
 )
-Fact = ContainerFact | ReportsDrained | ServiceChanged | LeaderStalled | CancelRequested | CleanedUp
+Fact = (
+    ContainerFact
+    | ReportsDrained
+    | ServiceChanged
+    | LeaderStalled
+    | CancelRequested
+    | Answered
+    | Recalled
+    | CleanedUp
+)

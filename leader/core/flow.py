@@ -1,145 +1,202 @@
-"""The actions: which may start, and what follows from each one's end."""
+"""The actions: when each one's turn has come, and what follows from its end.
 
-from collections import deque
-from collections.abc import Mapping
+`runs.Runs` takes an action from there through the cache and its attempts.
+"""
 
-from leader.core import retry
+import json
+from collections import Counter, deque
+
+from leader.core import fanout, graph
 from leader.core.agenda import Agenda
-from leader.core.amounts import show_duration
-from leader.core.containers import Containers
+from leader.core.approvals import Approvals, awaits_answer
+from leader.core.briefing import Briefing
 from leader.core.ledger import Ledger
-from leader.core.plan import Size
-from leader.core.records import Action, Attempt, Outcome, Reason, State
+from leader.core.plan import Step
+from leader.core.records import Action, State, instance_name
+from leader.core.runs import Runs
+from leader.core.sizing import Sizes
+from leader.expressions.syntax import ExpressionError
 
 CANCELED = "the job was canceled"
+# Expressions take time, so a large fan-out is looked at over several steps.
+MAX_CONSIDERED = 1000
 
 
 class Flow:
-    def __init__(self, ledger: Ledger, agenda: Agenda, sizes: Mapping[str, Size]) -> None:
-        self.containers = Containers(ledger, agenda, on_end=self._ended, on_cleared=self._cleared)
-        self.unfinished = 0
+    def __init__(self, ledger: Ledger, agenda: Agenda, sizes: Sizes) -> None:
         self._ledger = ledger
-        self._agenda = agenda
-        self._sizes = sizes
-        self._actions = ledger.state.actions
-        self._ready: deque[Action] = deque()
-        self._unmet: dict[str, int] = {}
-        self._dependents: dict[str, list[str]] = {name: [] for name in self._actions}
-        self._handlers: dict[str, str] = {}
-        for step in ledger.steps.values():
-            for need in step.needs:
-                self._dependents[need].append(step.name)
-            if step.handles:
-                self._handlers[step.handles] = step.name
-
-    def rearm(self) -> None:
-        """Gives what failed or was canceled fresh budgets, and its error action too."""
-        for name, action in self._actions.items():
-            unsuccessful = action.state in (State.FAILED, State.CANCELED)
-            if unsuccessful and not self._ledger.steps[name].handles:
-                self._reset(action)
-                if handler := self._handlers.get(name):
-                    self._reset(self._actions[handler])
+        self._state = state = ledger.state
+        self._briefing = Briefing(state)
+        self.runs = Runs(
+            ledger,
+            agenda,
+            self._briefing,
+            sizes,
+            settle=self._settle,
+            why_stopped=self._why_stopped,
+        )
+        self.approvals = Approvals(
+            ledger,
+            agenda,
+            on_approved=self._start,
+            on_refused=lambda action, cause: self._settle(action, State.FAILED, cause),
+        )
+        self.due: deque[Action] = deque()
+        """Pending actions whose fate can be told."""
+        self._successors = graph.successors(state.steps)
+        self._awaited = {
+            name: sum(not state.actions[each].state.ended for each in graph.predecessors(step))
+            for name, step in state.steps.items()
+        }
+        unfinished = [action for action in state.actions.values() if not action.state.ended]
+        self._open_instances = Counter(action.parent for action in unfinished if action.parent)
+        self.unfinished = len(unfinished)
+        self.before_finally = sum(not state.step_of(action).final for action in unfinished)
 
     def begin(self) -> None:
-        self.unfinished = sum(not action.state.ended for action in self._actions.values())
-        self.containers.adopt()
-        busy = {lifecycle.attempt.action for lifecycle in self.containers.live.values()}
-        for name, action in self._actions.items():
-            step = self._ledger.steps[name]
-            unmet = sum(self._actions[need].state is not State.COMPLETE for need in step.needs)
-            self._unmet[name] = unmet
-            if action.state is State.PENDING and not unmet and not step.handles:
-                self._queue(action)
-            elif not action.state.ended and action.state is not State.PENDING and name not in busy:
-                self._await_turn(action)
+        self.runs.adopt()
+        for action in self._state.in_order():
+            step = self._state.step_of(action)
+            if action.state is State.PENDING:
+                if self._has_its_turn(step) or self._obstacle(step):
+                    self.due.append(action)
+            elif awaits_answer(self._state, action):
+                self.approvals.await_answer(action)
+            elif not action.state.ended and action.instances is None:
+                self.runs.go_on_with(action)
 
-    def launch_ready(self) -> None:
-        while self._ready and len(self.containers.live) < self._ledger.job.parallelism:
-            action = self._ready.popleft()
-            self._ledger.set_action(action, State.QUEUED)
-            self.containers.launch(action.name, self._sizes[action.name])
+    def advance(self) -> None:
+        for _ in range(MAX_CONSIDERED):
+            if self.due and (action := self.due.popleft()).state is State.PENDING:
+                self._consider(action)
+            if not self.due:
+                break
+        self.runs.launch_ready()
 
-    def note_started(self, attempt: Attempt) -> None:
-        action = self._actions[attempt.action]
-        if attempt.nonce and not attempt.outcome and action.state is State.QUEUED:
-            self._ledger.set_action(action, State.RUNNING)
+    def stop(self) -> None:
+        """Stops all that the job's cancel or halt applies to."""
+        for action in list(self._state.actions.values()):
+            step = self._state.step_of(action)
+            unarmed = step.handles and action.state is State.PENDING
+            if action.state.ended or action.instances or unarmed:
+                continue
+            if (cause := self._why_stopped(step)) and not self.runs.stop(action, cause):
+                self._settle(action, State.CANCELED, cause)
 
-    def cancel(self) -> None:
-        self._ready.clear()
-        live = list(self.containers.live.values())
-        busy = {lifecycle.attempt.action for lifecycle in live}
-        for name, action in self._actions.items():
-            unarmed = self._ledger.steps[name].handles and action.state is State.PENDING
-            if not action.state.ended and name not in busy and not unarmed:
-                self._agenda.cancel(("backoff", name))
-                self._settle(action, State.CANCELED, CANCELED)
-        for lifecycle in live:
-            lifecycle.stop(Outcome(Reason.CANCELED, CANCELED))
+    def _why_stopped(self, step: Step) -> str:
+        job = self._ledger.job
+        if step.final:
+            return CANCELED if job.forcing else ""
+        if job.canceling:
+            return CANCELED
+        return "" if step.handles and not job.timed_out else job.halted
 
-    def _reset(self, action: Action) -> None:
-        action.failures = action.relaunches = 0
-        action.not_before = 0.0
-        self._ledger.set_action(action, State.PENDING)
+    # Starting
 
-    def _queue(self, action: Action, message: str = "") -> None:
-        self._ledger.set_action(action, State.QUEUED, message)
-        self._await_turn(action)
+    def _has_its_turn(self, step: Step) -> bool:
+        return not self._awaited[step.name] and not (step.final and self.before_finally)
 
-    def _await_turn(self, action: Action) -> None:
-        attempts = self._ledger.state.attempts[action.name]
-        if attempts and attempts[-1].abandoned:
-            message = f"waits for {attempts[-1].container} to go, as it may still run"
-            self._ledger.set_action(action, State.QUEUED, message)
-        elif action.not_before > self._ledger.now:
-            key = ("backoff", action.name)
-            self._agenda.at(action.not_before, key, lambda: self._ready.append(action))
+    def _obstacle(self, step: Step) -> Action | None:
+        return next(
+            (need for name in step.needs if self._blocks(need := self._state.actions[name], step)),
+            None,
+        )
+
+    def _blocks(self, need: Action, step: Step) -> bool:
+        # One clean-up that fails doesn't keep the next from running.
+        regardless = step.handles or (step.final and step.follows)
+        return need.state.ended and not regardless and not self._state.is_tolerated(need)
+
+    def _consider(self, action: Action) -> None:
+        step = self._state.step_of(action)
+        try:
+            if verdict := self._without_running(action, step):
+                self._settle(action, *verdict)
+            elif not self._briefing.holds(action):
+                self._settle(action, State.SKIPPED, f"`{step.when}` is false")
+            elif step.approval and not action.parent:
+                self.approvals.ask(action, self._briefing.render(action, step.approval.question))
+            else:
+                self._start(action)
+        except ExpressionError as error:
+            self._settle(action, State.FAILED, str(error))
+
+    def _without_running(self, action: Action, step: Step) -> tuple[State, str] | None:
+        actions = self._state.actions
+        if step.handles and actions[step.handles].state is not State.FAILED:
+            return State.SKIPPED, ""
+        if cause := self._why_stopped(step):
+            return State.CANCELED, cause
+        if action.parent:
+            return None
+        if need := self._obstacle(step):
+            return (
+                State.CANCELED,
+                f"{need.name} failed" if need.state is State.FAILED else need.message,
+            )
+        written = () if step.follows else step.needs
+        if written and all(actions[name].state is State.SKIPPED for name in written):
+            return State.SKIPPED, "all that it needs was skipped"
+        return None
+
+    def _start(self, action: Action, message: str = "") -> None:
+        step = self._state.step_of(action)
+        try:
+            if not step.argv:
+                self._settle(action, State.COMPLETE, message)
+            elif step.for_each is not None and not action.parent:
+                self._fan_out(action)
+            else:
+                self.runs.start(action, message)
+        except ExpressionError as error:
+            self._settle(action, State.FAILED, str(error))
+
+    def _fan_out(self, parent: Action) -> None:
+        items = self._briefing.items(parent)
+        parent.instances = self._open_instances[parent.name] = len(items)
+        self.unfinished += len(items)
+        self.before_finally += 0 if self._state.step_of(parent).final else len(items)
+        for index, item in enumerate(items):
+            name = instance_name(parent.name, index)
+            instance = Action(
+                name=name, parent=parent.name, item=json.dumps(item), forced=parent.forced
+            )
+            self._ledger.save_action(instance)
+            self.due.append(instance)
+        if items:
+            plural = "s" * (len(items) > 1)
+            self._ledger.set_action(parent, State.RUNNING, f"{len(items)} instance{plural}")
         else:
-            self._ready.append(action)
+            self._settle(parent, *fanout.conclude([]))
 
-    def _cleared(self, attempt: Attempt) -> None:
-        if (action := self._actions[attempt.action]).state is State.QUEUED:
-            self._await_turn(action)
-
-    def _ended(self, attempt: Attempt) -> None:
-        action, outcome = self._actions[attempt.action], attempt.outcome
-        assert outcome is not None
-        if outcome.success:
-            self._complete(action)
-            return
-        if self._ledger.job.canceling:
-            self._settle(action, State.CANCELED, CANCELED)
-            return
-        policy = self._ledger.steps[action.name].policy
-        decision = retry.decide(policy, action, outcome, started=attempt.nonce is not None)
-        action.failures, action.relaunches = decision.failures, decision.relaunches
-        if decision.delay is None:
-            self._fail(action, "; ".join(filter(None, (outcome.message, decision.budget))))
-        else:
-            action.not_before = self._ledger.now + decision.delay
-            wait = f" in {show_duration(decision.delay)}" if decision.delay else ""
-            self._queue(action, decision.budget + wait)
-
-    def _complete(self, action: Action) -> None:
-        self._settle(action, State.COMPLETE)
-        for name in self._dependents[action.name]:
-            self._unmet[name] -= 1
-            if not self._unmet[name] and self._actions[name].state is State.PENDING:
-                self._queue(self._actions[name])
-
-    def _fail(self, action: Action, message: str) -> None:
-        self._settle(action, State.FAILED, message)
-        doomed = deque(self._dependents[action.name])
-        while doomed:
-            if (dependent := self._actions[doomed.popleft()]).state is State.PENDING:
-                self._settle(dependent, State.CANCELED, f"{action.name} failed")
-                doomed.extend(self._dependents[dependent.name])
+    # Ending
 
     def _settle(self, action: Action, state: State, message: str = "") -> None:
+        step, job = self._state.step_of(action), self._ledger.job
         self._ledger.set_action(action, state, message)
+        self.approvals.close(action)
         self.unfinished -= 1
-        if handler := self._handlers.get(action.name):
-            if state is State.FAILED:
-                self._queue(self._actions[handler])
-            else:
-                self._settle(self._actions[handler], State.SKIPPED)
+        self.before_finally -= not step.final
+        if action.parent:
+            self._open_instances[action.parent] -= 1
+            if not self._open_instances[action.parent]:
+                parent = self._state.actions[action.parent]
+                self._settle(parent, *fanout.conclude(self._state.instances_of(parent)))
+        else:
+            self._pass_on(action)
+            if not step.final and not self.before_finally:
+                last = (s for s in self._state.plan.steps if s.final and self._has_its_turn(s))
+                self.due.extend(self._state.actions[each.name] for each in last)
+        fatal = state is State.FAILED and not (
+            step.policy.allow_failure or step.handles or step.final
+        )
+        if fatal and self._state.plan.fail_fast and not job.halted:
+            job.halted = f"{action.name} failed, and fail-fast is set"
+            self.stop()
+
+    def _pass_on(self, action: Action) -> None:
+        for name in self._successors[action.name]:
+            self._awaited[name] -= 1
+            step = self._state.steps[name]
+            if self._has_its_turn(step) or self._blocks(action, step):
+                self.due.append(self._state.actions[name])

@@ -1,6 +1,7 @@
 """The job's state, with the changes and orders that have not been taken from it yet."""
 
 from leader.core.orders import Order
+from leader.core.plan import Plan
 from leader.core.records import Action, Attempt, Changes, Event, JobState, State
 
 MAX_MESSAGE = 2000
@@ -11,15 +12,30 @@ class Ledger:
         self.state = state
         self.job = state.job
         self.now = now
-        self.steps = {step.name: step for step in state.plan.steps}
         self.outages: dict[str, str] = {}
+        self._plan: Plan | None = None
+        self._dropped: list[str] = []
         self._actions: dict[str, Action] = {}
         self._attempts: dict[str, Attempt] = {}
         self._events: list[Event] = []
         self._orders: list[Order] = []
 
+    def set_plan(self, plan: Plan) -> None:
+        self._plan = plan
+        self.job.source, self.job.params = plan.source, plan.params
+        self.state.take_plan(plan)
+
+    def drop(self, action: Action) -> None:
+        """Comes before any other change in its transaction."""
+        del self.state.actions[action.name]
+        self._dropped.append(action.name)
+
+    def save_action(self, action: Action) -> None:
+        self.state.add(action)
+        self._actions[action.name] = action
+
     def set_action(self, action: Action, state: State, message: str = "") -> None:
-        action.state, action.message = state, message
+        action.state, action.message = state, message[:MAX_MESSAGE]
         self._actions[action.name] = action
         # The attempts' own events say when an action starts.
         if state.ended or message:
@@ -45,12 +61,15 @@ class Ledger:
         changes = None
         if self._actions or self._attempts or self._events:
             changes = Changes(
+                plan=self._plan,
+                dropped=self._dropped,
                 actions=list(self._actions.values()),
                 attempts=list(self._attempts.values()),
                 events=self._events,
             )
         orders = self._orders
         self._actions, self._attempts, self._events, self._orders = {}, {}, [], []
+        self._plan, self._dropped = None, []
         return changes, orders
 
     def _report(

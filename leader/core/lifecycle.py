@@ -10,6 +10,7 @@ from collections.abc import Callable
 from leader.core import outcomes
 from leader.core.agenda import Agenda, Task
 from leader.core.amounts import show_size
+from leader.core.briefing import Briefing
 from leader.core.facts import (
     Condition,
     ContainerCreated,
@@ -25,28 +26,38 @@ from leader.core.facts import (
 )
 from leader.core.ledger import Ledger
 from leader.core.limits import limit_for
-from leader.core.orders import Create, Remove, SendGo
-from leader.core.records import Attempt, Outcome, Reason
+from leader.core.orders import Create, Remove
+from leader.core.plan import Policy
+from leader.core.records import Attempt, Outcome, Product, Reason
 
 ASK_AGAIN_SECONDS = (0.5, 1.0, 2.0, 3.0)
 SILENCE_SECONDS = 45.0
 NO_HELLO_SECONDS = 15.0
 # A cancel doesn't wait longer than this for a result from a broker that is down.
 CANCEL_DRAIN_SECONDS = 5.0
+# A deposed leader may hold a result, until it notices or the broker drops it.
+HELD_RESULT_SECONDS = 15.0
 
 TIMERS = ("ask", "limit", "quiet", "drain")
 
 
 class Lifecycle:
     def __init__(
-        self, attempt: Attempt, ledger: Ledger, agenda: Agenda, on_end: Callable[[Attempt], None]
+        self,
+        attempt: Attempt,
+        ledger: Ledger,
+        agenda: Agenda,
+        briefing: Briefing,
+        on_end: Callable[[Attempt, Product], None],
     ) -> None:
         self.attempt = attempt
         self._ledger = ledger
         self._agenda = agenda
         self._on_end = on_end
-        self._step = ledger.steps[attempt.action]
-        self._policy = self._step.policy
+        self._briefing = briefing
+        # A superseded attempt is only ever stopped, and its action may be no more.
+        action = None if attempt.superseded else ledger.state.actions[attempt.action]
+        self._policy = ledger.state.step_of(action).policy if action else Policy()
         self._status: Status | None = None
         self._result: ResultReceived | None = None
         self._hello: HelloReceived | None = None
@@ -62,7 +73,7 @@ class Lifecycle:
             self._remove()
         elif attempt.nonce:
             self._expect_heartbeat()
-        elif not attempt.uid:
+        elif not attempt.uid and not attempt.superseded:
             self._ask()
         self.restart_clock()
 
@@ -89,7 +100,7 @@ class Lifecycle:
             case HelloReceived():
                 self._hello = fact
             case HeartbeatReceived() if fact.nonce == self.attempt.nonce:
-                self._heartbeat()
+                self._heartbeat(fact.doing)
             case ResultReceived() if fact.nonce == self.attempt.nonce:
                 self._reported(fact)
         # A hello can overtake the news that its container exists.
@@ -113,7 +124,8 @@ class Lifecycle:
 
     def _ask(self) -> None:
         attempt = self.attempt
-        self._ledger.order(Create(attempt.container, self._step, attempt.number, attempt.size))
+        step = self._briefing.step(attempt.action)
+        self._ledger.order(Create(attempt.container, step, attempt.number, attempt.size))
 
     def _not_created(self, fact: LaunchDeferred | LaunchRefused) -> None:
         if self.attempt.uid:
@@ -174,21 +186,20 @@ class Lifecycle:
             self._expect_heartbeat()
             self.restart_clock()
         # Always the stored nonce: any other executor learns from it that it must leave.
-        handled = self._step.handles
-        failure = self._ledger.state.actions[handled].message if handled else None
-        self._ledger.order(
-            SendGo(attempt.container, self._step, attempt.number, attempt.nonce, failure)
-        )
+        self._ledger.order(self._briefing.go(attempt))
 
-    def _heartbeat(self) -> None:
+    def _heartbeat(self, doing: str) -> None:
         attempt = self.attempt
         if attempt.verdict:
             return
-        if attempt.waiting:
+        if doing:
+            self._note(doing)
+        elif attempt.waiting:
             attempt.waiting = ""
             self._ledger.save_attempt(attempt)
-        if not self._heard:
-            self._heard = True
+        # Moving files doesn't count against the command's timeout.
+        if doing or not self._heard:
+            self._heard = not doing
             self.restart_clock()
         self._expect_heartbeat()
 
@@ -204,7 +215,7 @@ class Lifecycle:
 
     def _reported(self, result: ResultReceived) -> None:
         self._result = result
-        self.attempt.log_length = result.log_length
+        self.attempt.log_length, self.attempt.archive = result.log_length, result.product.archive
         if outcome := outcomes.from_result(self.attempt, self._policy, result):
             self._end(outcome)
         else:
@@ -220,7 +231,11 @@ class Lifecycle:
             decide()
             return
         # The status may have overtaken the result.
-        self._after_drain(decide)
+        if status.gave_up and status.exit_code == 0:
+            # A success, but only its result has the outputs.
+            self._timer("drain", HELD_RESULT_SECONDS, lambda: self._after_drain(decide))
+        else:
+            self._after_drain(decide)
         if self._ledger.job.canceling:
             self._timer("drain", CANCEL_DRAIN_SECONDS, decide)
 
@@ -247,7 +262,7 @@ class Lifecycle:
         attempt.outcome, attempt.ended, attempt.waiting = outcome, self._ledger.now, ""
         self._cancel(*TIMERS)
         self._ledger.save_attempt(attempt, outcome.message)
-        self._on_end(attempt)
+        self._on_end(attempt, self._result.product if self._result else Product())
 
     # Helpers
 

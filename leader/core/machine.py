@@ -1,55 +1,73 @@
 """The core's one way in: a job that takes facts, and gives changes to store and orders."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 
+from leader.core import revision as revisions
 from leader.core.agenda import Agenda
 from leader.core.amounts import show_duration
 from leader.core.facts import (
+    Answered,
     CancelRequested,
     CleanedUp,
     Fact,
     LeaderStalled,
+    Recalled,
     ReportsDrained,
     ServiceChanged,
 )
 from leader.core.flow import Flow
 from leader.core.ledger import Ledger
 from leader.core.orders import CleanUp, Create, Order
-from leader.core.plan import Size
 from leader.core.records import Changes, JobState, State
+from leader.core.revision import Revision
+from leader.core.sizing import Sizes
 
 # How long the job's end waits for its containers to be removed.
 REMOVAL_DEADLINE = 120.0
 
 
 class Machine:
-    def __init__(self, state: JobState, sizes: Mapping[str, Size], now: float) -> None:
-        self.state = state
-        self._ledger = Ledger(state, now)
-        self._agenda = Agenda(self._ledger)
-        self._flow = Flow(self._ledger, self._agenda, sizes)
-        self._awaiting_removal = False
-        self._cleaning_up = False
-        self._left: list[str] = []
-
-    def start(self, warnings: Mapping[str, str] | None = None) -> None:
-        """Starts a new job, goes on with an interrupted one, or reopens one that didn't complete.
+    def __init__(
+        self, state: JobState, sizes: Sizes, now: float, revision: Revision | None = None
+    ) -> None:
+        """Starts a new job, goes on with an interrupted one, or reopens one that has ended.
 
         To reopen, the caller has counted the job's round up.
         """
-        ledger, job = self._ledger, self.state.job
-        assert job.state is not State.COMPLETE
-        if job.state.ended:
-            job.canceling, job.ended = False, None
-            self._flow.rearm()
+        self.state = state
+        self._ledger = ledger = Ledger(state, now)
+        self._agenda = Agenda(ledger)
+        self._awaiting_removal = False
+        self._cleaning_up = False
+        self._cancel_noted = False
+        self._left: list[str] = []
+        job = state.job
+        assert revision or job.state is not State.COMPLETE
+        if revision or job.state.ended:
+            revisions.apply(revision or revisions.revise(state, state.plan), ledger)
+            job.canceling = job.forcing = job.timed_out = False
+            job.halted, job.deadline, job.ended = "", None, None
         ledger.set_job(State.RUNNING, "resumed" if job.started else "started")
-        job.started = job.started or ledger.now
+        job.started = job.started or now
         job.barrier, job.message = False, ""
-        for action, warning in (warnings or {}).items():
-            if not self.state.actions[action].state.ended:
-                ledger.warn(warning, action=action)
+        self._flow = Flow(ledger, self._agenda, sizes)
+        self._containers = self._flow.runs.containers
         self._flow.begin()
+        if state.plan.timeout is not None:
+            job.deadline = job.deadline or now + state.plan.timeout
+            self._agenda.at(job.deadline, "deadline", self._time_out)
+
+    @property
+    def questions(self) -> list[str]:
+        """The keys under which an answer is awaited."""
+        return list(self._flow.approvals.open)
+
+    def warn(self, warnings: Iterable[tuple[str, str]]) -> None:
+        """Each about an action. Those that have ended have nothing to fear."""
+        for action, warning in warnings:
+            if not self.state.actions[action].state.ended:
+                self._ledger.warn(warning, action=action)
 
     def handle(self, fact: Fact, now: float) -> None:
         self._ledger.now = now
@@ -63,27 +81,29 @@ class Machine:
             case LeaderStalled():
                 self._restart_clocks()
             case CancelRequested():
-                self._cancel()
+                self._cancel(force=fact.force)
+            case Answered():
+                self._flow.approvals.handle(fact)
+            case Recalled():
+                self._flow.runs.recalled(fact)
             case CleanedUp():
                 self._finish(fact.problem)
             case _:
-                self._flow.containers.handle(fact)
-                if lifecycle := self._flow.containers.live.get(fact.container):
-                    self._flow.note_started(lifecycle.attempt)
+                self._flow.runs.handle(fact)
 
     def advance(self, now: float) -> tuple[Changes | None, list[Order]]:
         """Does what is due, and hands over all that has built up since the last call."""
         self._ledger.now = now
         if not self.state.job.state.ended:
             self._agenda.run_due()
-            self._flow.launch_ready()
+            self._flow.advance()
             self._wind_up()
         changes, orders = self._ledger.take()
-        live = self._flow.containers.live
+        live = self._containers.live
         return changes, [o for o in orders if not isinstance(o, Create) or o.container in live]
 
     def next_time(self) -> float | None:
-        return self._agenda.next_time()
+        return self._ledger.now if self._flow.due else self._agenda.next_time()
 
     def _service_changed(self, fact: ServiceChanged) -> None:
         outages = self._ledger.outages
@@ -97,21 +117,38 @@ class Machine:
         self.state.job.message = "; ".join(outages.values())
 
     def _restart_clocks(self) -> None:
-        for lifecycle in self._flow.containers.live.values():
+        for lifecycle in self._containers.live.values():
             lifecycle.restart_clock()
         self._awaiting_removal = False
         self._agenda.cancel("removal")
 
-    def _cancel(self) -> None:
-        if not self.state.job.canceling and self._flow.unfinished:
-            self.state.job.canceling = True
-            self._ledger.set_job(State.RUNNING, "canceling")
-            self._flow.cancel()
+    def _cancel(self, *, force: bool) -> None:
+        job, flow = self.state.job, self._flow
+        if force and flow.unfinished and not job.forcing:
+            job.canceling = job.forcing = True
+        elif flow.before_finally and not job.canceling:
+            job.canceling = True
+        else:
+            if flow.unfinished and not (flow.before_finally or job.forcing or self._cancel_noted):
+                self._cancel_noted = True
+                job.message = f"`finally` runs on: to stop it too, leader cancel {job.id} --force"
+                self._ledger.warn(job.message)
+            return
+        self._ledger.set_job(State.RUNNING, "canceling")
+        flow.stop()
+
+    def _time_out(self) -> None:
+        job = self.state.job
+        if self._flow.before_finally and not job.canceling and not job.timed_out:
+            job.timed_out = True
+            job.halted = f"the job timed out after {show_duration(self.state.plan.timeout or 0)}"
+            self._ledger.set_job(State.RUNNING, job.halted)
+            self._flow.stop()
 
     def _wind_up(self) -> None:
-        if self._flow.unfinished or self._cleaning_up:
+        if self._flow.unfinished or self._containers.live or self._cleaning_up:
             return
-        if not self._flow.containers.present:
+        if not self._containers.present:
             self._agenda.cancel("removal")
             self._clean_up()
         elif not self._awaiting_removal:
@@ -120,7 +157,7 @@ class Machine:
 
     def _clean_up(self) -> None:
         self._cleaning_up = True
-        self._left = sorted(self._flow.containers.present)[:10]
+        self._left = sorted(self._containers.present)[:10]
         self._ledger.order(CleanUp())
 
     def _finish(self, problem: str | None) -> None:
@@ -134,10 +171,10 @@ class Machine:
         if problems:
             job.untidy = True
             self._ledger.warn(job.message)
-        counts = Counter(action.state for action in self.state.actions.values())
-        if not counts[State.FAILED] and not counts[State.CANCELED]:
-            state = State.COMPLETE
-        else:
-            state = State.CANCELED if job.canceling else State.FAILED
+        state = self.state.result(with_finally=True)
+        if job.timed_out and state is not State.COMPLETE:
+            job.message = "; ".join([job.halted, *problems])
+        counts = Counter(each.state for each in self.state.actions.values() if not each.instances)
         shown = (State.COMPLETE, State.FAILED, State.CANCELED)
-        self._ledger.set_job(state, ", ".join(f"{counts[s]} {s}" for s in shown if counts[s]))
+        summary = ", ".join(f"{counts[s]} {s}" for s in shown if counts[s])
+        self._ledger.set_job(state, summary or "nothing ran")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from leader.core.plan import Size, Step
+from leader.core.records import Archive, Product
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +20,10 @@ class SendGo:
     step: Step
     attempt: int
     nonce: str
-    failure: str | None
-    """For an error action, why the other one failed."""
+    variables: dict[str, str]
+    """Leader's own, beside the step's."""
+    inputs: list[tuple[str, Archive]]
+    """Each with the folder under LEADER_INPUTS that it is unpacked in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +42,24 @@ class SendMarker:
 
 
 @dataclass(frozen=True, slots=True)
+class Recall:
+    """Look in the cache. Answered by `Recalled`."""
+
+    action: str
+    key: str
+    not_before: float
+
+
+@dataclass(frozen=True, slots=True)
+class Remember:
+    key: str
+    product: Product
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
 class CleanUp:
     """No container is left: take in the last output, and remove what served the whole job."""
 
 
-Order = Create | SendGo | Remove | SendMarker | CleanUp
+Order = Create | SendGo | Remove | SendMarker | Recall | Remember | CleanUp

@@ -10,6 +10,7 @@ SIGNAL_NAMES = {
     1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 6: "SIGABRT", 8: "SIGFPE",
     9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 14: "SIGALRM", 15: "SIGTERM",
 }  # fmt: skip
+REMAKE = "to make them again, resume --from that action"
 SHELL_CODES = {126: " (not executable)", 127: " (command not found)"}
 
 
@@ -23,6 +24,10 @@ def from_result(attempt: Attempt, policy: Policy, result: ResultReceived) -> Out
         return Outcome(verdict.reason, verdict.message, code) if verdict else None
     if result.oom:
         return _out_of_memory(attempt, code)
+    if not result.run:
+        return Outcome(Reason.LAUNCH_FAILED, f"{result.problem}; {REMAKE}", final=True)
+    if result.problem:
+        return Outcome(Reason.EXIT, result.problem, code)
     if result.signal:
         name = SIGNAL_NAMES.get(result.signal, f"signal {result.signal}")
         return Outcome(Reason.EXIT, f"killed by {name} (exit code {code})", code)

@@ -7,10 +7,13 @@ from typing import Any
 
 from msgspec import Struct
 
+MAX_ACTIONS = 100_000
 
-class Size(Struct, frozen=True):
+
+class Size(Struct, frozen=True, omit_defaults=True):
     millicores: int
     memory: int
+    gpus: int = 0
 
 
 class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -18,26 +21,71 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     attempts: int = 1
     backoff: float = 0.0
+    max_backoff: float | None = None
+    retry_on: tuple[int, ...] | None = None
     relaunches: int = 3
     rerun_if_lost: bool = True
     timeout: float | None = None
     start_timeout: float = 600.0
     queue_timeout: float | None = None
+    allow_failure: bool = False
+    grow_to: int | None = None
+    parallelism: int | None = None
+    """Of a fan-out's instances."""
+
+
+class Wait(Struct, frozen=True, kw_only=True):
+    every: float
+    timeout: float | None
+
+
+class Approval(Struct, frozen=True, kw_only=True):
+    question: str
+    timeout: float | None
+
+
+class Cache(Struct, frozen=True, kw_only=True):
+    ttl: float | None
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    """What an action declares that it reads."""
+
+    digest: str
+    params: tuple[str, ...]
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One action's definition."""
+    """One action's definition. `argv`, `env` and a question may hold expressions."""
 
     name: str
     argv: tuple[str, ...]
+    """Empty for an approval that runs nothing."""
     size: Size
     needs: tuple[str, ...] = ()
+    follows: bool = False
+    """It has no `needs` of its own, and merely comes next in the list."""
     handles: str | None = None
     """For an error action, the action whose failure it follows."""
+    final: bool = False
+    """It is under `finally`."""
     env: dict[str, str] = {}
+    secrets: dict[str, str] = {}
+    """Variable to `secret/key`."""
     files: dict[str, str] = {}
     image: str | None = None
     patches: tuple[dict[str, Any], ...] = ()
+    config: dict[str, Any] | None = None
+    """Where it differs from the plan's."""
+    when: str | None = None
+    for_each: str | list[Any] | None = None
+    """An expression, or the items."""
+    wait: Wait | None = None
+    approval: Approval | None = None
+    artifacts: tuple[str, ...] = ()
+    file_digest: str | None = None
+    inputs: Inputs | None = None
+    cache: Cache | None = None
     policy: Policy = Policy()
 
 
@@ -54,7 +102,17 @@ class Source(Struct, frozen=True, kw_only=True):
     digest: str
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     source: Source
     steps: tuple[Step, ...]
+    params: dict[str, str] = {}
+    given: tuple[str, ...] = ()
+    """The parameters that don't come from a default."""
+    config: dict[str, Any] = {}
+    fail_fast: bool = False
+    timeout: float | None = None
+    code_digest: str = ""
+    """Of all files but the definition."""
+    presets: tuple[str, ...] = ()
+    """The action keys that came from the settings, as YAML, for loading the job anew."""

@@ -3,18 +3,20 @@
 Values equal to their default are not stored, so a default here is part of the stored format.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from msgspec import Struct
 
-from leader.core.plan import Plan, Size, Source
+from leader.core.plan import Plan, Size, Source, Step
 
 
 class State(StrEnum):
     """Of a job or an action."""
 
     PENDING = "pending"
+    WAITING = "waiting"
     QUEUED = "queued"
     RUNNING = "running"
     COMPLETE = "complete"
@@ -24,7 +26,7 @@ class State(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self not in (State.PENDING, State.QUEUED, State.RUNNING)
+        return self not in (State.PENDING, State.WAITING, State.QUEUED, State.RUNNING)
 
 
 class Phase(StrEnum):
@@ -55,12 +57,36 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
         return self.reason is Reason.EXIT and self.exit_code == 0
 
 
+class Archive(Struct, frozen=True, kw_only=True):
+    """One attempt's artifacts in the job's storage. `leader_executor.archive` has the format."""
+
+    name: str
+    size: int
+    digest: str
+    index: int
+    """Where the list of its files begins."""
+
+
+class Product(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What an attempt leaves for later actions."""
+
+    outputs: dict[str, str] = {}
+    archive: Archive | None = None
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    approved: bool
+    user: str
+    time: float
+
+
 class Attempt(Struct, kw_only=True, omit_defaults=True):
     action: str
     number: int
     container: str
     size: Size
     asked: float
+    commit: str | None = None
     uid: str | None = None
     """Tells the attempt's container from any other of the same name."""
     node: str | None = None
@@ -76,6 +102,9 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     log_length: int | None = None
     abandoned: bool = False
     """The attempt has ended but its container could not be stopped, and may still run."""
+    superseded: bool = False
+    """The job was revised under it. It is stopped, and its result doesn't count."""
+    archive: Archive | None = None
 
     @property
     def phase(self) -> Phase:
@@ -93,6 +122,23 @@ class Action(Struct, kw_only=True, omit_defaults=True):
     failures: int = 0
     relaunches: int = 0
     not_before: float = 0.0
+    product: Product = Product()
+    memory: int | None = None
+    """What `grow-to` has raised it to."""
+    since: float | None = None
+    """When its wait or its approval began."""
+    asks: int = 0
+    """How often its question was put, so that no answer counts twice."""
+    answer: Answer | None = None
+    cached_from: str | None = None
+    """The id of the job whose result it reuses."""
+    forced: bool = False
+    """It runs whatever the cache holds."""
+    instances: int | None = None
+    """For a fan-out, once its list is known."""
+    parent: str | None = None
+    item: str | None = None
+    """An instance's, as JSON."""
 
 
 class Placement(Struct, frozen=True, kw_only=True):
@@ -118,6 +164,9 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     placement: Placement
     parallelism: int
     created: float
+    slot: float
+    """The time that the job is for."""
+    params: dict[str, str] = {}
     state: State = State.QUEUED
     round: int = 1
     """Counts up each time that an ended job is resumed."""
@@ -126,6 +175,12 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     broker: str | None = None
     message: str = ""
     canceling: bool = False
+    forcing: bool = False
+    """The cancel stops `finally` too."""
+    halted: str = ""
+    """Why `fail-fast` or the timeout has stopped its actions."""
+    deadline: float | None = None
+    timed_out: bool = False
     untidy: bool = False
     """Its end could not clean up, so its queues may still hold messages."""
     started: float | None = None
@@ -151,28 +206,83 @@ class Changes(Struct, kw_only=True, omit_defaults=True):
     """What is stored in one transaction, beside the job's own record."""
 
     plan: Plan | None = None
+    dropped: list[str] = []
+    """Instances of fan-outs that start over."""
     actions: list[Action] = []
     attempts: list[Attempt] = []
     events: list[Event] = []
+
+
+def instance_name(parent: str, index: int) -> str:
+    return f"{parent}[{index}]"
 
 
 @dataclass
 class JobState:
     job: Job
     plan: Plan
-    actions: dict[str, Action] = field(init=False)
-    attempts: dict[str, list[Attempt]] = field(init=False)
+    steps: dict[str, Step] = field(init=False)
+    actions: dict[str, Action] = field(default_factory=dict)
+    """The plan's, and their instances."""
+    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    """Also those of actions that a revision has dropped."""
     events: int = 0
 
     def __post_init__(self) -> None:
-        self.actions = {step.name: Action(name=step.name) for step in self.plan.steps}
-        self.attempts = {step.name: [] for step in self.plan.steps}
+        self.take_plan(self.plan)
+
+    def take_plan(self, plan: Plan) -> None:
+        self.plan, self.steps = plan, {step.name: step for step in plan.steps}
+        for name, action in list(self.actions.items()):
+            if (action.parent or name) not in self.steps or (action.parent and name in self.steps):
+                del self.actions[name]
+        for name in self.steps:
+            if name not in self.actions:
+                self.add(Action(name=name))
+
+    def add(self, action: Action) -> None:
+        self.actions[action.name] = action
+        self.attempts.setdefault(action.name, [])
 
     def apply(self, changes: Changes) -> None:
-        self.actions.update((action.name, action) for action in changes.actions)
+        for name in changes.dropped:
+            del self.actions[name]
+        if changes.plan:
+            self.take_plan(changes.plan)
+        for action in changes.actions:
+            self.add(action)
         for attempt in changes.attempts:
             self.attempts[attempt.action][attempt.number - 1 : attempt.number] = [attempt]
         self.events += len(changes.events)
+
+    def step_of(self, action: Action) -> Step:
+        return self.steps[action.parent or action.name]
+
+    def instances_of(self, action: Action) -> list[Action]:
+        return [self.actions[instance_name(action.name, n)] for n in range(action.instances or 0)]
+
+    def in_order(self) -> Iterator[Action]:
+        """As they are written, each fan-out followed by its instances."""
+        for name in self.steps:
+            yield self.actions[name]
+            yield from self.instances_of(self.actions[name])
+
+    def is_tolerated(self, action: Action) -> bool:
+        """Whether it has ended in a way that holds nothing up."""
+        if action.state is State.FAILED:
+            return self.step_of(action).policy.allow_failure
+        return action.state in (State.COMPLETE, State.SKIPPED)
+
+    def result(self, *, with_finally: bool) -> State:
+        """Once those actions have ended. An error action changes no result."""
+        counted = (
+            step
+            for step in self.plan.steps
+            if not step.handles and (with_finally or not step.final)
+        )
+        if all(self.is_tolerated(self.actions[step.name]) for step in counted):
+            return State.COMPLETE
+        return State.CANCELED if self.job.canceling else State.FAILED
 
     def live_attempts(self) -> list[Attempt]:
         return [each[-1] for each in self.attempts.values() if each and not each[-1].outcome]

@@ -1,7 +1,8 @@
 """Fits a requested size to what a cluster can hold."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from leader.core.amounts import show_size
 from leader.core.plan import Size
@@ -27,6 +28,15 @@ class Capacity:
     minimum: Size = Size(0, 0)  # noqa: RUF009 (frozen)
     patched: Size = Size(0, 0)  # noqa: RUF009 (frozen)
     """What a pod patch sets for the action's container, where it isn't 0. That has the last word."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A plan's steps as they fit one cluster, by name."""
+
+    first: Mapping[str, Size]
+    most_memory: Mapping[str, int] = field(default_factory=dict)
+    """How far `grow-to` can go."""
 
 
 def with_maximum(capacity: Capacity, *, millicores: int | None, memory: int | None) -> Capacity:
@@ -55,7 +65,7 @@ def fit(wanted: Size, capacity: Capacity) -> tuple[Size, str | None]:
         warning = (
             f"is patched to {show_size(sent)}, which isn't capped; {show_size(size)} would fit"
         )
-    return sent, warning
+    return Size(sent.millicores, sent.memory, wanted.gpus), warning
 
 
 def _patched(size: Size, capacity: Capacity) -> Size:

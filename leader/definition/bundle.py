@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leader.errors import BadInput
+from leader_executor import workspace
+from leader_executor.line import GaveUp
 
 MAX_BYTES = 2 * 2**30
 MAX_FILES = 200_000
@@ -52,26 +54,45 @@ def walk(folder: Path) -> Iterator[str]:
                 yield str(Path(parent, name).relative_to(folder))
 
 
-def write(entries: dict[str, Entry], target: Path) -> str:
-    """Returns a digest of the names, modes and contents."""
-    digest = hashlib.sha256()
+def write(entries: dict[str, Entry], target: Path) -> dict[str, str]:
+    """Returns each file's fingerprint."""
+    fingerprints = {}
     with zipfile.ZipFile(target, "w") as archive:
         for name, entry in sorted(entries.items()):
             member = zipfile.ZipInfo(name)
             member.compress_type = zipfile.ZIP_DEFLATED
-            mode = stat.S_IFLNK | 0o777
-            if entry.link is None:
-                found = entry.path.stat()
-                mode = stat.S_IFREG | (0o755 if found.st_mode & 0o100 else 0o644)
-                member.file_size = found.st_size
-            member.external_attr = mode << 16
-            content = hashlib.sha256()
+            member.external_attr = _mode(entry) << 16
+            member.file_size = 0 if entry.link else entry.path.stat().st_size
             with archive.open(member, "w") as sink:
-                for chunk in _chunks(entry):
-                    content.update(chunk)
-                    sink.write(chunk)
-            digest.update(f"{mode:o} {content.hexdigest()} {name}\0".encode())
-    return digest.hexdigest()
+                fingerprints[name] = fingerprint(name, entry, sink.write)
+    return fingerprints
+
+
+def fingerprint(name: str, entry: Entry, copy: Callable[[bytes], object] = len) -> str:
+    """Of a file's name, mode and content, which is also passed to `copy`."""
+    content = hashlib.sha256()
+    for chunk in _chunks(entry):
+        content.update(chunk)
+        copy(chunk)
+    return f"{_mode(entry):o} {content.hexdigest()} {name}\0"
+
+
+def digest(fingerprints: Iterable[str]) -> str:
+    return hashlib.sha256("".join(fingerprints).encode()).hexdigest()
+
+
+def unpack(bundle: Path, folder: Path) -> dict[str, Entry]:
+    try:
+        workspace.unpack(str(bundle), str(folder))
+    except GaveUp as error:
+        raise BadInput(str(error)) from None
+    return collect(folder, walk(folder), repository=folder, lister=walk)
+
+
+def _mode(entry: Entry) -> int:
+    if entry.link is not None:
+        return stat.S_IFLNK | 0o777
+    return stat.S_IFREG | (0o755 if entry.path.stat().st_mode & 0o100 else 0o644)
 
 
 def _chunks(entry: Entry) -> Iterator[bytes]:

@@ -8,11 +8,16 @@ from typing import Any
 
 import yaml
 
+from leader.core.plan import MAX_ACTIONS
 from leader.definition.node import NODE_WEIGHT, Node
 from leader.definition.problems import Mistake, Place
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 64
+TAG = "tag:yaml.org,2002:"
+# What text that is copied from a web page or a chat has for spaces.
+NO_BREAK = "\xa0"
+NO_BREAK_HINT = "has a no-break space (U+00A0) where YAML needs an ordinary one: type it anew"
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -60,8 +65,14 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, file: str) -> Mistak
     number = error.problem_mark.line if error.problem_mark else 0
     line = "".join(text.split("\n", number + 1)[number : number + 1])
     hint = ""
-    if re.match(r"[ -]*\t", line):
+    if re.search(f"^[ -]*{NO_BREAK}|:{NO_BREAK}", line):
+        return Mistake(Place(file, number + 1), NO_BREAK_HINT)
+    if re.match(r"[ -]*\t|.*?:\t", line):
         hint = ": indent with spaces, not tabs"
+    elif line.lstrip().startswith("```"):
+        hint = ": remove the lines with ```, which are Markdown's"
+    elif re.search(r"""[\[{,]\s*([\w-]+:\s*)?[^\s"',]*\$\{\{""", line):
+        hint = ': within [ ] or { }, put "${{ … }}" in quotes'
     elif "mapping values are not allowed" in str(error.problem):
         hint = ": check the indentation, and put text that holds ': ' in quotes"
     elif error.context and error.context_mark:
@@ -89,9 +100,15 @@ class _Builder:
     def take(self, event: Any) -> None:
         place = Place(self._file, event.start_mark.line + 1)
         if isinstance(event, yaml.ScalarEvent):
-            if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+            if event.tag and not event.tag.startswith(TAG):
                 raise Mistake(place, f"{event.tag} reads as a YAML tag: put the text in quotes")
-            plain = not event.style and event.tag != "tag:yaml.org,2002:str"
+            plain = (not event.style and event.tag != f"{TAG}str") or event.tag == f"{TAG}null"
+            if (
+                plain
+                and NO_BREAK in event.value
+                and re.search(f"^-?{NO_BREAK}|:{NO_BREAK}", event.value)
+            ):
+                raise Mistake(place, NO_BREAK_HINT)
             self._add(Node(place, event.value, plain, NODE_WEIGHT + len(event.value)), event.anchor)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -121,6 +138,11 @@ class _Builder:
         self._check_limits(parent.node)
         if isinstance(parent.node.value, list):
             parent.node.value.append(node)
+            if len(parent.node.value) > MAX_ACTIONS:
+                raise Mistake(
+                    parent.node.place,
+                    f"this list is over the limit of {MAX_ACTIONS} actions or items",
+                )
         elif parent.key is None:
             parent.key = node
         else:

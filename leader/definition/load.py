@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import structs
+
 from leader.core.plan import Plan, Source
 from leader.definition import bundle, document
-from leader.definition.environment import Environment
-from leader.definition.frameworks import Frameworks
-from leader.definition.maki import read_maki
-from leader.definition.problems import Problems
-from leader.definition.source import find_files
-from leader.definition.values import Fields
+from leader.definition.job_files import JobFiles
+from leader.definition.maki import Occasion, read_maki
+from leader.definition.node import Node
+from leader.definition.source import DEFINITIONS, find_files
 from leader.errors import BadInput
 
 
@@ -25,34 +25,46 @@ class Request:
 
 
 def load(
-    request: Request,
-    scratch: Path,
-    *,
-    defaults: Fields | None = None,
-    leave_out: tuple[Path, ...] = (),
+    request: Request, scratch: Path, occasion: Occasion, *, leave_out: tuple[Path, ...] = ()
 ) -> tuple[Plan, Path]:
     """Checks the whole definition. The bundle is written in `scratch`, an empty folder."""
     with _file_errors():
-        files = find_files(request.repo, request.ref, request.path, scratch, leave_out=leave_out)
-        frameworks = Frameworks(
-            files.folder, Environment(files.folder, request.env), frozenset(files.entries)
+        found = find_files(request.repo, request.ref, request.path, scratch, leave_out=leave_out)
+        source = Source(
+            repo=found.repo,
+            ref=request.ref,
+            commit=found.commit,
+            path=found.path,
+            env=request.env,
+            snapshot=found.snapshot,
+            digest="",
         )
-        root = document.read(
-            files.folder / files.definition, str(Path(files.path, files.definition))
+        plan = _read(
+            JobFiles(found.folder, found.entries, found.path), found.definition, source, occasion
         )
-        name, steps = read_maki(root, frameworks, defaults, Problems())
-        digest = bundle.write(files.entries, scratch / "bundle.zip")
-    source = Source(
-        repo=files.repo,
-        ref=request.ref,
-        commit=files.commit,
-        path=files.path,
-        env=request.env,
-        snapshot=files.snapshot,
-        digest=digest,
-    )
-    fallback = Path(files.repo, files.path).name.removesuffix(".git") or "job"
-    return Plan(name=name or fallback, source=source, steps=steps), scratch / "bundle.zip"
+        fingerprints = bundle.write(found.entries, scratch / "bundle.zip")
+    source = structs.replace(source, digest=bundle.digest(fingerprints.values()))
+    code = bundle.digest(each for name, each in fingerprints.items() if name != found.definition)
+    return structs.replace(plan, source=source, code_digest=code), scratch / "bundle.zip"
+
+
+def load_stored(plan: Plan, stored: Path, scratch: Path, occasion: Occasion) -> Plan:
+    """The same files, with other parameters."""
+    with _file_errors():
+        folder = scratch.resolve() / "stored"
+        files = JobFiles(folder, bundle.unpack(stored, folder), plan.source.path)
+        definition = next(filter(files.has, DEFINITIONS), DEFINITIONS[0])
+        loaded = _read(files, definition, plan.source, occasion)
+    return structs.replace(loaded, code_digest=plan.code_digest)
+
+
+def stored_presets(plan: Plan) -> tuple[Node, ...]:
+    return tuple(document.parse(each.encode(), "the job's settings") for each in plan.presets)
+
+
+def _read(files: JobFiles, definition: str, source: Source, occasion: Occasion) -> Plan:
+    default_name = Path(source.repo, source.path).name.removesuffix(".git") or "job"
+    return read_maki(files.read(definition), files, source, default_name, occasion)
 
 
 def fetch_again(
@@ -62,7 +74,10 @@ def fetch_again(
     address = repo or source.repo
     with _file_errors():
         files = find_files(address, source.commit, source.path, scratch, leave_out=leave_out)
-        if bundle.write(files.entries, scratch / "bundle.zip") != source.digest:
+        if (
+            bundle.digest(bundle.write(files.entries, scratch / "bundle.zip").values())
+            != source.digest
+        ):
             raise BadInput(f"the files in {files.repo} have changed since the job started")
     return scratch / "bundle.zip"
 

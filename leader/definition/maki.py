@@ -1,128 +1,131 @@
-"""maki.yml to steps: names, order, error actions and defaults."""
+"""The top level of maki.yml."""
 
-import graphlib
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
-from leader.core.plan import Policy, Size, Step
-from leader.definition import values
-from leader.definition.action_keys import POLICY_READERS, ActionKeys, over
-from leader.definition.frameworks import Frameworks
+from leader.core.briefing import job_names
+from leader.core.plan import MAX_ACTIONS, Plan, Source
+from leader.definition import keys, params, values
+from leader.definition.action_keys import CONFIG_KEY, ActionKeys
+from leader.definition.actions import Actions
+from leader.definition.environment import Environment
+from leader.definition.job_files import JobFiles
+from leader.definition.keys import AMOUNT, TEXT, TRUTH, Expressions, Key, Schema
 from leader.definition.node import Node
-from leader.definition.problems import Mistake, Problems, suggest
-from leader.definition.values import Fields
+from leader.definition.problems import Mistake, Problems
+from leader.definition.scope import Scope
 
-MAX_ACTIONS = 100_000
+
+@dataclass(frozen=True, kw_only=True)
+class Occasion:
+    """What a job is loaded with, beside its files."""
+
+    params: Mapping[str, str] = field(default_factory=dict)
+    kept_params: Mapping[str, str] = field(default_factory=dict)
+    """Those given to an earlier start of the same job."""
+    to_run: bool = True
+    """If it is only looked at, required parameters may be left out."""
+    presets: tuple[Node, ...] = ()
+    """Action keys from the settings."""
+    id_for: Callable[[str], str] = str
+    """The job's id, given its name."""
+    user: str = ""
+    slot: float = 0.0
+
+
+def _kept(schema: Schema, help: str) -> Key:
+    """For a key that can be read only once the parameters are known."""
+    return Key(lambda node: node, schema, help, Expressions.BY_READER)
+
+
+def _job_config(node: Node) -> object:
+    paths = [Node(node.place, each) for each in values.text(node).split(",") if each.strip()]
+    return CONFIG_KEY.read(Node(node.place, paths))
+
+
+_ACTIONS = keys.list_of({"$ref": "#/definitions/action"})
+LIMIT_KEYS = {
+    "fail-fast": Key(values.truth, TRUTH, "The first failure stops the other branches too."),
+    "timeout": Key(values.optional_limit, AMOUNT, "For the whole flow, such as 6h."),
+}
+TOP_KEYS = {
+    "job-name": Key(values.name, TEXT, "Begins the job's id.", Expressions.NEVER),
+    "params": Key(
+        lambda node: node if values.mapping(node) else None,
+        params.SCHEMA,
+        "Each with its default, or {default, choices, help}.",
+        Expressions.BY_READER,
+    ),
+    "defaults": _kept({"$ref": "#/definitions/defaults"}, "Action keys for every action."),
+    "flow": Key(values.items, _ACTIONS, "The actions.", Expressions.BY_READER),
+    "seq": Key(values.items, _ACTIONS, "Another name for flow.", Expressions.BY_READER),
+    "finally": Key(
+        values.items, _ACTIONS, "Runs after success, failure and cancel.", Expressions.BY_READER
+    ),
+    **{name: _kept(key.schema, key.help) for name, key in LIMIT_KEYS.items()},
+    "config": CONFIG_KEY,
+    "job-config": Key(
+        _job_config, TEXT, "Like config, with commas between paths.", Expressions.NEVER
+    ),
+}
 
 
 def read_maki(
-    root: Node, frameworks: Frameworks, base: Fields | None, problems: Problems
-) -> tuple[str | None, tuple[Step, ...]]:
-    """Returns the job's name and its steps, or raises all the mistakes. `base` is from the settings."""
-    keys = ActionKeys(problems)
-    readers = {
-        "job-name": values.name,
-        "defaults": keys.defaults,
-        "flow": values.items,
-        "seq": values.items,
-    }
-    top = values.fields(root, readers, problems)
-    nodes = top.get("flow") or top.get("seq") or []
+    root: Node, files: JobFiles, source: Source, default_name: str, occasion: Occasion
+) -> Plan:
+    """Raises all the mistakes at once."""
+    problems = Problems()
+    environment = Environment(files, source.env, problems)
+    top = Scope(problems=problems).reader(TOP_KEYS)(root)
+    flow, last = top.get("flow") or top.get("seq") or [], top.get("finally", [])
     if "flow" in top and "seq" in top:
         problems.add(root.place_of("seq"), "`seq` is another name for `flow`: keep one")
-    if not nodes and top.sound:
+    if not flow and top.sound:
         problems.add(root.place_of("flow"), "the job has no actions: list them under `flow`")
-    if len(nodes) > MAX_ACTIONS:
-        raise Mistake(root.place_of("flow"), f"has more than the limit of {MAX_ACTIONS} actions")
-    defaults = over(base or Fields(root), top.get("defaults", Fields(root)))
-    actions = _named_actions(nodes, keys, defaults, problems)
-    needs = _needs(actions, problems)
-    steps = []
-    for name, action, handles in _with_error_actions(actions, defaults, problems):
-        if action.sound:
-            with problems.gathering():
-                steps.append(_step(name, action, frameworks, needs.get(name, ()), handles))
-    problems.check()
-    return top.get("job-name"), tuple(steps)
-
-
-def _named_actions(
-    nodes: list[Node], keys: ActionKeys, defaults: Fields, problems: Problems
-) -> dict[str, Fields]:
-    actions: dict[str, Fields] = {}
-    for node in nodes:
-        with problems.gathering():
-            action = over(defaults, keys.action(node))
-            if (name := action.get("name")) in actions:
-                first = actions[name].node.place.line
-                problems.add(node.place, f"the name {name!r} is used twice, first on line {first}")
-            elif name:
-                actions[name] = action
-            elif action.sound:
-                problems.add(node.place, "this action has no `name`")
-    return actions
-
-
-def _needs(actions: dict[str, Fields], problems: Problems) -> dict[str, tuple[str, ...]]:
-    needs: dict[str, tuple[str, ...]] = {}
-    above: tuple[str, ...] = ()
-    for name, action in actions.items():
-        for need, node in action.get("needs", {}).items():
-            if need not in actions:
-                problems.add(
-                    node.place, f"needs: no action is called {need!r}{suggest(need, actions)}"
-                )
-        needs[name] = tuple(action.get("needs", above))
-        above = (name,)
-    try:
-        graphlib.TopologicalSorter(needs).prepare()
-    except graphlib.CycleError as error:
-        cycle = error.args[1][::-1]
-        implied = [name for name in cycle if "needs" not in actions[name]]
-        hint = (
-            f" ({implied[0]!r} has no `needs`, so it follows the action above it)"
-            if implied
-            else ""
-        )
-        shown = cycle if len(cycle) <= 12 else [*cycle[:10], "…", cycle[-1]]
-        problems.add(actions[cycle[0]].node.place, f"a cycle: {' needs '.join(shown)}{hint}")
-    return needs
-
-
-def _with_error_actions(
-    actions: dict[str, Fields], defaults: Fields, problems: Problems
-) -> Iterator[tuple[str, Fields, str | None]]:
-    uses = Counter(action["error"].get("name") for action in actions.values() if "error" in action)
-    taken = set(actions)
-    for name, action in actions.items():
-        yield name, action, None
-        if "error" not in action:
-            continue
-        own = action["error"].get("name")
-        # One error action may serve many, through `defaults` or an anchor. Each gets its own run.
-        handler = own if own and uses[own] == 1 else f"{name}.{own or 'error'}"
-        if handler in taken:
-            problems.add(action["error"].node.place, f"the name {handler!r} is used twice")
-        taken.add(handler)
-        yield handler, over(defaults, action["error"]), name
-
-
-def _step(
-    name: str, action: Fields, frameworks: Frameworks, needs: tuple[str, ...], handles: str | None
-) -> Step:
-    launch, size = frameworks.prepare(name, action)
-    resources = action.get("resources", {})
-    return Step(
-        name=name,
-        argv=tuple(map(str, launch.command)),
-        size=Size(resources.get("cpu", size.millicores), resources.get("memory", size.memory)),
-        needs=needs,
-        handles=handles,
-        env={**{key: str(value) for key, value in launch.env.items()}, **action.get("env", {})},
-        files=dict(launch.files),
-        image=action.get("image"),
-        patches=action.get("pod", ()),
-        policy=Policy(
-            **{key.replace("-", "_"): action[key] for key in POLICY_READERS if key in action}
-        ),
+    name, config_paths = (
+        top.get("job-name", default_name),
+        {**top.get("config", {}), **top.get("job-config", {})},
     )
+    config = environment.config(environment.job_files(None, config_paths))
+    job = job_names(job_id=occasion.id_for(name), user=occasion.user, slot=occasion.slot)
+    scope = params.settle(
+        top.get("params"),
+        Scope(problems=problems, config=config, job=job),
+        given=occasion.params,
+        kept=occasion.kept_params,
+        complete=occasion.to_run,
+    )
+    limits = scope.reader(LIMIT_KEYS)(Node(root.place, {k: top[k] for k in LIMIT_KEYS if k in top}))
+    defaults = [*occasion.presets, *([top["defaults"]] if "defaults" in top else [])]
+    steps = Actions(scope, files, environment, defaults=defaults, config_paths=config_paths).read(
+        flow, last
+    )
+    if len(steps) > MAX_ACTIONS:
+        raise Mistake(root.place_of("flow"), f"has more than the limit of {MAX_ACTIONS} actions")
+    problems.check()
+    return Plan(
+        name=name,
+        source=source,
+        steps=steps,
+        params=dict(scope.params),
+        given=tuple(n for n in scope.params if n in occasion.params or n in occasion.kept_params),
+        config=config,
+        fail_fast=limits.get("fail-fast", False),
+        timeout=limits.get("timeout"),
+        presets=tuple(preset.as_yaml() for preset in occasion.presets),
+    )
+
+
+def json_schema() -> Schema:
+    """From the very tables that a job is read with."""
+    action = ActionKeys(Scope(problems=Problems()))
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "maki.yml",
+        **keys.object_of(TOP_KEYS),
+        "definitions": {
+            "action": keys.object_of(action.of_action, "name"),
+            "error": keys.object_of(action.of_error),
+            "defaults": keys.object_of(action.of_defaults),
+        },
+    }

@@ -1,5 +1,6 @@
 """A value from a user's file, with its line, and with each scalar's text as it was written."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,18 @@ class Node:
     def place_of(self, key: str) -> Place:
         return (self.key_places or {}).get(key, self.place)
 
+    def as_yaml(self) -> str:
+        """One line that reads as this does."""
+        if isinstance(self.value, list):
+            return f"[{', '.join(item.as_yaml() for item in self.value)}]"
+        if isinstance(self.value, dict):
+            pairs = (f"? {_quoted(key)} : {item.as_yaml()}" for key, item in self.value.items())
+            return f"{{{', '.join(pairs)}}}"
+        if self.is_null:
+            return "null" if self.value else "!!null ''"
+        bare = self.plain and re.fullmatch(r"-?\w+", self.value, re.ASCII)
+        return self.value if bare else _quoted(self.value)
+
     def as_text(self) -> Any:
         """Plain lists and dicts, with every scalar as text."""
         if isinstance(self.value, list):
@@ -33,3 +46,8 @@ class Node:
         if isinstance(self.value, dict):
             return {key: item.as_text() for key, item in self.value.items()}
         return self.value
+
+
+def _quoted(text: str) -> str:
+    escaped = re.sub(r"[^ !#-\[\]-~]", lambda sign: f"\\U{ord(sign[0]):08x}", text)
+    return f'"{escaped}"'

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from leader.definition.node import Node
-from leader.definition.problems import Mistake, Problems, suggest
+from leader.definition.problems import Mistake, Place, Problems, suggest
 from leader_frameworks.units import parse_cpu, parse_memory
 
 Reader = Callable[[Node], Any]
@@ -18,6 +18,21 @@ SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)\s*(ms|[smhd])\s*"
+
+
+class Undecided(Exception):
+    """A value depends on a parameter that has none. Its key then counts as absent."""
+
+
+class Template(str):
+    """Text with expressions, which knows where it is written."""
+
+    place: Place
+
+    def __new__(cls, text: str, place: Place) -> "Template":
+        self = super().__new__(cls, text)
+        self.place = place
+        return self
 
 
 class Fields(dict[str, Any]):
@@ -41,6 +56,8 @@ def fields(node: Node, readers: Mapping[str, Reader], problems: Problems) -> Fie
             if key not in readers:
                 raise Mistake(node.place_of(key), f"unknown key {key!r}{suggest(key, readers)}")
             found[key], found.nodes[key] = readers[key](value), value
+        except Undecided:
+            continue
         except Mistake as mistake:
             found.sound = False
             problems.add(
@@ -63,6 +80,10 @@ def items(node: Node) -> list[Node]:
     return node.value
 
 
+def one_or_more(node: Node) -> list[Node]:
+    return [node] if isinstance(node.value, str) else items(node)
+
+
 def text(node: Node) -> str:
     if not isinstance(node.value, str):
         raise Mistake(node.place, f"expected text, found {_kind(node)}; put it in quotes")
@@ -78,15 +99,33 @@ def word(node: Node) -> str:
         raise Mistake(
             node.place, f"is over the limit of {MAX_WORD_BYTES // 1024} KiB: put it in a file"
         )
-    if "${{" in value:
-        raise Mistake(
-            node.place, "${{ }} is reserved for expressions, which this version doesn't have"
-        )
     return value
 
 
-def words(node: Node) -> tuple[str, ...]:
-    return tuple(word(item) for item in items(node))
+def template(node: Node) -> str:
+    """A word whose expressions wait for the action's turn."""
+    if "${{" not in (value := word(node)):
+        return value
+    from leader.expressions import syntax
+
+    try:
+        list(syntax.split(value))
+    except syntax.ExpressionError as error:
+        raise Mistake(node.place, str(error)) from None
+    return Template(value, node.place)
+
+
+def templates(node: Node) -> tuple[str, ...]:
+    return tuple(map(template, items(node)))
+
+
+def expression(node: Node) -> str:
+    from leader.expressions import syntax
+
+    try:
+        return Template(syntax.whole(word(node)).text, node.place)
+    except syntax.ExpressionError as error:
+        raise Mistake(node.place, str(error)) from None
 
 
 def script(node: Node) -> str:
@@ -112,7 +151,7 @@ def variables(node: Node) -> dict[str, str]:
     for key in mapping(node):
         if not re.fullmatch(r"[^=\s\x00]+", key):
             raise Mistake(node.place_of(key), f"{key!r} can't be a variable's name")
-    return {key: word(value) for key, value in mapping(node).items()}
+    return {key: template(value) for key, value in mapping(node).items()}
 
 
 def whole(least: int, most: int) -> Callable[[Node], int]:

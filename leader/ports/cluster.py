@@ -24,6 +24,10 @@ class Tenant:
     installation: str
     bundle: Path | None
     """None where no more containers will be asked for."""
+    digest: str
+    secrets: frozenset[str] = frozenset()
+    """The variables that any of its actions takes a secret in."""
+    uses_artifacts: bool = False
     route: Mapping[str, Any]
     """How executors reach the channel."""
     key_for: Callable[[str], str]
@@ -38,6 +42,8 @@ class Tenant:
             "attempt": order.attempt,
             "container": order.container,
             "key": self.key_for(order.container),
+            "digest": self.digest,
+            "secrets": list(order.step.secrets),
             "grace": self.grace,
             "patience": self.patience,
         }

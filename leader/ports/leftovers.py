@@ -8,8 +8,8 @@ from dataclasses import dataclass
 class Leftover:
     kind: str
     name: str
-    slug: str
-    """The job that it belongs to."""
+    slug: str | None
+    """The job that it belongs to. None for an entry of the cache."""
     remove: Callable[[], None]
     """Raises `Unavailable` or `OSError`. Does nothing if the thing has gone or been replaced."""
     history: bool = False

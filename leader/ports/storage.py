@@ -1,6 +1,6 @@
-"""Where a job's bytes are kept: its logs and its source bundle. Calls raise `OSError`."""
+"""Where a job's bytes are kept: logs, source bundles, artifacts and the cache. Calls raise `OSError`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -22,6 +22,10 @@ class LogSource(Protocol):
 class Storage(LogSource, Protocol):
     """One job's share of the storage."""
 
+    location: str
+    """As the setting gives it."""
+    artifacts: "Artifacts"
+
     def write_logs(self, chunks: Iterable[LogChunk]) -> None:
         """Durable on return. A chunk may be written twice."""
 
@@ -30,8 +34,35 @@ class Storage(LogSource, Protocol):
     def holds_log(self, action: str, attempt: int, length: int) -> bool:
         """Whether that many bytes are there, from the first and with no gap."""
 
-    def put_bundle(self, bundle: Path) -> None: ...
+    def put_bundle(self, bundle: Path, digest: str) -> None: ...
 
-    def bundle(self) -> Path | None: ...
+    def bundle(self, digest: str) -> Path | None:
+        """As a file on this machine."""
 
-    def read_bundle(self, offset: int) -> bytes: ...
+    def read_cache(self, key: str) -> bytes | None:
+        """The cache belongs to the whole installation."""
+
+    def write_cache(self, key: str, entry: bytes) -> None: ...
+
+    def discard(self) -> None:
+        """Removes all of the job's."""
+
+
+class Artifacts(Protocol):
+    """The parts of a job's archives, by name. Executors write them, by a folder or by signed addresses."""
+
+    folder: Path | None
+
+    def signed_url(self, part: str, *, write: bool) -> str:
+        """Where there is no folder: good for that one object, with no credentials."""
+
+    def write(self, part: str, offset: int, data: bytes, *, last: bool) -> int:
+        """Where there is a folder. Returns the length, and leaves no gap. Durable with the last."""
+
+    def read(self, part: str, offset: int) -> Iterator[bytes]:
+        """Raises `FileNotFoundError` for one that isn't there."""
+
+    def sizes(self) -> dict[str, int]: ...
+
+    def borrow(self, slug: str, part: str, size: int, *, as_part: str) -> bool:
+        """Gives this job its own copy of another's, unless that is gone or has another size."""

@@ -3,6 +3,7 @@
 Every call has a deadline, and raises `Unavailable` past it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -65,6 +66,9 @@ class Lease(Protocol):
     def poll(self) -> int:
         """Checks the lease, and returns the latest round for which a cancel was requested, or 0."""
 
+    def notes(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Those of them that have been left."""
+
     def delete(self) -> None:
         """Removes the job."""
 
@@ -100,5 +104,8 @@ class Store(Protocol):
 
     def request_cancel(self, job_id: str, round: int) -> None:
         """Needs no lease."""
+
+    def leave_note(self, job_id: str, key: str, note: bytes) -> bytes:
+        """For the job's leader. Needs no lease. The first under a key stands, and is returned."""
 
     def close(self) -> None: ...

@@ -36,7 +36,7 @@ class Closing:
         self._readers_until = now
         self._done = False
 
-    def step(self, now: float) -> None:
+    def step(self, now: float, *, caching: bool) -> None:
         if self._done:
             return
         if self._inbound.stored_chunks != self._progress:
@@ -51,6 +51,7 @@ class Closing:
             self._next_marker = now + MARKER_REPEAT_SECONDS
             for queue in waiting:
                 self._channel.enqueue(queue, self._inbound.marker(LAST_MARKER))
-        if self.problem or (not waiting and now >= self._readers_until):
+        caching = caching and now - self._began < self._patience
+        if self.problem or not (waiting or caching or now < self._readers_until):
             self._done = True
             self._cluster.clean_up()

@@ -5,24 +5,27 @@ and only then carries out the core's orders and acknowledges the reports.
 """
 
 import queue
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
 
-from leader.core.facts import CancelRequested, CleanedUp, Fact, LeaderStalled
+from leader.core.facts import CleanedUp, Fact, LeaderStalled
 from leader.core.machine import Machine
-from leader.core.orders import CleanUp, Create, Order, Remove, SendGo, SendMarker
-from leader.core.plan import Size
+from leader.core.orders import CleanUp, Create, Order, Recall, Remember, Remove, SendGo, SendMarker
 from leader.core.records import Changes, Event, JobState, State
+from leader.core.revision import Revision
+from leader.core.sizing import Sizes
 from leader.errors import Unavailable
 from leader.ports.channel import Channel, Mailbox
 from leader.ports.cluster import Cluster, Tenant
 from leader.ports.storage import Storage
 from leader.ports.store import Lease
-from leader.runtime import journal
+from leader.runtime import journal, notes
+from leader.runtime.cache import Background, Cache
 from leader.runtime.closing import Closing
+from leader.runtime.go import encode_go
 from leader.runtime.inbound import Inbound, Report
 from leader.runtime.views import event_json
 from leader_executor import wire
@@ -49,6 +52,7 @@ class Ports:
     channel: Channel
     storage: Storage
     observer: Observer
+    background: Background
     clock: Callable[[], float]
 
 
@@ -77,6 +81,7 @@ class Driver:
             post=self.post,
             on_output=ports.observer.progressed,
         )
+        self._cache = Cache(state.job, ports.storage, ports.background, self._inbox.put)
         self._unsaved: Batch | None = None
         self._unacknowledged: list[Callable[[], None]] = []
         self._closing: Closing | None = None
@@ -94,7 +99,13 @@ class Driver:
         self._leaving = True
         self._inbox.put(None)
 
-    def open(self, tenant: Tenant, sizes: Mapping[str, Size], warnings: Mapping[str, str]) -> None:
+    def open(
+        self,
+        tenant: Tenant,
+        sizes: Sizes,
+        warnings: Iterable[tuple[str, str]],
+        revision: Revision | None = None,
+    ) -> None:
         """Starts listening. The first step then stores the broker's address and lifts the barrier."""
         ports, state = self._ports, self.state
         # Loading may have been slow. A leader deposed meanwhile must set nothing up.
@@ -105,8 +116,8 @@ class Driver:
         if state.job.broker and state.job.state is State.RUNNING:
             self._handover_ends = ports.clock() + HANDOVER_SECONDS
         state.job.broker = ports.channel.address
-        self._machine = Machine(state, sizes, ports.clock())
-        self._machine.start(warnings)
+        self._machine = Machine(state, sizes, ports.clock(), revision)
+        self._machine.warn(warnings)
         self._last_step = ports.clock()
 
     def run(self, on_listening: Callable[[], None] = lambda: None) -> None:
@@ -162,14 +173,14 @@ class Driver:
         else:
             self._carry_out(orders)
         if self._closing:
-            self._closing.step(now)
+            self._closing.step(now, caching=bool(self._cache.unwritten))
 
     def _poll(self) -> None:
-        cancel_round = self._ports.lease.poll()
+        facts = list(notes.read(self._ports.lease, self.state.job, self._machine.questions))
         self._next_poll = self._ports.clock() + POLL_SECONDS
         self._still_leading()
-        if cancel_round >= self.state.job.round:
-            self._machine.handle(CancelRequested(), self._ports.clock())
+        for fact in facts:
+            self._machine.handle(fact, self._ports.clock())
 
     def _handle(self, item: Fact | Report | None, now: float) -> None:
         if isinstance(item, Report):
@@ -214,6 +225,10 @@ class Driver:
                     cluster.remove(order.container, order.uid)
                 case SendMarker():
                     channel.enqueue(wire.REPORTS, self._inbound.marker(order.marker))
+                case Recall():
+                    self._cache.recall(order)
+                case Remember():
+                    self._cache.remember(order)
                 case CleanUp():
                     self._begin_closing()
 
@@ -241,28 +256,9 @@ class Driver:
             return False
 
     def _go(self, order: SendGo) -> bytes:
-        job, step = self.state.job, order.step
-        env = {
-            **step.env,
-            "LEADER_JOB_ID": job.id,
-            "LEADER_ACTION": step.name,
-            "LEADER_ATTEMPT": str(order.attempt),
-            "LEADER_ENV": job.source.env,
-            "LEADER_USER": job.user,
-        }
-        if step.handles:
-            failure = (order.failure or "").replace("\0", "")
-            env.update(LEADER_FAILED_ACTION=step.handles, LEADER_FAILED_MESSAGE=failure)
-        header = {
-            "kind": "go",
-            "container": order.container,
-            "nonce": order.nonce,
-            "argv": step.argv,
-            "env": env,
-            "files": step.files,
-            "timeout": step.policy.timeout,
-        }
-        return wire.encode(self._inbound.key_for(order.container), header)
+        key, artifacts = self._inbound.key_for(order.container), self._ports.storage.artifacts
+        local = self.state.job.placement.settings["cluster"] == "local"
+        return encode_go(order, key, artifacts, on_this_machine=local)
 
 
 def record_problem(lease: Lease, state: JobState, length: int, problem: str) -> None:

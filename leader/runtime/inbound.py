@@ -1,16 +1,10 @@
-"""Takes what the channel brings: reports become facts, output is stored, reads are answered.
+"""Takes what the channel brings: reports become facts, output is stored, requests are answered."""
 
-A message that is forged, malformed or of an unknown kind is dropped.
-"""
-
-import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
 
 from leader.core.facts import (
     Fact,
@@ -21,9 +15,22 @@ from leader.core.facts import (
     ServiceChanged,
 )
 from leader.core.names import container_name
-from leader.core.records import Job
+from leader.core.records import Archive, Job, Product
 from leader.ports.channel import Channel
 from leader.ports.storage import LogChunk, Storage
+from leader.runtime import messages, requests
+from leader.runtime.messages import (
+    Heartbeat,
+    Hello,
+    Marker,
+    Message,
+    Output,
+    ReadLog,
+    Request,
+    Result,
+    Sign,
+    WritePart,
+)
 from leader_executor import wire
 
 BROKER = "the broker"
@@ -32,56 +39,6 @@ STORAGE = "the storage"
 LEADER = "leader."
 # The marker that follows the job's last message.
 LAST_MARKER = -1
-
-Count = Annotated[int, Meta(ge=0, le=2**53)]
-Word = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"\A[\w.-]+\Z")]
-
-
-class Message(Struct, tag_field="kind"):
-    container: Word
-
-
-class Hello(Message, tag="hello"):
-    uid: Word
-    nonce: Word
-
-
-class Heartbeat(Message, tag="heartbeat"):
-    nonce: Word
-
-
-class Result(Message, tag="result"):
-    nonce: Word
-    exit_code: Annotated[int, Meta(ge=0, le=255)]
-    signal: Annotated[int, Meta(ge=1, le=127)] | None
-    interrupted: bool
-    timed_out: bool
-    oom: bool
-    log_length: Count
-
-
-class Output(Message, tag="output"):
-    action: str
-    attempt: Count
-    offset: Count
-
-
-class ReadBundle(Message, tag="read-bundle"):
-    offset: Count
-
-
-class ReadLog(Message, tag="read-log"):
-    action: str
-    attempt: Count
-    offset: Count
-
-
-class Marker(Message, tag="marker"):
-    tenure: str
-    number: int
-
-
-AnyMessage = Hello | Heartbeat | Result | Output | ReadBundle | ReadLog | Marker
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,9 +82,9 @@ class Inbound:
             case Hello() as hello:
                 fact = HelloReceived(hello.container, hello.uid, hello.nonce)
             case Heartbeat() as heartbeat:
-                fact = HeartbeatReceived(heartbeat.container, heartbeat.nonce)
+                fact = HeartbeatReceived(heartbeat.container, heartbeat.nonce, heartbeat.doing)
             case Result() as result:
-                fact = ResultReceived(**msgspec.structs.asdict(result))
+                fact = _as_fact(result)
             case Marker(number=number) if number == LAST_MARKER:
                 self.emptied.add(wire.REPORTS)
             case Marker(number=number):
@@ -142,9 +99,9 @@ class Inbound:
             if isinstance(message, Output)
         ]
         stored = not chunks or self._store(chunks)
-        for message, _ in decoded:
-            if isinstance(message, ReadBundle | ReadLog):
-                self._answer(message)
+        for message, payload in decoded:
+            if isinstance(message, Request):
+                self._answer(message, payload)
             elif isinstance(message, Marker) and stored:
                 self.emptied.add(wire.BULK)
                 self._post(Report(None, lambda: None))  # wakes the driver
@@ -167,27 +124,14 @@ class Inbound:
         self._on_output()
         return True
 
-    def _answer(self, request: ReadBundle | ReadLog) -> None:
-        header = {"kind": "bytes", **msgspec.structs.asdict(request), "start": request.offset}
-        data = b""
-        with contextlib.suppress(OSError):
-            if isinstance(request, ReadBundle):
-                data = self._storage.read_bundle(request.offset)
-            else:
-                self.log_reads += 1
-                if chunk := self._storage.read_log(request.action, request.attempt, request.offset):
-                    header["start"], data = chunk.offset, chunk.data
-        self._channel.reply(
-            request.container, wire.encode(self.key_for(request.container), header, data)
-        )
+    def _answer(self, request: Request, payload: bytes) -> None:
+        self.log_reads += isinstance(request, ReadLog)
+        reply = requests.answer(request, payload, self._storage)
+        self._channel.reply(request.container, wire.encode(self.key_for(request.container), *reply))
 
     def _decode(self, data: bytes) -> tuple[Message | None, bytes]:
-        try:
-            header, payload = wire.decode(data, self.key_for)
-            message: Message = msgspec.convert(header, AnyMessage)
-        except (wire.BadMessage, msgspec.ValidationError, UnicodeError):
-            return None, b""
-        return (message, payload) if self._is_entitled(message) else (None, b"")
+        message, payload = messages.decode(data, self.key_for)
+        return (message, payload) if message and self._is_entitled(message) else (None, b"")
 
     def _is_entitled(self, message: Message) -> bool:
         match message:
@@ -199,4 +143,16 @@ class Inbound:
                 return message.container == LEADER and message.tenure == self._tenure
             case ReadLog():
                 return "." in message.container  # a follower: no container's name has a dot
+            case WritePart():
+                own = message.part == wire.part_name(message.container, 0)
+                return own and message.offset < requests.MAX_RELAYED
+            case Sign(write=True):
+                return message.part.rpartition(".")[0] == message.container
         return True
+
+
+def _as_fact(result: Result) -> ResultReceived:
+    fields = msgspec.structs.asdict(result)
+    packed = fields.pop("archive")
+    archive = packed and Archive(name=result.container, **msgspec.structs.asdict(packed))
+    return ResultReceived(product=Product(outputs=fields.pop("outputs"), archive=archive), **fields)

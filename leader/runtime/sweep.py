@@ -28,6 +28,7 @@ class Sweep:
     dry_run: bool
     queues_of: Callable[[Job], Leftover | None]
     searched_namespaces: set[str] = field(default_factory=set)
+    unsearched_storages: set[str] = field(default_factory=set)
     removed: list[Leftover] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -35,12 +36,15 @@ class Sweep:
         by_job = defaultdict(list)
         for leftover in found:
             by_job[leftover.slug].append(leftover)
+        cached = by_job.pop(None, [])
         for job in [journal.decode_job(head) for head in self.store.heads()]:
             leftovers = by_job.pop(job.slug, [])
             if self._due(job, leftovers) or (job.state.ended and job.untidy) or self._expired(job):
                 self._sweep_job(job, leftovers)
         for leftovers in by_job.values():
             self._remove(e for e in leftovers if not e.history or e.age > UNKNOWN_HISTORY_SECONDS)
+        if self.retention is not None:
+            self._remove(entry for entry in cached if entry.age >= self.retention)
         if not self.dry_run:
             self.store.tidy(self.me)
 
@@ -75,7 +79,8 @@ class Sweep:
         if not self._remove([*self._due(job, leftovers), *([queues] if queues else [])]):
             return
         namespace = job.placement.settings.get("namespace")
-        if job.untidy and namespace and namespace not in self.searched_namespaces:
+        unsearched = job.untidy and namespace and namespace not in self.searched_namespaces
+        if unsearched or job.placement.storage in self.unsearched_storages:
             return  # its record is all that tells a later sweep where to look
         if self._expired(job):
             if lease:

@@ -1,10 +1,13 @@
 """Jobs and events as the JSON that users' programs read. Fields may be added, never changed."""
 
+import json
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from leader.core.plan import Step
-from leader.core.records import Attempt, Event, Job, JobState, Phase, State
+from leader.core import fanout
+from leader.core.records import Action, Attempt, Event, Job, JobState, Phase, State
+from leader.expressions.syntax import TooCostly
 from leader.ports.store import Owner
 
 Json = dict[str, Any]
@@ -22,7 +25,7 @@ def job_json(job: Job, owner: Owner | None) -> Json:
         "commit": source.commit,
         "path": source.path,
         "env": source.env,
-        "params": {},
+        "params": job.params,
         "user": job.user,
         "cluster": settings["cluster"],
         "namespace": settings.get("namespace"),
@@ -36,7 +39,7 @@ def job_json(job: Job, owner: Owner | None) -> Json:
 
 
 def status_json(state: JobState, owner: Owner | None) -> Json:
-    actions = [_action_json(state, step) for step in state.plan.steps]
+    actions = [_action_json(state, action) for action in state.in_order()]
     return {**job_json(state.job, owner), "actions": actions}
 
 
@@ -60,44 +63,75 @@ def timestamp(seconds: float | None) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def explain(state: JobState, step: Step) -> str:
+def explain(state: JobState, action: Action) -> str:
     """In a line, why an action waits or how it came to its end."""
-    action, attempts = state.actions[step.name], state.attempts[step.name]
-    if attempts and not (live := attempts[-1]).outcome:
+    last = next(iter(state.attempts[action.name][-1:]), None)
+    if action.state.ended:
+        return action.message
+    if action.state is State.PENDING:
+        return _why_pending(state, action)
+    if action.instances:
+        return tally(state, action)
+    if last and not last.outcome and not last.superseded:
         usual = {
             Phase.ASKED: "asking for a container",
             Phase.SUBMITTED: "its container is starting",
         }
-        return live.waiting or usual.get(live.phase, "")
-    if (
-        action.state is State.QUEUED
-        and action.not_before
-        and attempts
-        and not attempts[-1].abandoned
-    ):
-        cause = attempts[-1].outcome.message if attempts[-1].outcome else ""
-        return f"{cause}; the next attempt is due at {timestamp(action.not_before)}"
-    if action.state is State.QUEUED:
-        return action.message or f"waits for a slot: the parallelism is {state.job.parallelism}"
-    if action.state is not State.PENDING:
-        return action.message
+        return last.waiting or usual.get(last.phase, "")
+    if action.not_before and last and last.outcome and not last.abandoned:
+        kind = "probe" if action.state is State.WAITING else "attempt"
+        return f"{last.outcome.message}; the next {kind} is due at {timestamp(action.not_before)}"
+    return action.message or f"waits for a slot: the parallelism is {_parallelism(state, action)}"
+
+
+def tally(state: JobState, fan_out: Action) -> str:
+    counts = Counter(
+        "cached" if each.cached_from else each.state for each in state.instances_of(fan_out)
+    )
+    return ", ".join(f"{counts[each]} {each}" for each in (*State, "cached") if counts[each])
+
+
+def _why_pending(state: JobState, action: Action) -> str:
+    step = state.step_of(action)
     if step.handles:
         return f"runs if {step.handles} fails"
-    unmet = [need for need in step.needs if state.actions[need].state is not State.COMPLETE]
+    unmet = [need for need in step.needs if not state.actions[need].state.ended]
     more = f" and {len(unmet) - 3} more" if len(unmet) > 3 else ""
-    return f"waits for {', '.join(unmet[:3]) or 'a leader'}{more}"
+    return f"waits for {', '.join(unmet[:3]) or ('the flow to end' if step.final else 'a leader')}{more}"
 
 
-def _action_json(state: JobState, step: Step) -> Json:
-    action, attempts = state.actions[step.name], state.attempts[step.name]
-    return {
+def _parallelism(state: JobState, action: Action) -> int:
+    own = state.step_of(action).policy.parallelism if action.parent else None
+    return min(own or state.job.parallelism, state.job.parallelism)
+
+
+def _action_json(state: JobState, action: Action) -> Json:
+    instances = state.instances_of(action)
+    try:
+        outputs = fanout.gather(instances) if instances else action.product.outputs
+    except TooCostly:
+        outputs = {}
+    found = {
         "name": action.name,
         "state": action.state,
-        "message": explain(state, step),
-        "outputs": {},
-        "cached": False,
-        "attempts": [_attempt_json(attempt) for attempt in attempts],
+        "message": explain(state, action),
+        "outputs": outputs,
+        "cached": all(each.cached_from is not None for each in instances or [action]),
+        "attempts": [_attempt_json(attempt) for attempt in state.attempts[action.name]],
     }
+    if action.cached_from:
+        found["cached_from"] = action.cached_from
+    if action.instances is not None:
+        found["instances"] = action.instances
+    if action.item is not None:
+        found.update(instance_of=action.parent, item=json.loads(action.item))
+    if answer := action.answer:
+        found["approval"] = {
+            "approved": answer.approved,
+            "by": answer.user,
+            "at": timestamp(answer.time),
+        }
+    return found
 
 
 def _attempt_json(attempt: Attempt) -> Json:
@@ -105,6 +139,7 @@ def _attempt_json(attempt: Attempt) -> Json:
     return {
         "number": attempt.number,
         "container": attempt.container,
+        "commit": attempt.commit,
         "node": attempt.node,
         "image": attempt.image,
         "phase": attempt.phase,
@@ -113,6 +148,7 @@ def _attempt_json(attempt: Attempt) -> Json:
         "message": outcome.message if outcome else attempt.waiting,
         "cpu": attempt.size.millicores / 1000,
         "memory": attempt.size.memory,
+        "gpu": attempt.size.gpus,
         "asked": timestamp(attempt.asked),
         "started": timestamp(attempt.started),
         "ended": timestamp(attempt.ended),

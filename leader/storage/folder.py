@@ -1,25 +1,25 @@
-"""A job's bytes in a folder, local or shared. Under INSTALLATION/:
+"""`ports.storage` in a folder, local or shared. `layout` says what lies where."""
 
-SLUG/bundle.zip
-SLUG/logs/ACTION/ATTEMPT.log          a log from its first byte
-SLUG/logs/ACTION/ATTEMPT.OFFSET.log   a later part, where another machine took in the first
-"""
-
+import contextlib
 import os
+import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
-from leader.core.names import label
-from leader.ports.storage import LogChunk
-
-READ_BYTES = 256 * 1024
+from leader.ports.storage import Artifacts, LogChunk
+from leader.storage import layout
+from leader.storage.layout import READ_BYTES, Segment
+from leader_executor import wire
 
 
 class FolderStorage:
     def __init__(self, root: Path, installation: str, slug: str) -> None:
-        self.root = root
+        self.location = str(root)
         self.folder = root / installation / slug
+        self.artifacts: Artifacts = FolderArtifacts(self.folder)
+        self._cache = root / installation / layout.CACHE
 
     def write_logs(self, chunks: Iterable[LogChunk]) -> None:
         files: dict[Path, int] = {}
@@ -40,65 +40,117 @@ class FolderStorage:
                 os.close(descriptor)
 
     def read_log(self, action: str, attempt: int, offset: int) -> LogChunk | None:
-        for start, end, path in self._parts(action, attempt):
-            if end > max(offset, start):
-                with path.open("rb") as file:
-                    file.seek(max(offset - start, 0))
-                    return LogChunk(action, attempt, max(offset, start), file.read(READ_BYTES))
-        return None
+        if not (segment := layout.segment_from(self._segments(action, attempt), offset)):
+            return None
+        with (self.folder / layout.logs(action) / segment.name).open("rb") as file:
+            file.seek(max(offset - segment.start, 0))
+            return LogChunk(action, attempt, max(offset, segment.start), file.read(READ_BYTES))
 
     def log_length(self, action: str, attempt: int) -> int:
-        return max((end for _, end, _ in self._parts(action, attempt)), default=0)
+        return max((each.end for each in self._segments(action, attempt)), default=0)
 
     def holds_log(self, action: str, attempt: int, length: int) -> bool:
-        held = 0
-        for start, end, _ in self._parts(action, attempt):
-            held = max(held, end) if start <= held else held
-        return held >= length
+        return layout.length_without_gaps(self._segments(action, attempt)) >= length
 
-    def put_bundle(self, bundle: Path) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        partial = self.folder / f"bundle.{os.getpid()}.partial"
-        try:
-            with bundle.open("rb") as source, partial.open("wb") as target:
-                shutil.copyfileobj(source, target)
-                target.flush()
-                os.fsync(target.fileno())
-            partial.rename(self.folder / "bundle.zip")
-        finally:
-            partial.unlink(missing_ok=True)
+    def put_bundle(self, bundle: Path, digest: str) -> None:
+        with (
+            bundle.open("rb") as source,
+            whole_file(self.folder / wire.bundle_name(digest)) as file,
+        ):
+            shutil.copyfileobj(source, file)
 
-    def bundle(self) -> Path | None:
-        path = self.folder / "bundle.zip"
+    def bundle(self, digest: str) -> Path | None:
+        path = self.folder / wire.bundle_name(digest)
         return path if path.is_file() else None
 
-    def read_bundle(self, offset: int) -> bytes:
-        with (self.folder / "bundle.zip").open("rb") as file:
-            file.seek(offset)
-            return file.read(READ_BYTES)
+    def read_cache(self, key: str) -> bytes | None:
+        try:
+            return (self._cache / key).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def write_cache(self, key: str, entry: bytes) -> None:
+        with whole_file(self._cache / key) as file:
+            file.write(entry)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _part_for(self, chunk: LogChunk) -> tuple[int, Path]:
-        for start, end, path in self._parts(chunk.action, chunk.attempt):
-            if start <= chunk.offset <= end:
-                return start, path
-        name = f"{chunk.attempt}.{chunk.offset}.log" if chunk.offset else f"{chunk.attempt}.log"
-        return chunk.offset, self._logs(chunk.action) / name
+        folder = self.folder / layout.logs(chunk.action)
+        for segment in self._segments(chunk.action, chunk.attempt):
+            if segment.start <= chunk.offset <= segment.end:
+                return segment.start, folder / segment.name
+        return chunk.offset, folder / layout.segment_name(chunk.attempt, chunk.offset)
 
-    def _parts(self, action: str, attempt: int) -> list[tuple[int, int, Path]]:
-        try:
-            entries = list(os.scandir(self._logs(action)))
-        except FileNotFoundError:
-            return []
-        parts = []
+    def _segments(self, action: str, attempt: int) -> list[Segment]:
+        return layout.segments(_sizes(self.folder / layout.logs(action), f"{attempt}."))
+
+
+class FolderArtifacts:
+    def __init__(self, job_folder: Path) -> None:
+        self._parts = job_folder / layout.ARTIFACTS
+        self.folder: Path | None = self._parts
+
+    def signed_url(self, part: str, *, write: bool) -> str:
+        raise OSError("the storage is a folder")
+
+    def write(self, part: str, offset: int, data: bytes, *, last: bool) -> int:
+        self._parts.mkdir(parents=True, exist_ok=True)
+        with open(os.open(self._parts / part, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+            if offset <= file.seek(0, os.SEEK_END):
+                file.seek(offset)
+                file.write(data)
+                file.flush()
+                if last:
+                    os.fsync(file.fileno())
+            return file.seek(0, os.SEEK_END)
+
+    def read(self, part: str, offset: int) -> Iterator[bytes]:
+        with (self._parts / part).open("rb") as file:
+            file.seek(offset)
+            while chunk := file.read(READ_BYTES):
+                yield chunk
+
+    def sizes(self) -> dict[str, int]:
+        return _sizes(self._parts)
+
+    def borrow(self, slug: str, part: str, size: int, *, as_part: str) -> bool:
+        source = self._parts.parent.with_name(slug) / layout.ARTIFACTS / part
+        target = self._parts / as_part
+        with contextlib.suppress(FileNotFoundError):
+            if source.stat().st_size != size:
+                return False
+            self._parts.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(source, target)
+            except OSError:  # it is there already, or this file system has no links
+                if not (target.exists() and target.samefile(source)):
+                    with source.open("rb") as original, whole_file(target) as file:
+                        shutil.copyfileobj(original, file)
+            return True
+        return False
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """Appears durable and complete, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}~")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.rename(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _sizes(folder: Path, prefix: str = "") -> dict[str, int]:
+    sizes = {}
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
-            number, _, offset = entry.name.removesuffix(".log").partition(".")
-            if number == str(attempt) and (offset.isdecimal() or not offset):
-                start = int(offset or 0)
-                parts.append((start, start + entry.stat().st_size, Path(entry.path)))
-        return sorted(parts)
-
-    def _logs(self, action: str) -> Path:
-        return self.folder / "logs" / label(action)
+            if entry.name.startswith(prefix) and not entry.name.endswith("~"):
+                sizes[entry.name] = entry.stat().st_size
+    return sizes

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -31,6 +31,12 @@ SCHEMA = (
         start INTEGER NOT NULL,
         data BLOB NOT NULL,
         PRIMARY KEY (job, start)
+    )""",
+    """CREATE TABLE notes (
+        job TEXT NOT NULL,
+        key TEXT NOT NULL,
+        note BLOB NOT NULL,
+        PRIMARY KEY (job, key)
     )""",
 )
 
@@ -110,6 +116,15 @@ class SqliteStore:
             if not db.execute(sql, (round, job_id)).rowcount:
                 raise UnknownJob(job_id)
 
+    def leave_note(self, job_id: str, key: str, note: bytes) -> bytes:
+        with self.transaction() as db:
+            sql = "INSERT OR IGNORE INTO notes SELECT id, ?, ? FROM jobs WHERE id = ?"
+            db.execute(sql, (key, note, job_id))
+            sql = "SELECT note FROM notes WHERE job = ? AND key = ?"
+            if not (row := db.execute(sql, (job_id, key)).fetchone()):
+                raise UnknownJob(job_id)
+        return bytes(row[0])
+
     def close(self) -> None:
         with self._lock, contextlib.suppress(sqlite3.Error):
             self._db.close()
@@ -183,12 +198,18 @@ class SqliteLease:
             raise self._deposed()
         return int(rows[0][0])
 
+    def notes(self, keys: Sequence[str]) -> dict[str, bytes]:
+        rows = self._store.query("SELECT key, note FROM notes WHERE job = ?", self._job_id)
+        wanted = set(keys)
+        return {key: note for key, note in rows if key in wanted}
+
     def delete(self) -> None:
         with self._store.transaction() as db:
             sql = "DELETE FROM jobs WHERE id = ? AND writer = ?"
             if not db.execute(sql, (self._job_id, self._owner.token)).rowcount:
                 raise self._deposed()
             db.execute("DELETE FROM journal WHERE job = ?", (self._job_id,))
+            db.execute("DELETE FROM notes WHERE job = ?", (self._job_id,))
 
     def release(self) -> None:
         self._released.set()

@@ -39,7 +39,7 @@ class Bench:
         channel.open(Mailbox(slug, 1), self._heard)
         stack.callback(channel.close)
         self._tenant = Tenant(
-            id=slug, slug=slug, round=1, installation="test", bundle=bundle,
+            id=slug, slug=slug, round=1, installation="test", bundle=bundle, digest="0" * 64,
             route=channel.route(Mailbox(slug, 1)),
             key_for=lambda _: KEY, grace=1, patience=60,
         )  # fmt: skip

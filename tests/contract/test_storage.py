@@ -1,14 +1,33 @@
 """`ports.storage`, on every adapter."""
 
+import urllib.error
+import urllib.request
+
 import pytest
 
 from leader.ports.storage import LogChunk
 from leader.storage.folder import FolderStorage
+from leader.storage.s3.bucket import Bucket
+from leader.storage.s3.storage import S3Storage
+
+
+@pytest.fixture(params=["folder", "s3"])
+def connect(request, tmp_path, monkeypatch):
+    """Each call is one more client of the same storage."""
+    if request.param == "folder":
+        return lambda slug="job", leading=True: FolderStorage(tmp_path / "storage", "test", slug)
+    s3 = request.getfixturevalue("s3")
+    for name, value in s3.variables.items():
+        monkeypatch.setenv(name, value)
+    bucket = Bucket(s3.new_location())
+    return lambda slug="job", leading=True: S3Storage(
+        bucket, "test", slug, copies=tmp_path / f"copies-{leading}", leading=leading
+    )
 
 
 @pytest.fixture
-def storage(tmp_path):
-    return FolderStorage(tmp_path / "storage", "test", "job")
+def storage(connect):
+    return connect()
 
 
 def pieces(storage, action="a", attempt=1):
@@ -25,7 +44,7 @@ def test_chunks_that_come_twice_are_kept_once(storage):
     storage.write_logs([first, second, first])
     storage.write_logs([second])
 
-    assert pieces(storage) == [(0, b"one\xfftwo")]
+    assert b"".join(data for _, data in pieces(storage)) == b"one\xfftwo"
     assert storage.log_length("a", 1) == 7
 
 
@@ -51,10 +70,54 @@ def test_actions_and_attempts_are_kept_apart_whatever_their_names(storage):
     assert (pieces(storage, "b"), storage.log_length("b", 1)) == ([], 0)
 
 
-def test_the_bundle_is_kept(storage, tmp_path):
-    assert storage.bundle() is None
-    (tmp_path / "zip").write_bytes(b"0123456789")
+def test_a_follower_sees_a_log_grow_and_a_deposed_leader_takes_nothing_away(connect):
+    old, new, follower = connect(), connect(), connect(leading=False)
+    old.write_logs([LogChunk("a", 1, 0, b"ab")])
+    assert pieces(follower) == [(0, b"ab")]
 
-    storage.put_bundle(tmp_path / "zip")
+    new.write_logs([LogChunk("a", 1, 0, b"ab"), LogChunk("a", 1, 2, b"cd" * 200_000)])
+    old.write_logs([LogChunk("a", 1, 2, b"cd")])
 
-    assert (storage.bundle().read_bytes(), storage.read_bundle(7)) == (b"0123456789", b"789")
+    assert b"".join(data for _, data in pieces(follower)) == b"ab" + b"cd" * 200_000
+
+
+def test_each_bundle_is_kept(connect, storage, tmp_path):
+    for digest in "12":
+        (tmp_path / "zip").write_text(digest)
+        storage.put_bundle(tmp_path / "zip", digest)
+
+    other = connect(leading=False)
+    assert [other.bundle(digest).read_text() for digest in "12"] == ["1", "2"]
+    assert other.bundle("3") is None
+
+
+def put(artifacts, part, data):
+    """As an executor would."""
+    if artifacts.folder:
+        assert artifacts.write(part, 5, b"gap", last=False) == 0
+        assert artifacts.write(part, 0, data, last=True) == len(data)
+        return
+    url = artifacts.signed_url(part, write=True)
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.urlopen(
+            urllib.request.Request(url.replace(part, "another"), data, method="PUT")
+        )
+    headers = {"Content-Type": "application/x-tar"}
+    urllib.request.urlopen(urllib.request.Request(url, data, headers, method="PUT")).close()
+
+
+def test_a_borrowed_part_and_the_cache_outlive_their_job(connect):
+    first, second = connect("first"), connect("second")
+    put(first.artifacts, "part.0", b"0123456789")
+    first.write_cache("key", b"entry")
+
+    assert not second.artifacts.borrow("first", "part.0", 11, as_part="own.0")
+    assert all(second.artifacts.borrow("first", "part.0", 10, as_part="own.0") for _ in range(2))
+    first.discard()
+
+    assert not second.artifacts.borrow("first", "part.0", 10, as_part="other.0")
+    assert (first.artifacts.sizes(), second.artifacts.sizes()) == ({}, {"own.0": 10})
+    assert b"".join(second.artifacts.read("own.0", 7)) == b"789"
+    assert (second.read_cache("key"), second.read_cache("other")) == (b"entry", None)
+    with pytest.raises(FileNotFoundError):
+        next(first.artifacts.read("part.0", 0))

@@ -176,3 +176,16 @@ def test_the_owner_learns_of_the_latest_round_to_cancel(connect, hold):
 
     assert lease.poll() == 2
     lease.append(1, b"b", b"1")
+
+
+def test_the_first_note_under_a_key_stands_and_goes_with_its_job(connect, hold):
+    store, other = connect(), connect()
+    lease = hold(store.create("job", b"plan", b"queued", someone()))
+
+    assert [other.leave_note("job", "key", note) for note in (b"yes", b"no")] == [b"yes", b"yes"]
+    assert lease.notes(["key", "absent"]) == {"key": b"yes"}
+
+    lease.delete()
+    with pytest.raises(UnknownJob):
+        other.leave_note("job", "key", b"late")
+    assert hold(store.create("job", b"plan", b"queued", someone())).notes(["key"]) == {}

@@ -15,8 +15,14 @@ EXAMPLES = Path(__file__).parents[2] / "jobs"
 TIMESTAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
 
-def test_every_example_has_a_test_here():
-    assert sorted(path.name for path in EXAMPLES.iterdir()) == ["diamond", "retries", "sizes"]
+def test_every_example_has_a_test_here_or_beside():
+    assert sorted(path.name for path in EXAMPLES.iterdir()) == [
+        "diamond",
+        "etl",
+        "retries",
+        "sizes",
+        "sweep",
+    ]
 
 
 def test_a_diamond_runs_from_a_git_branch(leader, tmp_path):

@@ -8,8 +8,8 @@ import time
 from collections import Counter
 
 from tests.simulation.mutants import MUTANTS
-from tests.simulation.promises import Broken
 from tests.simulation.scenario import Scenario
+from tests.simulation.world import Broken
 
 
 def try_seed(mutant, seed):

@@ -1,16 +1,21 @@
 """A model of the executor, speaking the real messages."""
 
+import json
 from collections import deque
 
 from leader_executor import wire
 
 GRACE_SECONDS = 10
+OOM = 137
 
 
 class Executor:
     def __init__(self, pod, broker, promises):
         self.running = False
+        self.succeeded = False
+        self.result = None
         self.output = b""
+        self.outputs = {}
         self._pod = pod
         self._boot = pod.boot
         self._broker = broker
@@ -30,23 +35,26 @@ class Executor:
             self._world.after(2, self.greet)
 
     def receive(self, data):
-        go, _ = wire.decode(data, lambda _: self._boot["key"])
+        go, inputs = wire.decode(data, lambda _: self._boot["key"])
         if self._started or self._exited:
             return
         if go["nonce"] == self._nonce:
-            self.start(go["timeout"])
+            self.start(go, inputs)
         else:
             self._exit(wire.GAVE_UP, gave_up=True)
 
-    def start(self, timeout):
-        world = self._world
+    def start(self, go, inputs):
+        world, action, self._go = self._world, self._boot["action"], go
+        self.recipe = (action.partition("[")[0], tuple(go.get("argv", ())))
         self._started = self.running = True
-        self._promises.command_started(self._boot["action"], self._boot["attempt"], self)
+        self._promises.command_started(
+            self._boot["action"], self._boot["attempt"], self, go, inputs
+        )
         seconds = world.random.choice((0, 0.1, 1, 5, 20)) * world.random.random()
         for _ in range(world.random.randrange(3)):
             world.after(world.random.uniform(0, seconds), self._print)
-        world.after(seconds, self._end, 0 if world.random.random() < 0.8 else 3)
-        if timeout is not None:
+        world.after(seconds, self._end, world.random.choices((0, 3, OOM), (16, 3, 1))[0])
+        if (timeout := go.get("timeout")) is not None:
             world.after(timeout, self._time_out)
         self.started_at = world.now
         world.after(1, self._beat)
@@ -89,11 +97,19 @@ class Executor:
         if not self.running:
             return
         self.running = False
-        self.clean = not self._interrupted and not self._timed_out
-        self.code = code
+        self.clean = not self._interrupted and not self._timed_out and code != OOM
+        self.code, self.succeeded = code, self.clean and code == 0
+        random, archive = self._world.random, None
+        if random.random() < 0.9:
+            listed = json.dumps(["x", "y", "z"][: random.randint(0, 3)])
+            self.outputs = {"value": f"{self._pod.name} {self._nonce}", "list": listed}
+        if self._go.get("artifacts") and not self._interrupted:
+            archive = {"size": 1, "digest": f"{random.getrandbits(256):064x}", "index": 1}
+        self._result_matters = bool(self.outputs or archive)
         self.result = self._encode(
             "result", exit_code=code, signal=None, interrupted=self._interrupted,
-            timed_out=self._timed_out, oom=False, log_length=len(self.output),
+            timed_out=self._timed_out, oom=code == OOM, log_length=len(self.output),
+            outputs=self.outputs, archive=archive,
         )  # fmt: skip
         self._exit_code = code if self.clean else code or 143
         self._queue(wire.REPORTS, self.result)
@@ -113,7 +129,7 @@ class Executor:
         self._outbox.popleft()
         if queue == wire.REPORTS:
             self._promises.result_delivered(self._boot["action"], self._boot["attempt"])
-            self._exit(self._exit_code)
+            self._exit(self._exit_code, gave_up=self.succeeded and self._result_matters)
         elif self._outbox:
             self._world.after(self._world.lag(), self._flush)
 

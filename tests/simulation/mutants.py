@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from leader.core.revision import revise
 from leader.runtime.driver import Driver
 from tests.simulation.executor import Executor
 from tests.simulation.scenario import Scenario
@@ -21,7 +22,7 @@ class ImpatientExecutor(Executor):
         self.greeted = True
         super().greet()
         if first:
-            self.start(None)
+            self.start({}, b"")
 
 
 class HastyDriver(Driver):
@@ -30,7 +31,17 @@ class HastyDriver(Driver):
         super()._save(dataclasses.replace(batch, orders=[]))
 
 
+class ForgetfulDriver(Driver):
+    """Takes the new plan of a resume, and reruns only what had failed."""
+
+    def open(self, tenant, sizes, warnings, revision):
+        if revision:
+            revision = dataclasses.replace(revise(self.state, self.state.plan), plan=revision.plan)
+        super().open(tenant, sizes, warnings, revision)
+
+
 MUTANTS = {
+    "keep-outdated": type("KeepOutdated", (Scenario,), {"driver_class": ForgetfulDriver}),
     "no-fence": type("NoFence", (Scenario,), {"lease_class": UnfencedLease}),
     "no-go": type("NoGo", (Scenario,), {"executor_class": ImpatientExecutor}),
     "act-then-record": type("ActThenRecord", (Scenario,), {"driver_class": HastyDriver}),

@@ -11,6 +11,8 @@ class Process:
         self.alive = True
         self.frozen = False
         self.cut_off_until = 0.0
+        self.altered = None
+        """The steps that its resume changes, until that is stored."""
         self.on_news = lambda: None
         self.on_silence = lambda: None
         self._world = world

@@ -5,16 +5,8 @@ from collections import Counter
 
 from leader.core.records import Reason, State
 from leader.runtime import journal
-from tests.simulation.world import HARMLESS
-
-
-class Broken(AssertionError):
-    pass
-
-
-def promise(kept, what):
-    if not kept:
-        raise Broken(what)
+from tests.simulation.meaning import Meaning
+from tests.simulation.world import HARMLESS, promise
 
 
 class Promises:
@@ -23,10 +15,12 @@ class Promises:
         self.misdelivered = set()
         """Messages that the broker gave to a leader that was, or came to be, deposed."""
         self._world = world
-        self._steps = {step.name: step for step in state.plan.steps}
         self._commands = {}
         self._delivered = set()
         self._spent = Counter()
+        self._stale = {}
+        """The commands that ran before a change to their action, or to something upstream."""
+        self.meaning = Meaning(self.state, self._commands)
 
     def stored(self, process, entry, job):
         (changes,) = journal.decode_changes(entry)
@@ -43,49 +37,43 @@ class Promises:
         promise(not state.job.state.ended or job.round > state.job.round, "an ended job changed")
         for number, event in enumerate(changes.events, state.events + 1):
             promise(event.seq == number, "an event was lost or doubled")
-        if job.round > state.job.round:
-            self._spent.clear()
+        altered, process.altered = process.altered, None
+        reopened = altered is not None or job.round > state.job.round
+        may_change = self._reopen(altered or set()) if reopened else set()
         state.job = job
-        for action in changes.actions:
-            promise(
-                state.actions[action.name].state is not State.COMPLETE or self._rearmed(action),
-                "a complete action changed",
-            )
-        for attempt in changes.attempts:
-            self._check_attempt(attempt)
+        for name in (*changes.dropped, *(action.name for action in changes.actions)):
+            before = state.actions.get(name)
+            if before and before.state is State.COMPLETE:
+                promise((before.parent or name) in may_change, "a complete action changed")
+        earlier = [
+            state.attempts.get(a.action, [])[a.number - 1 : a.number] for a in changes.attempts
+        ]
         state.apply(changes)
+        for attempt, before in zip(changes.attempts, earlier, strict=True):
+            self._check_attempt(attempt, before)
         for action in changes.actions:
             if action.state is State.COMPLETE:
-                command = self._commands.get((action.name, len(state.attempts[action.name])))
-                promise(
-                    command and not command.running and command.clean and command.code == 0,
-                    "an action is complete without a success",
-                )
+                self.meaning.check_complete(action)
         if job.state.ended:
             self._check_end()
 
-    def command_started(self, action, attempt, executor):
+    def command_started(self, action, attempt, executor, go, inputs):
         self._world.note("START", action, attempt)
-        step, actions = self._steps[action], self.state.actions
-        running = [key for key, command in self._commands.items() if command.running]
+        state, running = self.state, [key for key, each in self._commands.items() if each.running]
         promise((action, attempt) not in self._commands, "an attempt started twice")
         promise(action not in dict(running), "two attempts of an action overlap")
-        promise(actions[action].state is not State.COMPLETE, "a complete action ran again")
-        promise(
-            all(actions[need].state is State.COMPLETE for need in step.needs),
-            "an action ran before its needs",
-        )
-        promise(
-            not step.handles or actions[step.handles].state is State.FAILED,
-            "an error action ran with no failure",
-        )
-        if not step.policy.rerun_if_lost:
-            promise(not self._spent[action, "lost while running"], "rerun-if-lost did not hold")
-        abandoned = sum(each[-1].abandoned for each in self.state.attempts.values() if each)
-        promise(
-            len(running) - abandoned < self.state.job.parallelism, "too many actions run at once"
-        )
         self._commands[action, attempt] = executor
+        if go and self._attempt(action, attempt).superseded:
+            return  # its go was on its way already, and it is being stopped
+        promise(action in state.actions, "a command runs that is not on record")
+        promise(state.actions[action].state is not State.COMPLETE, "a complete action ran again")
+        if not state.step_of(state.actions[action]).policy.rerun_if_lost:
+            promise(not self._spent[action, "lost while running"], "rerun-if-lost did not hold")
+        running = [key for key in running if not self._attempt(*key).abandoned]
+        promise(len(running) < state.job.parallelism, "too many actions run at once")
+        if go:
+            counting = [key[0] for key in running if not self._attempt(*key).superseded]
+            self.meaning.check_start(state.actions[action], go, inputs, counting)
 
     def result_delivered(self, action, attempt):
         if not self._attempt(action, attempt).outcome:
@@ -106,21 +94,34 @@ class Promises:
                     promise(storage.log(*key) == self._commands[key].output, "a log is not whole")
 
     def _attempt(self, action, number):
-        attempts = self.state.attempts[action]
+        attempts = self.state.attempts.get(action, [])
         promise(number <= len(attempts), "a command runs that is not on record")
         return attempts[number - 1]
 
-    def _rearmed(self, action):
-        handled = self._steps[action.name].handles
-        return (
-            handled
-            and self.state.actions[handled].state is State.FAILED
-            and self.state.job.round > 1
-        )
+    def _reopen(self, altered):
+        """Returns the steps that may run again although they are complete."""
+        state, outdated, again = self.state, set(altered), set(altered)
+        for step in state.plan.steps:
+            before, action = {*step.needs, step.handles}, state.actions[step.name]
+            if before & outdated:
+                outdated.add(step.name)
+            if before & again or step.final or action.state in (State.FAILED, State.CANCELED):
+                again.add(step.name)
+            # A fan-out that is open goes on with what had failed.
+            if any(e.state in (State.FAILED, State.CANCELED) for e in state.instances_of(action)):
+                again.add(step.name)
+        for name, attempts in state.attempts.items():
+            if name.partition("[")[0] in outdated:
+                self._stale[name] = len(attempts)
+        self._spent.clear()
+        # The instances that had succeeded stay, unless something has changed.
+        kept = {
+            n for n in again - outdated if state.actions[n].instances and not state.steps[n].final
+        }
+        return again - {n for n in kept if not again.intersection(state.steps[n].needs)}
 
-    def _check_attempt(self, attempt):
+    def _check_attempt(self, attempt, before):
         key = (attempt.action, attempt.number)
-        before = self.state.attempts[attempt.action][attempt.number - 1 : attempt.number]
         if before and before[0].nonce:
             promise(attempt.nonce == before[0].nonce, "a go was given twice")
         if before and before[0].outcome:
@@ -129,11 +130,15 @@ class Promises:
             self._check_outcome(attempt, self._commands.get(key))
 
     def _check_outcome(self, attempt, command):
-        outcome, name, policy = attempt.outcome, attempt.action, self._steps[attempt.action].policy
+        outcome, name = attempt.outcome, attempt.action
         promise(
             attempt.abandoned or not (command and command.running),
             "an attempt ended while its command ran",
         )
+        if attempt.superseded or name not in self.state.actions:
+            return
+        step = self.state.step_of(self.state.actions[name])
+        policy = step.policy
         # A deposed leader can keep a report from its successor, and a cancel doesn't wait for one.
         heard = (
             name,
@@ -151,11 +156,16 @@ class Promises:
             )
         if outcome.reason in (Reason.LOST, Reason.LAUNCH_FAILED):
             promise(
-                set(self._world.injected) - HARMLESS,
+                set(self._world.injected) - HARMLESS
+                or (command and command.result in self.misdelivered),
                 "an outage or a leader's fault cost an attempt",
             )
             self._spent[name, "launches"] += 1
             self._spent[name, "lost while running"] += command is not None
+        elif outcome.reason is Reason.OOM and attempt.size.memory < (policy.grow_to or 0):
+            pass
+        elif step.wait and outcome.reason is not Reason.OOM:
+            self._spent[name, "launches"] = 0
         elif outcome.reason is not Reason.CANCELED:
             self._spent[name, "attempts"] += 1
         promise(self._spent[name, "attempts"] <= policy.attempts, "more attempts than allowed")
@@ -164,14 +174,15 @@ class Promises:
         )
 
     def _check_end(self):
-        job, actions = self.state.job, self.state.actions
+        actions = self.state.actions
         promise(
             all(action.state.ended for action in actions.values()),
             "the job ended before its actions",
         )
-        ordinary = [actions[name] for name, step in self._steps.items() if not step.handles]
-        complete = all(action.state is State.COMPLETE for action in ordinary)
-        promise(complete == (job.state is State.COMPLETE), "the job's result is not its actions'")
-        for step in self._steps.values():
-            if step.handles and actions[step.handles].state is State.FAILED and not job.canceling:
-                promise(self.state.attempts[step.name], "an error action did not run")
+        for name, before in self._stale.items():
+            if (action := actions.get(name)) and action.state is State.COMPLETE:
+                anew = action.cached_from or action.instances is not None
+                promise(
+                    anew or len(self.state.attempts[name]) > before, "an outdated result was kept"
+                )
+        self.meaning.check_end()

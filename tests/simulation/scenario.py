@@ -2,43 +2,26 @@
 
 import functools
 
-from leader.core.records import State
+from leader.core.approvals import awaits_answer
+from leader.core.records import Answer, State
+from leader.core.revision import revise
 from leader.errors import NotOwner
 from leader.ports.cluster import Tenant
-from leader.runtime import journal
+from leader.runtime import journal, notes
 from leader.runtime.driver import Driver, Ports
 from leader_executor import wire
 from tests.simulation.broker import Broker, Channel
 from tests.simulation.cluster import Client, Cluster
 from tests.simulation.executor import Executor
+from tests.simulation.jobs import change, generate_job
 from tests.simulation.process import Crash, Process
-from tests.simulation.promises import Promises, promise
+from tests.simulation.promises import Promises
 from tests.simulation.store import Lease, Storage, Store
-from tests.simulation.world import World
-from tests.support.jobs import SIZE, new_job, step
+from tests.simulation.world import World, promise
+from tests.support.jobs import sizes_of
 
 SESSION_SECONDS = 10
 HEALED_DEADLINE = 3000
-
-
-def generate_job(random):
-    steps, names = [], []
-    for number in range(random.randint(1, 6)):
-        policy = {
-            "attempts": random.randint(1, 3),
-            "backoff": random.choice((0, 2)),
-            "relaunches": random.choice((0, 3, 3)),
-            "rerun_if_lost": random.random() < 0.8,
-            "timeout": random.choice((None, None, 3)),
-            "start_timeout": 15,
-            "queue_timeout": random.choice((None, None, 5)),
-        }
-        needs = tuple(name for name in names if random.random() < 0.35)
-        steps.append(step(f"a{number}", needs=needs, **policy))
-        names.append(f"a{number}")
-        if random.random() < 0.25:
-            steps.append(step(f"e{number}", handles=f"a{number}"))
-    return new_job(steps, parallelism=random.randint(1, 4))
 
 
 class Scenario:
@@ -60,6 +43,7 @@ class Scenario:
         )
         self.leaders = []
         self._rounds = world.random.choice((1, 1, 2, 3))
+        self.changes_left = world.random.choice((0, 0, 1, 2))
         self._heal_at = world.random.uniform(5, 60)
         self._last_heard = 0.0
 
@@ -74,7 +58,8 @@ class Scenario:
 
     def _over(self):
         job = self.promises.state.job
-        return job.state is State.COMPLETE or (job.state.ended and job.round == self._rounds)
+        done = job.state is State.COMPLETE and not self.changes_left
+        return done or (job.state.ended and job.round >= self._rounds)
 
     def _tidy(self):
         return not (
@@ -89,6 +74,7 @@ class Scenario:
         world.healed = world.healed or world.now >= self._heal_at
         if not world.healed:
             self._disturb()
+        self._answer()
         if self._over() or world.now < self.store.down_until or not self.cluster.up:
             return
         if owner.alive and not owner.frozen and world.now >= owner.cut_off_until:
@@ -96,6 +82,14 @@ class Scenario:
         expired = not owner.alive or world.now - self._last_heard > SESSION_SECONDS
         if (expired and world.random.random() < 0.4) or world.fault("rival leader"):
             self._start_leader()
+
+    def _answer(self):
+        state, random = self.promises.state, self.world.random
+        for action in state.actions.values():
+            if awaits_answer(state, action) and random.random() < 0.15:
+                answer = Answer(approved=random.random() < 0.8, user="user", time=self.world.now)
+                if notes.leave_answer(self.store, state.job, action, answer).approved:
+                    self.promises.meaning.approved.add((action.name, action.asks))
 
     def _disturb(self):
         world, random = self.world, self.world.random
@@ -109,8 +103,9 @@ class Scenario:
             )
         if world.fault("broker outage"):
             self.broker.restart(random.uniform(0, 60))
-        if world.fault("cancel"):
-            self.store.cancel_round = self.promises.state.job.round
+        for fault, force in (("cancel", False), ("forced cancel", True)):
+            if world.fault(fault):
+                notes.request_cancel(self.store, self.promises.state.job, force=force)
         if self.cluster.pods:
             self._disturb_pod(random.choice(list(self.cluster.pods.values())))
 
@@ -139,6 +134,7 @@ class Leader:
             scenario.leaders[-1].depose()
         lease = scenario.lease_class(scenario.store, process)
         state, head = journal.load(scenario.store, "job")
+        revision = self._revision(state)
         state.job.round += state.job.state.ended
         self._channel = Channel(scenario.broker, process, self._note_delivery)
         ports = Ports(
@@ -147,17 +143,30 @@ class Leader:
             channel=self._channel,
             storage=scenario.storage,
             observer=self,
+            background=lambda task: world.after(world.lag(), process.receive, task),
             clock=lambda: world.now,
         )
         tenant = Tenant(
             id="job", slug="job", round=state.job.round, installation="test", bundle=None, route={},
+            digest="",
             key_for=functools.partial(wire.derive_key, state.job.secret), grace=10, patience=3600,
         )  # fmt: skip
         world.note(name, "starts")
         self._driver = scenario.driver_class(state, head.length, name, ports)
-        self._driver.open(tenant, dict.fromkeys(state.actions, SIZE), {})
+        self._driver.open(tenant, sizes_of(revision.plan if revision else state.plan), [], revision)
         process.on_news = lambda: self._wake(world.random.random() / 100)
         self._wake(0)
+
+    def _revision(self, state):
+        """What a user who resumes with changes gets. A complete job is only resumed that way."""
+        scenario, job = self._scenario, state.job
+        wanted = job.state is State.COMPLETE or (job.started and self._world.random.random() < 0.3)
+        if not scenario.changes_left or not wanted or (job.canceling and not job.state.ended):
+            return None
+        scenario.changes_left -= 1
+        plan, start_from, self.process.altered = change(self._world.random, state.plan)
+        self._world.note(self.process.name, "alters", sorted(self.process.altered))
+        return revise(state, plan, start_from)
 
     def depose(self):
         self._scenario.promises.misdelivered.update(self._channel.held())

@@ -14,6 +14,7 @@ class Store:
         self.record = journal.encode_job(state.job)
         self.writer = None
         self.cancel_round = 0
+        self.notes = {}
         self.down_until = 0.0
 
     def head(self, _job_id):
@@ -21,6 +22,12 @@ class Store:
 
     def read(self, _job_id, start, end):
         return self.journal[start:end]
+
+    def request_cancel(self, _job_id, round):
+        self.cancel_round = round
+
+    def leave_note(self, _job_id, key, note):
+        return self.notes.setdefault(key, note)
 
 
 class Lease:
@@ -46,6 +53,10 @@ class Lease:
         self._reach()
         return self._store.cancel_round
 
+    def notes(self, keys):
+        self._reach()
+        return {key: self._store.notes[key] for key in keys if key in self._store.notes}
+
     def check_fence(self):
         if self._store.writer is not self._process:
             raise NotOwner("deposed")
@@ -60,6 +71,9 @@ class Lease:
 class Storage:
     def __init__(self, world):
         self.logs = {}
+        self.cache = {}
+        self.artifacts = self
+        self.folder = "artifacts"
         self._world = world
 
     def write_logs(self, chunks):
@@ -67,6 +81,17 @@ class Storage:
             if self._world.fault("storage error"):
                 raise OSError("no space left")
             self.logs.setdefault((chunk.action, chunk.attempt), {})[chunk.offset] = chunk.data
+
+    def read_cache(self, key):
+        if self._world.fault("storage error"):
+            raise OSError("no answer")
+        return self.cache.get(key)
+
+    def write_cache(self, key, entry):
+        self.cache[key] = entry
+
+    def borrow(self, slug, part, size, *, as_part):
+        return self._world.random.random() < 0.8
 
     def holds_log(self, action, attempt, length):
         return len(self.log(action, attempt)) >= length

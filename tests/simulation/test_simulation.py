@@ -37,6 +37,7 @@ def test_a_seed_replays_its_run():
     ("mutant", "harm"),
     [
         ("no-fence", "a recorded result changed"),
+        ("keep-outdated", "an outdated result was kept"),
         ("no-go", "an attempt started twice"),
         ("act-then-record", "a running pod was deleted with no stored verdict"),
     ],

@@ -34,6 +34,7 @@ FAULTS = {
     "pod death": 0.05,
     "unreachable node": 0.01,
     "cancel": 0.02,
+    "forced cancel": 0.005,
 }
 
 
@@ -41,8 +42,17 @@ FAULTS = {
 HARMLESS = {
     "crash", "freeze", "rival leader", "partition", "store outage", "broker outage", "cluster outage",
     "lost store reply", "lost store request", "lost cluster reply", "doubled event", "doubled message",
-    "storage error", "cancel",
+    "storage error", "cancel", "forced cancel",
 }  # fmt: skip
+
+
+class Broken(AssertionError):
+    pass
+
+
+def promise(kept, what):
+    if not kept:
+        raise Broken(what)
 
 
 class World:

@@ -6,6 +6,7 @@ import yaml
 from testcontainers.community.k3s import K3SContainer
 from testcontainers.core.container import DockerContainer
 
+from tests.support.object_store import KEY_ID, SECRET_KEY, ObjectStore
 from tests.support.services import Broker, answers, broker_answers
 from tests.support.waiting import until
 
@@ -40,6 +41,15 @@ class InDocker:
 
     def start_rabbitmq(self):
         return self._start_broker(DockerContainer("rabbitmq:4.2").with_command(RABBITMQ_START))
+
+    def start_s3(self):
+        container = DockerContainer("chrislusf/seaweedfs:4.18").with_command("server -s3")
+        container.with_env("AWS_ACCESS_KEY_ID", KEY_ID).with_env(
+            "AWS_SECRET_ACCESS_KEY", SECRET_KEY
+        )
+        host, port = self._start(container, 8333)
+        bridged = container.get_docker_client().bridge_ip(container.get_wrapped_container().id)
+        return ObjectStore(f"http://{host}:{port}", f"http://{bridged}:8333").await_bucket()
 
     def _start(self, container, port):
         self._stack.enter_context(container.with_exposed_ports(port))

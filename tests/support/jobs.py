@@ -2,6 +2,7 @@
 
 from leader.core.plan import Plan, Policy, Size, Source, Step
 from leader.core.records import Job, JobState, Placement
+from leader.core.sizing import Sizes
 
 SIZE = Size(100, 2**28)
 SOURCE = Source(
@@ -12,16 +13,20 @@ PLACEMENT = Placement(
 )
 
 
-def step(name, *, needs=(), handles=None, **policy):
-    return Step(
-        name=name, argv=("true",), size=SIZE, needs=needs, handles=handles, policy=Policy(**policy)
-    )
+def step(name, **keys):
+    """Takes the fields of a step and of its policy alike."""
+    policy = {key: keys.pop(key) for key in Policy.__struct_fields__ if key in keys}
+    return Step(**{"name": name, "argv": ("true",), "size": SIZE, **keys}, policy=Policy(**policy))
 
 
-def new_job(steps, *, parallelism=10):
+def new_job(steps, *, parallelism=10, **plan):
     job = Job(
         id="job", slug="job", installation="test", name="job", user="user", secret="secret",
-        source=SOURCE,
-        placement=PLACEMENT, parallelism=parallelism, created=0.0,
+        source=SOURCE, placement=PLACEMENT, parallelism=parallelism, created=0.0, slot=0.0,
     )  # fmt: skip
-    return JobState(job, Plan(name="job", source=SOURCE, steps=tuple(steps)))
+    return JobState(job, Plan(name="job", source=SOURCE, steps=tuple(steps), **plan))
+
+
+def sizes_of(plan):
+    growing = {each.name: each.policy.grow_to for each in plan.steps if each.policy.grow_to}
+    return Sizes({each.name: SIZE for each in plan.steps}, growing)

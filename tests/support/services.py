@@ -11,6 +11,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.object_store import IDENTITIES, ObjectStore
 from tests.support.waiting import until
 
 TESTBED = Path(__file__).parent.parent / "testbed" / "testbed"
@@ -163,6 +164,21 @@ class InTestbed:
     def rabbitmq_queues(self):
         listing = ["rabbitmqctl", "list_queues", "--silent", "name"]
         return subprocess.check_output(listing, env=self._rabbitmq_env, text=True).split()
+
+    def start_s3(self):
+        folder = self._scratch / "s3"
+        folder.mkdir()
+        (folder / "identities.json").write_text(IDENTITIES)
+        port = 15100 + 10 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+        options = {
+            "ip": TESTBED_ADDRESS, "dir": folder, "s3": "true", "s3.config": "identities.json",
+            "s3.port": port, "master.port": port + 1, "volume.port": port + 2, "filer.port": port + 3,
+            "s3.port.iceberg": 0, "s3.localSocket": "s3.sock", "filer.localSocket": "filer.sock",
+            "master.raftHashicorp": "true", "volume.max": 100, "volume.minFreeSpace": "100MiB",
+        }  # fmt: skip
+        weed = TESTBED_HOME / "seaweedfs/bin/weed"
+        spawn(self._stack, [weed, "server", *(f"-{k}={v}" for k, v in options.items())], folder)
+        return ObjectStore(*[f"http://{TESTBED_ADDRESS}:{port}"] * 2).await_bucket()
 
     def start_rabbitmq(self):
         prefix, folder = TESTBED_HOME / "rabbitmq", self._scratch / "rabbitmq"

@@ -164,6 +164,7 @@ class User:
         files = [
             *self.home.glob("containers/*/*"),
             *self.home.glob("queues/*/*"),
+            *self.home.glob("bundles/*/*"),
             *self.folder.glob("tmp/*"),
         ]
         return files + self.processes() + (self.namespace.leftovers() if self.namespace else [])

@@ -1,6 +1,5 @@
 """The core's rules, one fact at a time."""
 
-import msgspec
 import pytest
 
 from leader.core.facts import (
@@ -9,82 +8,18 @@ from leader.core.facts import (
     Condition,
     ContainerCreated,
     ContainerGone,
-    ContainerSeen,
     HeartbeatReceived,
     HelloReceived,
     LaunchDeferred,
     LaunchRefused,
     LeaderStalled,
-    ReportsDrained,
     ResultReceived,
     ServiceChanged,
-    Status,
 )
 from leader.core.limits import STOP_DEADLINE
-from leader.core.machine import Machine
-from leader.core.orders import CleanUp, Create, Remove, SendGo, SendMarker
-from leader.core.records import Changes, JobState
-from tests.support.jobs import SIZE, new_job, step
-
-A = "job-a-1"
-
-
-class Story:
-    """Drives a machine, and stores its changes as a leader would."""
-
-    def __init__(self, *steps):
-        self.state = new_job(steps)
-        self.now = 0.0
-        self._journal = []
-        self.resume()
-
-    def resume(self):
-        self.state = JobState(self.state.job, self.state.plan)
-        for entry in self._journal:
-            self.state.apply(msgspec.json.decode(entry, type=Changes))
-        self._machine = Machine(self.state, dict.fromkeys(self.state.actions, SIZE), self.now)
-        self._machine.start()
-        self.orders = []
-        return self.tell()
-
-    def tell(self, *facts):
-        for fact in facts:
-            self._machine.handle(fact, self.now)
-        changes, orders = self._machine.advance(self.now)
-        self._journal += [msgspec.json.encode(changes)] if changes else []
-        self.orders += orders
-        return orders
-
-    def wait(self, seconds):
-        self.now += seconds
-        return self.tell()
-
-    def drain(self):
-        return self.tell(
-            ReportsDrained([o for o in self.orders if isinstance(o, SendMarker)][-1].marker)
-        )
-
-    def see(self, condition, name=A, **status):
-        return self.tell(ContainerSeen(name, "uid", Status(condition, node="n1", **status)))
-
-    def start(self, name=A):
-        self.see(Condition.RUNNING, name)
-        return self.tell(HelloReceived(name, "uid", "nonce"))
-
-    def end(self, code, name=A, **result):
-        return self.tell(ResultReceived(name, "nonce", code, 0, **result))
-
-    @property
-    def reasons(self):
-        return [attempt.outcome and attempt.outcome.reason for attempt in self.state.attempts["a"]]
-
-    @property
-    def action(self):
-        return self.state.actions["a"]
-
-
-def created(orders):
-    return [order.container for order in orders if isinstance(order, Create)]
+from leader.core.orders import CleanUp, Create, Remove, SendGo
+from tests.support.jobs import SIZE, step
+from tests.support.story import A, Story, created
 
 
 def test_a_clean_report_starts_the_next_action_at_once():

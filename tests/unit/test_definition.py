@@ -2,13 +2,15 @@ import codecs
 import itertools
 import json
 
+import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leader.core.plan import Policy, Size
+from leader.core.plan import Plan, Policy, Size
 from leader.definition import document
 from leader.definition.load import Request, load
+from leader.definition.maki import Occasion
 from leader.errors import BadInput
 from tests.support import repos
 
@@ -22,7 +24,7 @@ def steps_of(tmp_path):
     def steps_of(maki, files=None, env="default"):
         folder = tmp_path / str(next(numbers))
         repos.write(folder / "job", {"maki.yml": maki, **(files or {})})
-        plan, _ = load(Request(repo=str(folder / "job"), env=env), folder)
+        plan, _ = load(Request(repo=str(folder / "job"), env=env), folder, Occasion())
         return {step.name: step for step in plan.steps}
 
     return steps_of
@@ -265,9 +267,12 @@ def test_all_mistakes_are_told_at_once_and_none_twice(steps_of):
 
 
 KEYS = """name run command file args runner needs env image pod resources attempts timeout error
-cpu group spec containers"""
+cpu group spec containers when for-each parallelism approval wait every cache ttl artifacts inputs
+secrets retry-on config gpu grow-to params finally defaults default choices flow"""
 VALUES = st.recursive(
-    st.none() | st.sampled_from(["a", "main", "1", "shell", ""]) | st.text(max_size=5),
+    st.none()
+    | st.sampled_from(["a", "main", "1", "shell", "", "${{ item }}", "${{ params.a }}", "range(2)"])
+    | st.text(max_size=5),
     lambda inner: (
         st.lists(inner, max_size=2)
         | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3)
@@ -276,18 +281,18 @@ VALUES = st.recursive(
 )
 
 
-@given(extra=st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=2))
-def test_any_action_loads_or_is_refused_with_a_line(tmp_path_factory, extra):
+@settings(max_examples=300)
+@given(top=st.booleans(), extra=st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=2))
+def test_any_job_loads_or_is_refused_with_a_line(tmp_path_factory, top, extra):
+    job = {"flow": [{"name": "a", "run": "x", **({} if top else extra)}], **(extra if top else {})}
     folder = tmp_path_factory.mktemp("job")
-    repos.write(
-        folder / "job", {"maki.yml": json.dumps({"flow": [{"name": "a", "run": "x", **extra}]})}
-    )
+    repos.write(folder / "job", {"maki.yml": json.dumps(job)})
     try:
-        plan, _ = load(Request(repo=str(folder / "job")), folder)
+        plan, _ = load(Request(repo=str(folder / "job")), folder, Occasion())
     except BadInput as refusal:
         assert str(refusal).startswith("maki.yml:1: ")
     else:
-        assert plan.steps[0].argv
+        assert msgspec.json.decode(msgspec.json.encode(plan), type=Plan) == plan
 
 
 @given(st.binary(max_size=40) | st.text("ab:-[]{}&*<!|>'\"#?, \n\t", max_size=30).map(str.encode))

@@ -2,12 +2,14 @@
 
 import types
 
+import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leader.core.facts import HelloReceived, ReportsDrained
+from leader.core.facts import HelloReceived, ReportsDrained, ResultReceived
 from leader.runtime.inbound import Inbound
+from leader.runtime.messages import Packed, Result
 from leader.storage.folder import FolderStorage
 from leader_executor import wire
 
@@ -19,8 +21,8 @@ def signed(header, payload=b"", *, by=None):
     return wire.encode(wire.derive_key(JOB.secret, by or header["container"]), header, payload)
 
 
-def inbound(post, storage=None, tenure="now"):
-    return Inbound(JOB, tenure, channel=None, storage=storage, post=post, on_output=lambda: None)
+def inbound(post, storage=None, tenure="now", channel=None):
+    return Inbound(JOB, tenure, channel=channel, storage=storage, post=post, on_output=lambda: None)
 
 
 def fact_of(data):
@@ -76,3 +78,43 @@ def test_an_action_cannot_write_anothers_log(tmp_path):
     )
 
     assert (storage.log_length("a", 1), storage.log_length("b", 1)) == (4, 0)
+
+
+def test_an_action_can_write_only_its_own_artifacts(tmp_path):
+    storage, replies = FolderStorage(tmp_path, "test", "job"), []
+    channel = types.SimpleNamespace(reply=lambda _, data: replies.append(data))
+    write = {"kind": "write-part", "container": "job-a-1", "offset": 0, "last": True}
+    requests = [
+        *(
+            {**write, "part": part}
+            for part in ("job-a-1.0", "job-b-1.0", "job-a-1.1", "../job-a-1.0")
+        ),
+        {"kind": "sign", "container": "job-a-1", "part": "job-b-1.0", "write": True},
+        {"kind": "read-part", "container": "job-a-1", "part": "..", "offset": 0},
+    ]
+
+    inbound(None, storage, channel=channel).bulk([signed(each, b"text") for each in requests])
+
+    assert (storage.artifacts.sizes(), len(replies)) == ({"job-a-1.0": 4}, 1)
+
+
+RESULT = {"kind": "result", "container": "job-a-1", "nonce": "n", "exit_code": 0, "log_length": 0}
+FIELDS = [*Result.__struct_fields__, *Packed.__struct_fields__, "kind"]
+JSON = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from(["result", "\ud800", "0" * 64]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(FIELDS), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(st.sampled_from(FIELDS), JSON, max_size=2))
+def test_whatever_an_action_signs_is_dropped_or_can_be_stored(fields):
+    if fact := fact_of(signed({**RESULT, **fields}, by="job-a-1")):
+        assert msgspec.json.decode(msgspec.json.encode(fact), type=ResultReceived) == fact

@@ -31,19 +31,20 @@ def test_a_folder_in_the_file_is_relative_to_the_file(gather, tmp_path):
     (tmp_path / "etc").mkdir()
     (tmp_path / "etc/other.yml").write_text("storage: shared")
 
-    assert gather().storage == tmp_path / "storage"
-    assert gather(LEADER_CONFIG=str(tmp_path / "etc/other.yml")).storage == tmp_path / "etc/shared"
+    assert gather().storage == str(tmp_path / "storage")
+    assert gather(LEADER_CONFIG=str(tmp_path / "etc/other.yml")).storage == str(
+        tmp_path / "etc/shared"
+    )
+    assert gather(LEADER_STORAGE="s3://bucket/a/b/").storage == "s3://bucket/a/b"
 
 
 def test_pod_and_defaults_become_action_keys(gather):
-    defaults = gather(
-        "defaults: {attempts: 3, pod: {priority: 2}}", LEADER_POD="{priority: 1}"
-    ).action_defaults()
+    given = gather("defaults: {attempts: 3, pod: {priority: 2}}", LEADER_POD="{priority: 1}")
 
-    assert defaults == {
-        "attempts": 3,
-        "pod": ({"spec": {"priority": 1}}, {"spec": {"priority": 2}}),
-    }
+    assert [each.as_text() for each in given.presets()] == [
+        {"pod": {"priority": "1"}},
+        {"attempts": "3", "pod": {"priority": "2"}},
+    ]
 
 
 def test_a_job_keeps_its_place_and_lends_the_rest(gather):

@@ -10,6 +10,7 @@ import pytest
 
 from leader.definition.git_source import without_credentials
 from leader.definition.load import Request, fetch_again, load
+from leader.definition.maki import Occasion
 from leader.errors import BadInput
 from leader_executor import workspace
 from leader_executor.line import GaveUp
@@ -35,7 +36,7 @@ def fetch(scratch):
     """Gives the source, and the folder that an action would run in."""
 
     def fetch(repo, ref=None, path="."):
-        plan, bundle = load(Request(repo=str(repo), ref=ref, path=path), scratch())
+        plan, bundle = load(Request(repo=str(repo), ref=ref, path=path), scratch(), Occasion())
         workspace.unpack(str(bundle), str(folder := scratch()))
         return plan.source, folder
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from kubernetes.utils.quantity import parse_quantity
 
 from leader.clusters.kubernetes.api import Api, Json, Refused
-from leader.clusters.kubernetes.manifests import MAIN, main_container
+from leader.clusters.kubernetes.manifests import GPU, MAIN, main_container
 from leader.clusters.kubernetes.placement import admits, is_schedulable
 from leader.core.plan import Size
 from leader.core.sizing import Capacity, Room
@@ -51,7 +51,7 @@ class Survey:
             ],
         )
 
-    def capacity(self, spec: Json) -> Capacity:
+    def capacity(self, spec: Json, *, gpus: int = 0) -> Capacity:
         """For the main container of a pod with this spec."""
         defaults = {
             k: v
@@ -63,7 +63,7 @@ class Survey:
         )
         nodes = []
         for node in self.nodes:
-            if admits(node, spec):
+            if admits(node, spec) and int(node["status"]["allocatable"].get(GPU, 0)) >= gpus:
                 held = _total(_pod_requests(each) for each in self.residents if admits(node, each))
                 name = f"node {node['metadata']['name']}"
                 nodes.append(_room(name, node["status"]["allocatable"], _total([held, others])))

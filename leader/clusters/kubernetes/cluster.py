@@ -63,8 +63,10 @@ class KubernetesCluster:
         self._put_secret(manifests.secret(tenant), dryRun="All")
 
     def capacity(self, step: Step) -> Capacity:
-        if (key := json.dumps(step.patches)) not in self._capacities:
-            self._capacities[key] = self._survey.capacity(manifests.patched(step)["spec"])
+        if (key := json.dumps([step.patches, step.size.gpus])) not in self._capacities:
+            self._capacities[key] = self._survey.capacity(
+                manifests.patched(step)["spec"], gpus=step.size.gpus
+            )
         return self._capacities[key]
 
     def describe(self, tenant: Tenant, order: Create) -> Json:

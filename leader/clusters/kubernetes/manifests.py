@@ -17,12 +17,13 @@ from leader.core.names import label
 from leader.core.orders import Create
 from leader.core.plan import Step
 from leader.ports.cluster import Tenant
-from leader_executor import interpreter, pod
+from leader_executor import interpreter, pod, wire
 
 Json = dict[str, Any]
 
 MAIN = "main"
 INTERPRETER = "leader-python"
+GPU = "nvidia.com/gpu"
 JOB_LABEL = "leader/job"
 INSTALLATION_LABEL = "leader/installation"
 # A Secret holds 1 MiB, the executor included.
@@ -58,7 +59,7 @@ def secret(tenant: Tenant) -> Json:
         pod.ROUTE_FILE: json.dumps(dict(tenant.route)).encode(),
     }
     if tenant.bundle and _bundle_size(tenant) <= MAX_INLINE_BUNDLE:
-        files[pod.BUNDLE_FILE] = tenant.bundle.read_bytes()
+        files[wire.bundle_name(tenant.digest)] = tenant.bundle.read_bytes()
     return {
         "apiVersion": "v1",
         "kind": "Secret",
@@ -93,7 +94,11 @@ def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
         {"name": "leader-work", "mountPath": pod.SCRATCH},
     ]
     main["volumeMounts"] = [*mounts, *main.get("volumeMounts", ())]
-    main["env"] = [*main.get("env", ()), *_boot_variables(tenant, order, spec)]
+    main["env"] = [
+        *main.get("env", ()),
+        *_secret_variables(order.step),
+        *_boot_variables(tenant, order, spec),
+    ]
     main["command"] = ["python3", *_EXECUTOR]
     if main.get("image") != around.python_image:
         main["command"] = [*interpreter.launcher(pod.INTERPRETER), *_EXECUTOR]
@@ -101,7 +106,12 @@ def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
         lender = {
             "name": INTERPRETER,
             "image": around.python_image,
-            "command": ["python3", *_EXECUTOR, "copy-interpreter"],
+            "command": [
+                "python3",
+                *_EXECUTOR,
+                "copy-interpreter",
+                *["artifacts"] * tenant.uses_artifacts,
+            ],
             "volumeMounts": mounts,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             **shared,
@@ -113,6 +123,8 @@ def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
 def _unpatched(tenant: Tenant, order: Create, around: Surroundings) -> Json:
     memory = show_memory(order.size.memory)
     limits = {"memory": memory, **({"cpu": show_cpu(around.cpu_limit)} if around.cpu_limit else {})}
+    if order.size.gpus:
+        limits[GPU] = str(order.size.gpus)
     main = {
         "name": MAIN,
         "image": order.step.image or around.image,
@@ -155,6 +167,14 @@ def _metadata(tenant: Tenant, order: Create, around: Surroundings) -> Json:
         # So that even a pod whose creation lands after the job's end is removed.
         "ownerReferences": [{**owner, "uid": around.secret_uid}],
     }
+
+
+def _secret_variables(step: Step) -> list[Json]:
+    references = {name: reference.split("/") for name, reference in step.secrets.items()}
+    return [
+        {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
+        for name, (secret, key) in references.items()
+    ]
 
 
 def _boot_variables(tenant: Tenant, order: Create, spec: Json) -> list[Json]:

@@ -92,7 +92,7 @@ def _terminated(main: Json, disruption: str, node: str | None) -> Status:
         return Status(Condition.LOST, disruption, node, code)
     if reason not in ("Completed", "Error", "OOMKilled", "StartError", "ContainerCannotRun"):
         return Status(Condition.LOST, _line(f"{reason}: {message}"), node)
-    gave_up = code == wire.GAVE_UP and message.startswith(wire.GAVE_UP_PREFIX)
+    gave_up = code in (0, wire.GAVE_UP) and message.startswith(wire.GAVE_UP_PREFIX)
     detail = _cause(main, message.removeprefix(wire.GAVE_UP_PREFIX))
     return Status(Condition.EXITED, detail, node, code, reason == "OOMKilled", gave_up)
 

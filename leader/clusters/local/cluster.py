@@ -26,6 +26,7 @@ from leader.core.facts import (
 from leader.core.orders import Create
 from leader.core.plan import Step
 from leader.core.sizing import Capacity, Room
+from leader.errors import BadInput
 from leader.ports.cluster import Post, Tenant
 
 # The agent tells of its own children at once. Those of an earlier agent have to be looked at.
@@ -59,7 +60,9 @@ class LocalCluster:
         return self._node
 
     def check(self, tenant: Tenant, orders: list[Create]) -> None:
-        """Whatever a definition allows runs here."""
+        for order in orders:
+            if problem := _unset_secret(order.step):
+                raise BadInput(problem)
 
     def capacity(self, step: Step) -> Capacity:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -72,6 +75,7 @@ class LocalCluster:
             "action": order.step.name,
             "command": list(order.step.argv),
             "env": order.step.env,
+            "secrets": list(order.step.secrets),
             "cpu": order.size.millicores / 1000,
             "memory": order.size.memory,
         }
@@ -120,6 +124,9 @@ class LocalCluster:
 
     def _create(self, order: Create) -> None:
         name, container = order.container, self._container(order.container)
+        if problem := _unset_secret(order.step):
+            self._post(LaunchRefused(name, problem, final=True))
+            return
         try:
             uid = container.make()
             self._agent = self._agent or AgentProcess(
@@ -132,9 +139,10 @@ class LocalCluster:
         self._tracked.setdefault(name, Tracked(container, uid, polled=False))
         self._starting.add(name)
         place = {"scratch": str(container.folder), "bundle": str(self._tenant.bundle)}
-        self._agent.start(
-            {**self._tenant.boot(order), **place, "uid": uid, "route": dict(self._tenant.route)}
-        )
+        # An action inherits the leader's variables, and would print another's secret unmasked.
+        withheld = sorted(self._tenant.secrets.difference(order.step.secrets))
+        own = {"uid": uid, "route": dict(self._tenant.route), "withheld": withheld}
+        self._agent.start({**self._tenant.boot(order), **place, **own})
 
     def _answered(self, what: str, name: str, detail: str) -> None:
         self._starting.discard(name)
@@ -191,3 +199,10 @@ class LocalCluster:
 
     def _container(self, name: str) -> Container:
         return Container(self._folder / name, self._node)
+
+
+def _unset_secret(step: Step) -> str | None:
+    for name in step.secrets:
+        if name not in os.environ:
+            return f"{step.name} needs the secret {name}: on the local cluster, set that variable"
+    return None

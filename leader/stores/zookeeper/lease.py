@@ -5,7 +5,7 @@ its owner, at the version that it expects. The ephemeral node only tells others 
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -51,6 +51,11 @@ class ZooKeeperLease:
             self._catch_up()
         return int(cancel[0]) if cancel else 0
 
+    def notes(self, keys: Sequence[str]) -> dict[str, bytes]:
+        left = sorted(set(keys).intersection(self._session.children(self._paths.notes)))
+        found = self._session.get_many([self._paths.note(key) for key in left])
+        return {key: node[0] for key, node in zip(left, found, strict=True) if node}
+
     def delete(self) -> None:
         paths = self._paths
         self._catch_up()
@@ -59,10 +64,13 @@ class ZooKeeperLease:
             # Hidden first, and the last pages first, so that whatever is left can be tidied.
             self._write_pages([], HeadNode(self._owner.token, 0, b""))
             doomed = [paths.page(number) for number in reversed(range(self._pages))]
+            doomed += map(paths.note, self._session.children(paths.notes))
             while len(doomed) > DELETES_A_REQUEST:
                 self._delete(doomed[:DELETES_A_REQUEST])
                 del doomed[:DELETES_A_REQUEST]
-            self._delete([*doomed, paths.journal, paths.cancel, paths.owner, paths.head])
+            self._delete(
+                [*doomed, paths.journal, paths.notes, paths.cancel, paths.owner, paths.head]
+            )
         except Conflict:
             raise NotOwner(f"another leader has taken over {self._job_id}") from None
 

@@ -4,6 +4,7 @@
 /jobs/ID                 the head: the writer's token, the journal's length, and the job's record
 /jobs/ID/owner           ephemeral
 /jobs/ID/cancel          the latest round for which a cancel was requested
+/jobs/ID/notes/KEY       what others have left for the leader, such as answers
 /jobs/ID/journal/N       the journal, cut into pages. Bytes past the head's length don't count
 """
 
@@ -23,7 +24,11 @@ class JobPaths(NamedTuple):
     head: str
     owner: str
     cancel: str
+    notes: str
     journal: str
+
+    def note(self, key: str) -> str:
+        return f"{self.notes}/{key}"
 
     def page(self, number: int) -> str:
         return f"{self.journal}/{number}"
@@ -31,7 +36,7 @@ class JobPaths(NamedTuple):
 
 def paths(job_id: str) -> JobPaths:
     head = f"{JOBS}/{job_id}"
-    return JobPaths(head, f"{head}/owner", f"{head}/cancel", f"{head}/journal")
+    return JobPaths(head, f"{head}/owner", f"{head}/cancel", f"{head}/notes", f"{head}/journal")
 
 
 class HeadNode(NamedTuple):

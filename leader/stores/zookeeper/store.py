@@ -38,6 +38,7 @@ class ZooKeeperStore:
         def build(transaction: Any) -> None:
             transaction.create(paths.head, HeadNode(owner.token, 0, b"").encode())
             transaction.create(paths.journal)
+            transaction.create(paths.notes)
             transaction.create(paths.cancel, b"0")
             transaction.create(paths.owner, msgspec.json.encode(owner), ephemeral=True)
 
@@ -107,6 +108,16 @@ class ZooKeeperStore:
             with contextlib.suppress(Conflict):
                 self._session.commit(lambda t: t.set_data(path, b"%d" % round, node[1].version))
         raise UnknownJob(job_id)
+
+    def leave_note(self, job_id: str, key: str, note: bytes) -> bytes:
+        path = nodes.paths(job_id).note(key)
+        with contextlib.suppress(Conflict):
+            self._session.commit(lambda transaction: transaction.create(path, note))
+            return note
+        self._session.sync()
+        if not (node := self._session.get(path)):
+            raise UnknownJob(job_id)
+        return node[0]
 
     def close(self) -> None:
         self._session.close()

@@ -1,0 +1,55 @@
+"""`validate` and `graph`: they load a job, and need no service."""
+
+import time
+
+from leader.cli import drawing, terminal, wiring
+from leader.cli.home import scratch_folder, user_name
+from leader.cli.settings import Settings
+from leader.core.plan import Plan
+from leader.definition.load import Request, load
+from leader.definition.maki import Occasion
+from leader.definition.problems import BadDefinition, Mistake
+from leader.errors import BadInput
+
+
+def validate(settings: Settings, request: Request, params: dict[str, str], *, as_json: bool) -> int:
+    try:
+        plan = _load(settings, request, params)
+    except BadInput as error:
+        if as_json:
+            mistakes = error.mistakes if isinstance(error, BadDefinition) else [error]
+            terminal.out().json({"valid": False, "problems": [_problem(each) for each in mistakes]})
+        raise
+    for action, warning in wiring.unpinned_images(plan, settings):
+        terminal.warn(f"{action} {warning}")
+    if as_json:
+        actions = [step.name for step in plan.steps]
+        found = {"name": plan.name, "commit": plan.source.commit, "actions": actions}
+        terminal.out().json({"valid": True, "problems": [], **found, "params": plan.params})
+    else:
+        count = len(plan.steps)
+        terminal.out().line(f"{plan.name} is valid: {count} action{'s' * (count != 1)}")
+    return 0
+
+
+def graph(settings: Settings, request: Request, params: dict[str, str], form: str) -> int:
+    plan = _load(settings, request, params)
+    if form == "json":
+        terminal.out().json(drawing.as_json(plan))
+    else:
+        terminal.out().line(terminal.harmless("\n".join(drawing.FORMS[form](plan))))
+    return 0
+
+
+def _load(settings: Settings, request: Request, params: dict[str, str]) -> Plan:
+    occasion = Occasion(
+        params=params, to_run=False, presets=settings.presets(), user=user_name(), slot=time.time()
+    )
+    with scratch_folder() as scratch:
+        return load(request, scratch, occasion, leave_out=settings.own_folders)[0]
+
+
+def _problem(error: BadInput) -> dict[str, object]:
+    if isinstance(error, Mistake):
+        return {**error.place._asdict(), "message": error.message}
+    return {"file": None, "line": None, "message": str(error)}

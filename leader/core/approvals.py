@@ -1,0 +1,71 @@
+"""The questions that wait for an answer."""
+
+from collections.abc import Callable
+
+from leader.core.agenda import Agenda
+from leader.core.amounts import show_duration
+from leader.core.facts import Answered
+from leader.core.ledger import Ledger
+from leader.core.names import label
+from leader.core.records import Action, Answer, JobState, State
+
+# For an answer that was left while there was no leader to be read first.
+LEAST_PATIENCE_SECONDS = 2.0
+QUESTION = "needs approval: "
+
+
+def question_key(action: Action) -> str:
+    return f"answer-{label(action.name)}-{action.asks}"
+
+
+def awaits_answer(state: JobState, action: Action) -> bool:
+    """Rather than its next probe."""
+    asked = state.step_of(action).approval and not action.parent and not action.answer
+    return bool(asked) and action.state is State.WAITING
+
+
+def show_answer(answer: Answer) -> str:
+    return f"{'approved' if answer.approved else 'rejected'} by {answer.user}"
+
+
+class Approvals:
+    def __init__(
+        self,
+        ledger: Ledger,
+        agenda: Agenda,
+        *,
+        on_approved: Callable[[Action, str], None],
+        on_refused: Callable[[Action, str], None],
+    ) -> None:
+        self.open: dict[str, Action] = {}
+        self._ledger = ledger
+        self._agenda = agenda
+        self._on_approved = on_approved
+        self._on_refused = on_refused
+
+    def ask(self, action: Action, question: str) -> None:
+        action.asks, action.since = action.asks + 1, self._ledger.now
+        self._ledger.set_action(action, State.WAITING, f"{QUESTION}{question}")
+        self.await_answer(action)
+
+    def await_answer(self, action: Action) -> None:
+        self.open[key := question_key(action)] = action
+        approval = self._ledger.state.step_of(action).approval
+        if approval and approval.timeout is not None:
+            message = f"not answered within {show_duration(approval.timeout)}"
+            due = max(
+                (action.since or 0) + approval.timeout, self._ledger.now + LEAST_PATIENCE_SECONDS
+            )
+            self._agenda.at(due, key, lambda: self._on_refused(action, message))
+
+    def close(self, action: Action) -> None:
+        if action.asks and (key := question_key(action)) in self.open:
+            del self.open[key]
+            self._agenda.cancel(key)
+
+    def handle(self, fact: Answered) -> None:
+        if action := self.open.get(fact.question):
+            self.close(action)
+            action.answer, action.since = fact.answer, None
+            decide = self._on_approved if fact.answer.approved else self._on_refused
+            decide(action, show_answer(fact.answer))

@@ -1,0 +1,86 @@
+"""What an action's result is taken to depend on, for the cache and for resuming on new code.
+
+Budgets, time limits and sizes are no part of it: they decide whether it succeeds, not what it gives.
+"""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from leader.core.briefing import Briefing, references_of
+from leader.core.graph import predecessors
+from leader.core.plan import Plan, Step
+from leader.core.records import Action, JobState
+
+
+def recipe(step: Step) -> tuple[Any, ...]:
+    return (step.argv, step.env, step.secrets, step.files, step.image, step.patches, step.artifacts)
+
+
+def params_read(step: Step, plan: Plan) -> dict[str, str]:
+    """All of them, unless the action declares its inputs."""
+    named = (
+        [path[1:2] for path in references_of(step) if path[0] == "params"] if step.inputs else []
+    )
+    if not step.inputs or () in named:
+        return plan.params
+    wanted = {*step.inputs.params, *(name for (name,) in named)}
+    return {name: value for name, value in plan.params.items() if name in wanted}
+
+
+def config_read(step: Step, plan: Plan) -> dict[tuple[str, ...], Any]:
+    found = {}
+    for path in references_of(step):
+        value: Any = plan.config if step.config is None else step.config
+        for key in path[1:]:
+            value = value.get(key) if isinstance(value, dict) else None
+        if path[0] == "config":
+            found[path] = value
+    return found
+
+
+class CacheKeys:
+    def __init__(self, state: JobState, briefing: Briefing) -> None:
+        self._state = state
+        self._briefing = briefing
+        self._lineages: dict[str, str] = {}
+
+    def of(self, action: Action) -> str:
+        """An instance goes by its item, and not by its place in the list."""
+        plan, step = self._state.plan, self._state.step_of(action)
+        site = self._state.job.placement.settings
+        declared = step.inputs.params if step.inputs else plan.params
+        return _digest(
+            step.name,
+            action.item,
+            recipe(self._briefing.step(action.name)),
+            step.file_digest,
+            step.inputs.digest if step.inputs else plan.source.digest,
+            {name: plan.params[name] for name in declared},
+            plan.source.env,
+            plan.config if step.config is None else step.config,
+            (site["cluster"], site.get("namespace"), step.image or site.get("image")),
+            [self._lineage(name) for name in sorted(predecessors(step))],
+        )
+
+    def _lineage(self, name: str) -> str:
+        """A digest of an ended action's result, and of all results upstream of it."""
+        state, known, unknown = self._state, self._lineages, [name]
+        while unknown:
+            needs = sorted(predecessors(state.steps[unknown[-1]]))
+            if missing := [need for need in needs if need not in known]:
+                unknown += missing
+            elif (action := state.actions[unknown.pop()]).name not in known:
+                results = [_result(each) for each in (action, *state.instances_of(action))]
+                known[action.name] = _digest(action.name, results, [known[need] for need in needs])
+        return known[name]
+
+
+def _result(action: Action) -> tuple[Any, ...]:
+    archive = action.product.archive
+    return action.state, action.product.outputs, archive and archive.digest
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()

@@ -1,0 +1,162 @@
+"""Takes an action that is to run through the cache and its attempts, up to its result."""
+
+from collections.abc import Callable
+
+from leader.core import retry
+from leader.core.agenda import Agenda
+from leader.core.briefing import Briefing
+from leader.core.containers import Containers
+from leader.core.facts import ContainerFact, Recalled
+from leader.core.fingerprints import CacheKeys
+from leader.core.ledger import Ledger
+from leader.core.orders import Recall, Remember
+from leader.core.plan import Size, Step
+from leader.core.records import Action, Attempt, Outcome, Product, Reason, State
+from leader.core.sizing import Sizes
+from leader.core.turns import Turns
+
+SUPERSEDED = Outcome(Reason.CANCELED, "the job was resumed with changes")
+
+
+class Runs:
+    def __init__(
+        self,
+        ledger: Ledger,
+        agenda: Agenda,
+        briefing: Briefing,
+        sizes: Sizes,
+        *,
+        settle: Callable[[Action, State, str], None],
+        why_stopped: Callable[[Step], str],
+    ) -> None:
+        self.containers = Containers(
+            ledger, agenda, briefing, on_end=self._ended, on_cleared=self._cleared
+        )
+        self._ledger = ledger
+        self._state = ledger.state
+        self._agenda = agenda
+        self._briefing = briefing
+        self._sizes = sizes
+        self._settle = settle
+        self._why_stopped = why_stopped
+        self._turns = Turns(ledger.state)
+        self._keys = CacheKeys(ledger.state, briefing)
+        self._behind_a_container: set[str] = set()
+        self._cache_failed = False
+
+    def adopt(self) -> None:
+        self.containers.adopt()
+        for lifecycle in list(self.containers.live.values()):
+            if lifecycle.attempt.superseded:
+                lifecycle.stop(SUPERSEDED)
+            else:
+                self._turns.hold(self._state.actions[lifecycle.attempt.action])
+
+    def start(self, action: Action, message: str) -> None:
+        """Raises `ExpressionError`, before anything is asked for."""
+        self._briefing.step(action.name)
+        if self._state.step_of(action).wait:
+            action.since = self._ledger.now
+        self._ledger.set_action(action, State.QUEUED, message)
+        self.go_on_with(action)
+
+    def go_on_with(self, action: Action) -> None:
+        cache = self._state.step_of(action).cache
+        if self.containers.of_action(action.name):
+            return
+        if cache and not action.forced:
+            oldest = 0.0 if cache.ttl is None else self._ledger.now - cache.ttl
+            self._ledger.order(Recall(action.name, self._keys.of(action), oldest))
+        else:
+            self._await_turn(action)
+
+    def recalled(self, fact: Recalled) -> None:
+        if (action := self._state.actions[fact.action]).state.ended:
+            return
+        if fact.problem and not self._cache_failed:
+            self._cache_failed = True
+            self._ledger.warn(
+                f"runs, as the cache can't be read: {fact.problem}", action=action.name
+            )
+        if fact.product is None:
+            self._await_turn(action)
+        else:
+            action.product, action.cached_from = fact.product, fact.job
+            self._settle(action, State.COMPLETE, f"cached from {fact.job}")
+
+    def launch_ready(self) -> None:
+        room = self._ledger.job.parallelism
+        while len(self.containers.live) < room and (action := self._turns.next()):
+            self._ledger.set_action(action, State.QUEUED)
+            self.containers.launch(action.name, self._size(action))
+
+    def handle(self, fact: ContainerFact) -> None:
+        self.containers.handle(fact)
+        lifecycle = self.containers.live.get(fact.container)
+        if lifecycle and lifecycle.attempt.nonce and not lifecycle.attempt.superseded:
+            action = self._state.actions[lifecycle.attempt.action]
+            if action.state is State.QUEUED:
+                self._ledger.set_action(action, State.RUNNING)
+
+    def stop(self, action: Action, cause: str) -> bool:
+        """Returns whether it has an attempt, whose end then settles it."""
+        self._agenda.cancel(("backoff", action.name))
+        if lifecycle := self.containers.of_action(action.name):
+            lifecycle.stop(Outcome(Reason.CANCELED, cause))
+        return lifecycle is not None
+
+    def _size(self, action: Action) -> Size:
+        name = action.parent or action.name
+        first = self._sizes.first[name]
+        grown = min(action.memory or 0, self._sizes.most_memory.get(name, 0))
+        return Size(first.millicores, max(first.memory, grown), first.gpus)
+
+    def _await_turn(self, action: Action) -> None:
+        attempts = self._state.attempts[action.name]
+        if attempts and (attempts[-1].abandoned or not attempts[-1].outcome):
+            self._behind_a_container.add(action.name)
+            message = f"waits for {attempts[-1].container} to go, as it may still run"
+            self._ledger.set_action(action, State.QUEUED, message)
+        elif action.not_before > self._ledger.now:
+            key = ("backoff", action.name)
+            self._agenda.at(action.not_before, key, lambda: self._turns.add(action))
+        else:
+            self._turns.add(action)
+
+    def _cleared(self, attempt: Attempt) -> None:
+        if attempt.action in self._behind_a_container:
+            self._behind_a_container.remove(attempt.action)
+            if not (action := self._state.actions[attempt.action]).state.ended:
+                self._await_turn(action)
+
+    def _ended(self, attempt: Attempt, product: Product) -> None:
+        if attempt.superseded:
+            self._cleared(attempt)
+            return
+        action, outcome = self._state.actions[attempt.action], attempt.outcome
+        assert outcome is not None
+        step = self._state.step_of(action)
+        self._turns.release(action)
+        # An attempt that was lost has left nothing, so the one before still speaks for the action.
+        if outcome.success or product != Product():
+            action.product = product
+        if outcome.success:
+            if step.cache:
+                self._ledger.order(Remember(self._keys.of(action), product, self._ledger.now))
+            self._settle(action, State.COMPLETE, "")
+        elif cause := self._why_stopped(step):
+            self._settle(action, State.CANCELED, cause)
+        else:
+            self._retry(action, step, attempt, outcome)
+
+    def _retry(self, action: Action, step: Step, attempt: Attempt, outcome: Outcome) -> None:
+        now, most_memory = self._ledger.now, self._sizes.most_memory.get(step.name, 0)
+        decision = retry.decide(step, action, attempt, most_memory=most_memory, now=now)
+        if decision.delay is None:
+            cause = "; ".join(filter(None, (outcome.message, decision.remark)))
+            self._settle(action, State.FAILED, cause)
+            return
+        action.not_before = now + decision.delay
+        state = State.WAITING if decision.probing else State.QUEUED
+        self._ledger.set_action(action, state, decision.remark)
+        self._await_turn(action)

@@ -1,0 +1,114 @@
+"""A job's `params`, and the values that they get."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+
+from leader.core.briefing import param_variable
+from leader.definition import keys, values
+from leader.definition.keys import TEXT, Expressions, Key
+from leader.definition.node import Node
+from leader.definition.problems import Mistake, Place, suggest
+from leader.definition.scope import Scope
+from leader.definition.values import Fields, Undecided
+
+# They are part of the job's record, which is written often.
+MAX_BYTES = 64 * 1024
+MAX_PARAMS = 1000
+
+_VALUE = keys.either(TEXT, {"type": "array"})
+PARAM_KEYS = {
+    "default": Key(
+        lambda node: node, _VALUE, "Without one, it is required.", Expressions.BY_READER
+    ),
+    "choices": Key(
+        lambda node: tuple(map(values.word, values.items(node))),
+        keys.list_of(TEXT),
+        "The values that it may have.",
+        Expressions.NEVER,
+    ),
+    "help": Key(values.text, TEXT, "What it is for.", Expressions.BY_READER),
+}
+SCHEMA = keys.by_name(keys.either(*_VALUE["anyOf"], {"type": "null"}, keys.object_of(PARAM_KEYS)))
+FLAG = Place("-p")
+
+
+def settle(
+    node: Node | None,
+    scope: Scope,
+    *,
+    given: Mapping[str, str],
+    kept: Mapping[str, str],
+    complete: bool,
+) -> Scope:
+    """`kept` values, from an earlier start, may be for parameters that are no more.
+
+    Unless `complete`, a required parameter may go without a value.
+    """
+    problems, declared = scope.problems, _declarations(node, scope)
+    for name in given:
+        if name not in declared:
+            hint = suggest(name, declared) or f"; it has: {', '.join(declared) or 'none'}"
+            problems.add(FLAG, f"the job has no parameter {name!r}{hint}")
+    settled: dict[str, str] = {}
+    unset: set[str] = set()
+    for name, param in declared.items():
+        value = given.get(name, kept.get(name))
+        place = param.node.place if value is None else FLAG
+        if value is None and "default" in param:
+            with problems.gathering():
+                so_far = dataclasses.replace(scope, params=settled, unset=frozenset(unset))
+                value = _default(param["default"], so_far)
+        elif value is None and complete and param.sound:
+            problems.add(place, _missing(name, param))
+        if value is None:
+            unset.add(name)
+            continue
+        settled[name] = value
+        if value not in (choices := param.get("choices", (value,))):
+            problems.add(place, f"{name} must be one of {', '.join(choices)}, not {value[:80]!r}")
+    if len(json.dumps(settled, ensure_ascii=False).encode()) > MAX_BYTES:
+        raise Mistake(FLAG, f"the parameters are over the limit of {MAX_BYTES // 1024} KiB")
+    return dataclasses.replace(scope, params=settled, unset=frozenset(unset))
+
+
+def _declarations(node: Node | None, scope: Scope) -> dict[str, Fields]:
+    declared: dict[str, Fields] = {}
+    variables: dict[str, str] = {}
+    if node and len(values.mapping(node)) > MAX_PARAMS:
+        raise Mistake(node.place, f"has more than the limit of {MAX_PARAMS} parameters")
+    for name, value in values.mapping(node).items() if node else ():
+        assert node is not None
+        place = node.place_of(name)
+        if not re.fullmatch(r"[A-Za-z_][\w-]{0,99}", name, re.ASCII):
+            scope.problems.add(
+                place, f"{name!r} can't be a parameter's name: use letters, digits, _ and -"
+            )
+        elif (first := variables.setdefault(param_variable(name), name)) != name:
+            scope.problems.add(
+                place, f"{name!r} and {first!r} would both be {param_variable(name)}"
+            )
+        if isinstance(value.value, dict):
+            declared[name] = scope.reader(PARAM_KEYS)(value)
+        else:
+            declared[name] = Fields(Node(place, ""))
+            declared[name].update({} if value.is_null else {"default": value})
+    return declared
+
+
+def _default(node: Node, scope: Scope) -> str | None:
+    """It may use the parameters above it. A list becomes JSON."""
+    try:
+        filled = scope.filled(node)
+    except Undecided:
+        return None
+    if isinstance(filled.value, str):
+        return values.word(filled)
+    return json.dumps(filled.as_text(), ensure_ascii=False)
+
+
+def _missing(name: str, param: Fields) -> str:
+    about = f" ({param['help'].strip()})" if "help" in param else ""
+    example = "|".join(param.get("choices", ())) or "VALUE"
+    return f"the parameter {name}{about} is required: add -p {name}={example}"

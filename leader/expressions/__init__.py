@@ -1,0 +1,1 @@
+"""The expressions between ${{ and }}. Pure: the same names give the same value, at a bounded cost."""

@@ -1,0 +1,180 @@
+"""Gives expressions their values, with simpleeval.
+
+Whatever needs a rule of its own is first rewritten as a call, and every call is metered.
+"""
+
+import ast
+import copy
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from leader.expressions import functions, syntax
+from leader.expressions.syntax import Expression, ExpressionError, TooCostly
+
+# For all the values that one expression makes, in bytes, roughly.
+BUDGET = 64 * 2**20
+BYTES_AN_ITEM = 64
+BYTES_A_JSON_CHARACTER = 24
+MAX_BITS = 256
+MAX_TEXT = 2**20
+
+Names = Mapping[str, Any]
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "int": functions.number(int),
+    "float": functions.number(float),
+    "str": functions.as_text,
+    "len": len,
+    "date": functions.date,
+    "range": functions.numbers,
+    "truth": functions.truth,
+    "list": lambda *items: list(items),
+    "slice": lambda owner, *bounds: owner[slice(*bounds)],
+    **{name: getattr(str, name) for name in syntax.METHODS},
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: functions.arithmetic(operator.add),
+    ast.Sub: functions.arithmetic(operator.sub),
+    ast.Mult: functions.arithmetic(operator.mul),
+    ast.Div: functions.arithmetic(operator.truediv),
+    ast.FloorDiv: functions.arithmetic(operator.floordiv),
+    ast.Mod: functions.arithmetic(operator.mod),
+    ast.Eq: functions.comparison(operator.eq),
+    ast.NotEq: functions.comparison(operator.ne),
+    ast.Lt: functions.comparison(operator.lt),
+    ast.LtE: functions.comparison(operator.le),
+    ast.Gt: functions.comparison(operator.gt),
+    ast.GtE: functions.comparison(operator.ge),
+    ast.In: functions.contains,
+    ast.NotIn: lambda member, among: not functions.contains(member, among),
+    ast.Not: lambda value: not functions.truth(value),
+    ast.USub: operator.neg,
+}
+
+
+def evaluate(expression: Expression, names: Names) -> Any:
+    """Raises `ExpressionError`, and nothing else."""
+    import simpleeval
+
+    meter = _Meter()
+    evaluator = simpleeval.SimpleEval(
+        operators={kind: meter.watching(each) for kind, each in _OPERATORS.items()},
+        functions={
+            **{name: meter.watching(each) for name, each in _FUNCTIONS.items()},
+            "lookup": functions.lookup,
+            "json": meter.from_json,
+        },
+        names={**syntax.CONSTANTS, **names},
+    )
+    try:
+        return evaluator.eval(expression.text, previously_parsed=_as_calls(expression))
+    except ExpressionError as error:
+        raise type(error)(f"in `{expression.text[:80]}`: {error}") from None
+    except (
+        simpleeval.InvalidExpression, ArithmeticError, LookupError, TypeError, ValueError,
+        RecursionError,
+    ) as error:  # fmt: skip
+        raise ExpressionError(f"in `{expression.text[:80]}`: {error}") from None
+
+
+def render(
+    template: str, names: Names, *, only: Callable[[Expression], bool] = lambda _: True
+) -> str:
+    """Expressions that `only` turns down stay as they are written."""
+    if syntax.OPENING not in template:
+        return template
+    parts, length = [], 0
+    for part in syntax.split(template):
+        if isinstance(part, str):
+            parts.append(part)
+        elif only(part):
+            parts.append(_text_of(part, names))
+        else:
+            parts.append(f"${{{{ {part.text} }}}}")
+        if (length := length + len(parts[-1])) > MAX_TEXT:
+            raise TooCostly(f"a text is over the limit of {MAX_TEXT // 2**20} MiB")
+    return "".join(parts)
+
+
+def _text_of(expression: Expression, names: Names) -> str:
+    try:
+        return functions.as_text(evaluate(expression, names))
+    except (RecursionError, ValueError):
+        raise TooCostly(f"in `{expression.text[:80]}`: the value is too large") from None
+
+
+class _Meter:
+    def __init__(self) -> None:
+        self._left = BUDGET
+
+    def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            # Arguments count too: searching one large list many times takes long.
+            self._spend(sum(map(_weight, arguments)) // 4)
+            result = function(*arguments, **keywords)
+            if isinstance(result, int) and result.bit_length() > MAX_BITS:
+                raise TooCostly("a number is too large")
+            self._spend(_weight(result))
+            return result
+
+        return call
+
+    def from_json(self, text: Any) -> Any:
+        self._spend(_weight(text) * BYTES_A_JSON_CHARACTER)
+        return functions.from_json(text)
+
+    def _spend(self, amount: int) -> None:
+        self._left -= amount
+        if self._left < 0:
+            raise TooCostly(f"its values are over the limit of {BUDGET // 2**20} MiB")
+
+
+def _weight(value: Any) -> int:
+    if isinstance(value, list | dict):
+        return len(value) * BYTES_AN_ITEM
+    return len(value) if isinstance(value, str) else 0
+
+
+@functools.lru_cache(4096)
+def _as_calls(expression: Expression) -> ast.AST:
+    tree: ast.AST = _Rewriter().visit(copy.deepcopy(expression.tree))
+    return tree
+
+
+class _Rewriter(ast.NodeTransformer):
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        return self._lookup(node.value, ast.Constant(node.attr))
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        if not isinstance(part := node.slice, ast.Slice):
+            return self._lookup(node.value, part)
+        bounds = (each or ast.Constant(None) for each in (part.lower, part.upper, part.step))
+        return self._call("slice", node.value, *bounds)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if isinstance(method := node.func, ast.Attribute):
+            node.func, node.args = ast.Name(method.attr), [method.value, *node.args]
+        return self.generic_visit(node)
+
+    def visit_List(self, node: ast.List | ast.Tuple) -> ast.expr:
+        return self._call("list", *node.elts)
+
+    def visit_Tuple(self, node: ast.Tuple) -> ast.expr:
+        return self.visit_List(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        return ast.IfExp(self._call("truth", node.test), *map(self.visit, (node.body, node.orelse)))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        if isinstance(node.op, ast.Or):  # also gives a default for empty text
+            return self.generic_visit(node)
+        return ast.BoolOp(node.op, [self._call("truth", each) for each in node.values])
+
+    def _lookup(self, owner: ast.expr, key: ast.expr) -> ast.expr:
+        shown = ".".join(syntax.path_of(owner) or ()) or ast.unparse(owner)
+        return self._call("lookup", owner, key, ast.Constant(shown))
+
+    def _call(self, name: str, *arguments: ast.expr) -> ast.expr:
+        return ast.Call(ast.Name(name), [self.visit(each) for each in arguments], [])

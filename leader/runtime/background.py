@@ -1,0 +1,31 @@
+"""A few threads for work that may block, started on first use."""
+
+import queue
+import threading
+from collections.abc import Callable
+
+WORKERS = 8
+
+
+class Workers:
+    """Unlike those of `concurrent.futures`, they hold up no exit and swallow no error."""
+
+    def __init__(self) -> None:
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._started = 0
+        self._closed = False
+
+    def __call__(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
+        if self._started < WORKERS:
+            self._started += 1
+            threading.Thread(target=self._work, name="leader-worker", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+        for _ in range(self._started):
+            self._tasks.put(None)
+
+    def _work(self) -> None:
+        while (task := self._tasks.get()) and not self._closed:
+            task()

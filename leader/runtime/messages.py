@@ -1,0 +1,108 @@
+"""The messages that a leader takes. One that is forged, malformed or of an unknown kind is dropped."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from leader_executor import outputs, wire
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Word = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"\A[\w-][\w.-]*\Z")]
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Remark = Annotated[str, Meta(max_length=wire.MAX_PROBLEM)]
+
+
+class Message(Struct, tag_field="kind"):
+    container: Word
+
+
+class Hello(Message, tag="hello"):
+    uid: Word
+    nonce: Word
+
+
+class Heartbeat(Message, tag="heartbeat"):
+    nonce: Word
+    doing: Remark = ""
+
+
+class Packed(Struct):
+    size: Annotated[int, Meta(ge=1, le=2**44)]
+    digest: Digest
+    index: Count
+
+
+class Result(Message, tag="result"):
+    nonce: Word
+    exit_code: Annotated[int, Meta(ge=0, le=255)]
+    log_length: Count
+    signal: Annotated[int, Meta(ge=1, le=127)] | None = None
+    interrupted: bool = False
+    timed_out: bool = False
+    oom: bool = False
+    outputs: dict[str, str] = {}
+    archive: Packed | None = None
+    problem: Remark = ""
+    run: bool = True
+
+    def __post_init__(self) -> None:
+        # Masking may have made them a little longer than the file was.
+        if (
+            sum(len(name) + len(value) for name, value in self.outputs.items())
+            > 3 * outputs.MAX_BYTES
+        ):
+            raise ValueError("the outputs are too large")
+
+
+class Output(Message, tag="output"):
+    action: str
+    attempt: Count
+    offset: Count
+
+
+class ReadBundle(Message, tag="read-bundle"):
+    digest: Digest
+    offset: Count
+
+
+class ReadLog(Message, tag="read-log"):
+    action: str
+    attempt: Count
+    offset: Count
+
+
+class ReadPart(Message, tag="read-part"):
+    part: Word
+    offset: Count
+
+
+class WritePart(Message, tag="write-part"):
+    part: Word
+    offset: Count
+    last: bool
+
+
+class Sign(Message, tag="sign"):
+    part: Word
+    write: bool
+
+
+class Marker(Message, tag="marker"):
+    tenure: str
+    number: int
+
+
+Request = ReadBundle | ReadLog | ReadPart | WritePart | Sign
+AnyMessage = Hello | Heartbeat | Result | Output | Marker | Request
+
+
+def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[Message | None, bytes]:
+    try:
+        header, payload = wire.decode(data, key_for)
+        message: Message = msgspec.convert(header, AnyMessage)
+        msgspec.json.encode(message)  # half a character could not be stored
+    except (wire.BadMessage, msgspec.ValidationError, UnicodeError):
+        return None, b""
+    return message, payload

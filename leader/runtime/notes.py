@@ -1,0 +1,45 @@
+"""What other processes tell a job's leader through the store, whether or not it has one just now."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from leader.core.approvals import question_key
+from leader.core.facts import Answered, CancelRequested
+from leader.core.records import Action, Answer, Job
+from leader.errors import Unavailable
+from leader.ports.store import Lease, Store
+
+
+def leave_answer(store: Store, job: Job, action: Action, answer: Answer) -> Answer:
+    """Returns the answer that stands, which is the first."""
+    return _answer(store.leave_note(job.id, question_key(action), msgspec.json.encode(answer)))
+
+
+def request_cancel(store: Store, job: Job, *, force: bool) -> None:
+    if force:
+        store.leave_note(job.id, _force_key(job), b"force")
+    store.request_cancel(job.id, job.round)
+
+
+def read(lease: Lease, job: Job, questions: list[str]) -> Iterator[Answered | CancelRequested]:
+    """Also checks the lease."""
+    if lease.poll() >= job.round:
+        yield CancelRequested(force=is_forced(lease, job))
+    for question, note in lease.notes(questions).items() if questions else ():
+        yield Answered(question, _answer(note))
+
+
+def is_forced(lease: Lease, job: Job) -> bool:
+    return bool(lease.notes([_force_key(job)]))
+
+
+def _force_key(job: Job) -> str:
+    return f"force-{job.round}"
+
+
+def _answer(note: bytes) -> Answer:
+    try:
+        return msgspec.json.decode(note, type=Answer)
+    except msgspec.DecodeError as error:
+        raise Unavailable(f"a stored answer is damaged: {error}") from None

@@ -1,0 +1,166 @@
+"""What the executor makes of a command's output, outputs and artifacts."""
+
+import hashlib
+import io
+import itertools
+import os
+import tarfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leader_executor import archive, outputs
+from leader_executor.masking import Masker
+from tests.support import repos
+
+
+def masked(secrets, *reads):
+    masker = Masker(secrets)
+    return b"".join(map(masker.feed, reads)) + masker.flush()
+
+
+WORDS = st.text("ab", min_size=1, max_size=5).map(str.encode)
+
+
+@given(
+    st.lists(WORDS, min_size=1, max_size=3), st.lists(st.text("abc", max_size=6).map(str.encode))
+)
+def test_masking_does_not_depend_on_how_reads_cut_the_output(secrets, reads):
+    output = masked(secrets, *reads)
+
+    assert output == masked(secrets, b"".join(reads))
+    assert not any(secret in output for secret in secrets)
+    assert output.count(b"c") == b"".join(reads).count(b"c")
+
+
+def test_only_what_may_begin_a_secret_is_held_back():
+    masker = Masker([b"hunter2\n", b""])
+
+    assert [masker.feed(b"a hun"), masker.feed(b"ter2 hunt"), masker.feed(b"s")] == [
+        b"a ",
+        b"*** ",
+        b"hunts",
+    ]
+
+
+def test_overlapping_secrets_and_single_lines_of_one_are_masked():
+    assert masked([b"abcd", b"cdef"], b"<abcdef>") == b"<***>"
+    assert masked([b"{\n  first line\n  second line\n}"], b"second line }") == b"*** }"
+
+
+def test_outputs_are_lines_or_blocks():
+    written = "\ufeffa=1\r\n\nb=x=y <<z \ntext<<END\none\n\ntwo\nEND\na=2\nempty="
+
+    assert outputs.parse(written.encode()) == {
+        "a": "2",
+        "b": "x=y <<z ",
+        "text": "one\n\ntwo",
+        "empty": "",
+    }
+
+
+@pytest.mark.parametrize(
+    ("written", "told"),
+    [
+        (b"a=[\n  1]", "line 2 of its outputs is not name=value"),
+        (b"a b=1", "line 1"),
+        (b"a<<END\n1", "has no end"),
+        (b"a=\xff", "not UTF-8"),
+        (b"a=\0", "NUL"),
+        (b"a=" + b"x" * outputs.MAX_BYTES, "over the limit of 256 KiB"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_bad_outputs_are_refused(written, told):
+    with pytest.raises(outputs.BadOutputs, match=told):
+        outputs.parse(written)
+
+
+def packed(folder, *patterns):
+    names, missing = archive.find(str(folder), list(patterns))
+    packer = archive.Packer(str(folder), names)
+    return b"".join(packer.chunks()), packer, missing
+
+
+def test_an_archive_gives_back_what_was_packed(tmp_path):
+    odd = "out/größe\n" + "x" * 150
+    source = repos.write(
+        tmp_path / "source", {odd: b"\0" * 3000, "a.csv": "1", "b.txt": "2", "[x]": ""}
+    )
+    (source / "out/empty").mkdir()
+    (source / "out/link").symlink_to("../b.txt")
+    (source / "a.csv").chmod(0o755)
+    os.mkfifo(source / "out/pipe")
+
+    data, packer, missing = packed(source, "out", "*.csv", "*.none", "[x]", "absent")
+    archive.unpack(
+        iter([data[:700], b"", data[700:]]),
+        str(target := tmp_path / "target"),
+        packer.digest.hexdigest(),
+    )
+
+    files = {str(p.relative_to(target)): p.read_bytes() for p in target.rglob("*") if p.is_file()}
+    assert files == {odd: b"\0" * 3000, "out/link": b"2", "a.csv": b"1", "[x]": b""}
+    assert (target / "out/empty").is_dir() and os.access(target / "a.csv", os.X_OK)
+    assert missing == ["absent"]
+    index = {
+        (name, len(content), hashlib.sha256(content).hexdigest()) for name, content in files.items()
+    }
+    assert set(archive.read_index(data[packer.index :])) == index
+
+
+def test_the_same_files_give_the_same_bytes(tmp_path):
+    first, second = (repos.write(tmp_path / name, {"a": "1", "b/c": "2"}) for name in "xy")
+    os.utime(second / "a", (0, 0))
+
+    assert packed(first, "a", "b")[0] == packed(second, "b", "a")[0] == packed(second, ".")[0]
+
+
+def test_a_circle_of_links_is_refused(tmp_path):
+    (tmp_path / "loop").symlink_to(".")
+
+    with pytest.raises(archive.BadArtifacts, match="leads in a circle"):
+        packed(tmp_path, "loop")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("../escaped", tarfile.REGTYPE),
+        ("a/../../escaped", tarfile.DIRTYPE),
+        ("{outside}/escaped", tarfile.REGTYPE),
+        ("link", tarfile.SYMTYPE),
+        ("link", tarfile.LNKTYPE),
+        ("link", tarfile.FIFOTYPE),
+    ],
+)
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, name, kind):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as tar:
+        member = tarfile.TarInfo(name.format(outside=tmp_path))
+        member.type, member.linkname = kind, str(tmp_path)
+        tar.addfile(member)
+        tar.addfile(tarfile.TarInfo("link/escaped"))
+
+    with pytest.raises(archive.BadArtifacts):
+        archive.unpack(
+            iter([data.getvalue()]), f"{tmp_path}/in", hashlib.sha256(data.getvalue()).hexdigest()
+        )
+
+    assert [path.name for path in tmp_path.rglob("*")] == ["in"]
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archives")
+    data, packer, _ = packed(repos.write(folder / "source", {"a/b": "content", "é": "more"}), ".")
+    return data, packer.digest.hexdigest(), (f"{folder}/{n}" for n in itertools.count())
+
+
+@given(position=st.integers(0, 4600), cut=st.booleans())
+def test_any_damage_to_an_archive_is_noticed(sound, position, cut):
+    data, digest, folders = sound
+    damaged = data[:position] + (b"" if cut else bytes([data[position] ^ 1]) + data[position + 1 :])
+
+    with pytest.raises(archive.BadArtifacts):
+        archive.unpack(iter([damaged]), next(folders), digest)

@@ -1,0 +1,365 @@
+"""What the job's keys mean, and what a resume keeps."""
+
+import pytest
+from msgspec import structs
+
+from leader.core.facts import Answered, CancelRequested, Condition, HeartbeatReceived, Recalled
+from leader.core.orders import Recall, Remove
+from leader.core.plan import MAX_ACTIONS, Approval, Cache, Inputs, Wait
+from leader.core.records import Answer, Archive, Product
+from leader.core.revision import revise
+from tests.support.jobs import SIZE, step
+from tests.support.story import Story, created
+
+
+def after(name, *needs, **keys):
+    return step(name, needs=needs, **keys)
+
+
+def test_a_skip_spreads_through_written_needs_only():
+    story = Story(
+        step("a", when="false"), after("b", "a"), after("c", "b", follows=True),
+        step("d"), after("e", "a", "d"),
+    )  # fmt: skip
+    story.run_all()
+
+    assert story.states == {
+        "a": "skipped",
+        "b": "skipped",
+        "c": "complete",
+        "d": "complete",
+        "e": "complete",
+    }
+
+
+def test_a_long_chain_is_skipped_or_canceled_without_recursion():
+    chain = [after(f"s{n}", f"s{n - 1}") for n in range(1, 3000)]
+    for first, state in ((step("s0", when="false"), "skipped"), (step("s0", when="1"), "canceled")):
+        story = Story(first, *chain)
+        story.run_all()
+        assert story.states["s2999"] == state
+
+
+def test_an_allowed_failure_stops_nothing_and_stands_on_resume():
+    story = Story(
+        step("a", allow_failure=True), step("alert", handles="a"),
+        after("b", "a", env={"A": "${{ actions.a.state }}"}), after("c", "b"),
+    )  # fmt: skip
+    story.run_all(failing={"a", "alert", "c"})
+    assert story.gos["b"].step.env == {"A": "failed"}
+
+    story.resume()
+
+    assert (story.run_all(), story.state.job.state) == (["c"], "complete")
+
+
+def test_a_missing_output_fails_the_action_that_wants_it():
+    story = Story(
+        step("a"),
+        after("b", "a", env={"X": "${{ actions.a.outputs.x }}"}),
+        step("alert", handles="b"),
+    )
+
+    assert story.run_all(outputs={"a": {"y": "1"}}) == ["a", "alert"]
+    assert (
+        "actions.a.outputs has no 'x', only y"
+        in story.gos["alert"].variables["LEADER_FAILED_MESSAGE"]
+    )
+
+
+def test_an_output_that_is_too_large_for_a_variable_is_named():
+    story = Story(step("a"), after("b", "a", env={"X": "${{ actions.a.outputs.x }}"}))
+
+    story.run_all(outputs={"a": {"x": "x" * 200_000}})
+
+    assert "over the limit of 120 KiB" in story.state.actions["b"].message
+
+
+def test_fail_fast_stops_other_branches_but_not_the_error_action_or_finally():
+    story = Story(
+        step("a"), step("alert", handles="a"), step("b"), step("last", final=True), fail_fast=True
+    )
+    story.start("job-b-1")
+
+    assert Remove("job-b-1", "uid") in story.finish("a", 1)
+    story.end(143, "job-b-1", interrupted=True)
+
+    assert story.run_all() == ["alert", "last"]
+    assert (story.states["b"], story.state.job.state) == ("canceled", "failed")
+    assert story.gos["last"].variables["LEADER_JOB_STATE"] == "failed"
+
+
+def test_finally_runs_after_a_cancel_and_only_force_stops_it():
+    story = Story(step("a"), step("one", final=True), after("two", "one", final=True, follows=True))
+    story.tell(CancelRequested())
+    story.tell(CancelRequested())
+    story.finish("one", 1)
+    assert story.gos["one"].variables["LEADER_JOB_STATE"] == "canceled"
+    assert story.live == ["two"]
+
+    story.tell(CancelRequested(force=True))
+
+    assert story.states == {"a": "canceled", "one": "failed", "two": "canceled"}
+
+
+def test_the_jobs_timeout_outlives_its_leader_and_fails_the_job():
+    story = Story(step("a"), after("b", "a"), step("last", final=True), timeout=100)
+    story.wait(60)
+    story.resume()
+    story.wait(40)
+
+    assert story.run_all() == ["last"]
+    assert (story.state.job.state, story.state.job.message) == (
+        "failed",
+        "the job timed out after 1m40s",
+    )
+    story.resume()
+    assert story.run_all() == ["a", "b", "last"]
+
+
+def test_retry_on_and_max_backoff():
+    story = Story(step("a", attempts=9, retry_on=(75,), backoff=10, max_backoff=15))
+    for delay in (10, 15, 15):
+        story.finish("a", 75)
+        assert story.action.not_before == story.now + delay
+        story.wait(delay)
+
+    story.finish("a", 1)
+
+    assert story.action.message == "exit code 1; not in retry-on"
+
+
+def test_growing_spends_no_attempt_and_the_size_stays():
+    story = Story(step("a", grow_to=3 * SIZE.memory))
+    for _ in range(3):
+        story.finish("a", 137, oom=True)
+    assert story.action.state == "failed"
+    story.run_all()
+
+    story.resume()
+
+    assert [each.size.memory // SIZE.memory for each in story.state.attempts["a"]] == [1, 2, 3, 3]
+
+
+def test_a_wait_probes_with_no_container_between_until_its_timeout():
+    story = Story(step("a", wait=Wait(every=40, timeout=100)))
+    for pause in (40, 40, 20):
+        story.finish("a", 1)
+        story.resume()
+        assert (story.action.state, story.live, created(story.wait(pause - 1))) == (
+            "waiting",
+            [],
+            [],
+        )
+        story.wait(1)
+
+    story.finish("a", 1)
+
+    assert story.action.message == "exit code 1; the wait timed out after 1m40s"
+
+
+def test_an_answer_counts_for_one_asking():
+    story = Story(
+        step("a", argv=(), approval=Approval(question="Sure?", timeout=None)), after("b", "a")
+    )
+    (first,) = story.questions
+    story.tell(Answered(first, Answer(approved=False, user="ada", time=0)))
+    story.run_all()
+    assert story.action.message == "rejected by ada"
+
+    story.resume()
+    story.tell(Answered(first, Answer(approved=True, user="ada", time=0)))
+    assert story.action.state == "waiting"
+    story.tell(Answered(*story.questions, Answer(approved=True, user="bo", time=0)))
+
+    assert (story.action.message, story.live) == ("approved by bo", ["b"])
+
+
+def test_an_approval_can_time_out():
+    story = Story(step("a", approval=Approval(question="Sure?", timeout=60)))
+
+    story.wait(60)
+
+    assert (story.action.message, story.questions) == ("not answered within 1m", [])
+
+
+def test_instances_keep_to_their_parallelism_and_resume_one_by_one():
+    story = Story(
+        step("list"),
+        after("a", "list", for_each="actions.list.outputs.all", parallelism=2, when="item.n != 3"),
+        after("sum", "a", argv=("${{ actions.a.outputs.x }}",)),
+    )
+    story.finish(
+        "list", product=Product(outputs={"all": '[{"n": 1}, {"n": 2}, {"n": 3}, {"n": 4}]'})
+    )
+    story.resume()
+    assert story.live == ["a[0]", "a[1]"]
+    outputs = {f"a[{n}]": {"x": str(n)} for n in range(4)}
+    story.run_all(failing={"a[1]"}, outputs=outputs)
+    assert story.action.message == "1 of 4 failed; a[1]: exit code 1"
+
+    story.resume()
+
+    assert story.run_all(outputs=outputs) == ["a[1]", "sum"]
+    assert story.gos["a[1]"].variables["LEADER_ITEM"] == '{"n": 2}'
+    assert story.gos["sum"].step.argv == ('["0", "1", null, "3"]',)
+
+
+@pytest.mark.parametrize(
+    ("listed", "told"),
+    [
+        ("[]", "its list is empty"),
+        ("a b", "for-each: the text 'a b' is no list"),
+        ("[1,", "is not JSON"),
+        (f"[{'0,' * MAX_ACTIONS}0]", "over the limit of 100000 actions"),
+    ],
+    ids=lambda value: value[:10],
+)
+def test_a_list_that_gives_no_instances(listed, told):
+    story = Story(
+        step("list"), after("a", "list", for_each="actions.list.outputs.all"),
+        after("sum", "a", argv=("${{ actions.a.outputs.x }}",)),
+    )  # fmt: skip
+
+    story.run_all(outputs={"list": {"all": listed}})
+
+    assert told in story.action.message
+    assert [go.step.argv for go in story.gos.values()][1:] == [("[]",)] * (listed == "[]")
+
+
+def test_whose_artifacts_an_action_gets():
+    keeps = {"artifacts": ("out",)}
+    story = Story(
+        step("a/b", **keeps), after("gate", "a/b", follows=True),
+        after("fan", "gate", follows=True, for_each=[1], **keeps),
+        after("next", "fan", follows=True), after("named", "fan"), step("bad", **keeps),
+        step("alert", handles="bad"), step("last", final=True),
+    )  # fmt: skip
+
+    story.run_all(failing={"bad"}, archive=Archive(name="x", size=1, digest="", index=0))
+
+    gos = story.gos.items()
+    assert {name: sorted(folder for folder, _ in go.inputs) for name, go in gos if go.inputs} == {
+        "gate": ["a%2Fb"], "fan[0]": ["a%2Fb"], "next": ["a%2Fb", "fan/0"], "named": ["fan/0"],
+        "alert": ["bad"], "last": ["a%2Fb", "bad", "fan/0"],
+    }  # fmt: skip
+
+
+def test_moving_files_does_not_count_against_the_timeout():
+    story = Story(step("a", timeout=10))
+    story.start()
+    story.tell(HeartbeatReceived("job-a-1", "nonce"))
+    for _ in range(200):
+        story.tell(HeartbeatReceived("job-a-1", "nonce", "storing its artifacts"))
+        assert story.wait(5) == []
+
+    assert story.state.attempts["a"][0].waiting == "storing its artifacts"
+
+
+def test_a_success_whose_outputs_never_arrive_is_lost():
+    story = Story(step("a"))
+    story.start()
+    assert story.see(Condition.EXITED, exit_code=0, gave_up=True) == []
+
+    story.wait(15)
+    story.drain()
+
+    assert story.reasons == ["lost"]
+
+
+def cache_key(*, upstream="1", params=None, **keys):
+    story = Story(
+        step("first"), after("between", "first"), after("a", "between", cache=Cache(ttl=None), **keys),
+        params={"p": "1", "q": "1", **(params or {})},
+    )  # fmt: skip
+    story.finish("first", product=Product(outputs={"x": upstream}))
+    (recall,) = (order for order in story.finish("between") if isinstance(order, Recall))
+    return recall.key
+
+
+def test_what_the_cache_goes_by():
+    declared = Inputs(digest="files", params=("p",))
+    assert cache_key() == cache_key(attempts=3, timeout=1)
+    assert cache_key(inputs=declared) == cache_key(inputs=declared, params={"q": "2"})
+    keys = [
+        cache_key(), cache_key(upstream="2"), cache_key(params={"q": "2"}), cache_key(argv=("other",)),
+        cache_key(image="other"), cache_key(config={"k": "v"}), cache_key(file_digest="other"),
+        cache_key(inputs=declared), cache_key(inputs=declared, params={"p": "2"}),
+        cache_key(inputs=structs.replace(declared, digest="other")),
+        *(cache_key(inputs=declared, env={"Q": "${{ params.q }}"}, params={"q": q}) for q in "12"),
+    ]  # fmt: skip
+    assert len(set(keys)) == len(keys)
+
+
+def test_a_hit_starts_no_container_and_from_goes_past_the_cache():
+    story = Story(step("a", cache=Cache(ttl=60)), after("b", "a", cache=Cache(ttl=None)))
+    for name in "ab":
+        story.tell(Recalled(name, Product(outputs={"x": "1"}), "earlier"))
+    assert (story.run_all(), story.action.product.outputs) == ([], {"x": "1"})
+
+    story.resume(revise(story.state, story.state.plan, ["a"]))
+
+    assert story.run_all() == ["a", "b"]
+
+
+NONE = Inputs(digest="", params=())
+PIPELINE = (
+    step("declared", inputs=Inputs(digest="1", params=("p",)), file_digest="1"),
+    after("next", "declared", inputs=NONE),
+    step("undeclared"),
+    step("refers", inputs=NONE, env={"X": "${{ params.q }} ${{ config.k }}"}),
+)
+
+
+@pytest.mark.parametrize(
+    ("of_plan", "of_first", "reruns", "doubtful"),
+    [
+        ({}, {"policy": step("", attempts=5).policy}, [], []),
+        ({}, {"argv": ("fixed",)}, ["declared", "next"], []),
+        ({"code_digest": "2"}, {"file_digest": "2"}, ["declared", "next"], ["undeclared"]),
+        ({}, {"inputs": Inputs(digest="2", params=("p",))}, ["declared", "next"], []),
+        ({"params": {"p": "2", "q": "1"}}, {}, ["declared", "undeclared", "next"], []),
+        ({"params": {"p": "1", "q": "2"}}, {}, ["undeclared", "refers"], []),
+        ({"config": {"k": "2"}}, {}, ["refers"], []),
+        ({"config": {"k": "1", "other": "2"}}, {}, [], []),
+    ],
+)
+def test_what_a_revision_reruns(of_plan, of_first, reruns, doubtful):
+    story = Story(*PIPELINE, params={"p": "1", "q": "1"}, config={"k": "1"})
+    story.run_all()
+    steps = (structs.replace(PIPELINE[0], **of_first), *PIPELINE[1:])
+
+    story.resume(
+        revision := revise(story.state, structs.replace(story.state.plan, steps=steps, **of_plan))
+    )
+
+    assert (story.run_all(), revision.doubtful) == (reruns, doubtful)
+
+
+def test_a_revision_stops_only_the_attempts_that_it_outdates():
+    story = Story(step("a"), step("kept"), step("dropped"))
+    for name in ("a", "kept", "dropped"):
+        story.start(f"job-{name}-1")
+    plan = structs.replace(story.state.plan, steps=(step("a", argv=("fixed",)), step("kept")))
+
+    orders = story.resume(revise(story.state, plan))
+    assert orders == story.resume() == [Remove("job-a-1", "uid"), Remove("job-dropped-1", "uid")]
+
+    assert created(story.end(0)) == ["job-a-2"]
+    assert story.states == {"a": "queued", "kept": "running"}
+
+
+def test_a_fan_out_that_starts_over_forgets_its_instances_but_counts_attempts_on():
+    story = Story(step("a", for_each=[1, 2, 3]))
+    story.run_all()
+
+    story.resume(
+        revise(story.state, structs.replace(story.state.plan, steps=(step("a", for_each=[4]),)))
+    )
+    story.resume()
+
+    assert (story.run_all(), list(story.states), story.gos["a[0]"].attempt) == (
+        ["a[0]"],
+        ["a", "a[0]"],
+        2,
+    )

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from leader.core.plan import Step
+from leader.core.plan import MAX_ACTIONS, Step
 from leader.definition import steps, values
 from leader.definition.action_keys import CONFIG_KEY, ActionKeys, outside_the_flow, over
 from leader.definition.environment import Environment
@@ -55,6 +55,7 @@ class Actions:
 
     def read(self, flow: list[Node], last: list[Node]) -> tuple[Step, ...]:
         """Adds its mistakes to the scope's problems."""
+        self._check_count([*flow, *last])
         actions: dict[str, tuple[Written, Backdrop]] = {}
         for nodes, final in ((flow, False), (last, True)):
             for node in nodes:
@@ -74,6 +75,15 @@ class Actions:
                     built[each.name], places = steps.build(each, needs, frameworks, self._files)
                     references.check(built[each.name], each.scope, places, each.own.node.place)
         return tuple(built[name] for name in written if name in built)
+
+    def _check_count(self, nodes: list[Node]) -> None:
+        """Before the actions are read, which takes longer."""
+        by_default = "error" in self._backdrop(self._shared_files).defaults
+        errors = sum(
+            by_default or (isinstance(n.value, dict) and "error" in n.value) for n in nodes
+        )
+        if len(nodes) + errors > MAX_ACTIONS:
+            raise Mistake(nodes[0].place, f"the job is over the limit of {MAX_ACTIONS} actions")
 
     def _add(
         self, actions: dict[str, tuple[Written, Backdrop]], node: Node, *, final: bool

@@ -1,7 +1,10 @@
 """Reads a YAML file, however it was saved, into nodes."""
 
 import codecs
+import contextlib
+import gc
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,8 @@ from leader.definition.problems import Mistake, Place
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 64
+# How much of a bad line is searched for a likely cause.
+MAX_HINTED = 500
 TAG = "tag:yaml.org,2002:"
 # What text that is copied from a web page or a chat has for spaces.
 NO_BREAK = "\xa0"
@@ -36,14 +41,27 @@ def parse(data: bytes, file: str) -> Node:
     text = _decode(data, file)
     builder = _Builder(file)
     try:
-        for event in yaml.parse(text, _Loader):
-            builder.take(event)
+        with _no_garbage_collection():
+            for event in iter(_Loader(text).get_event, None):
+                builder.take(event)
     except yaml.MarkedYAMLError as error:
         raise _syntax_mistake(error, text, file) from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise Mistake(Place(file, line), "holds a control character") from None
     return builder.root or Node(Place(file, 1), "", plain=True)
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """It would walk the growing tree again and again, and find nothing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _decode(data: bytes, file: str) -> str:
@@ -63,7 +81,7 @@ def _decode(data: bytes, file: str) -> str:
 
 def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, file: str) -> Mistake:
     number = error.problem_mark.line if error.problem_mark else 0
-    line = "".join(text.split("\n", number + 1)[number : number + 1])
+    line = "".join(text.split("\n", number + 1)[number : number + 1])[:MAX_HINTED]
     hint = ""
     if re.search(f"^[ -]*{NO_BREAK}|:{NO_BREAK}", line):
         return Mistake(Place(file, number + 1), NO_BREAK_HINT)
@@ -80,7 +98,7 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, file: str) -> Mistak
     return Mistake(Place(file, number + 1), f"is not valid YAML: {error.problem}{hint}")
 
 
-@dataclass
+@dataclass(slots=True)
 class _Open:
     node: Node
     anchor: str | None
@@ -94,11 +112,14 @@ class _Builder:
     def __init__(self, file: str) -> None:
         self.root: Node | None = None
         self._file = file
+        self._place = Place(file)
         self._open: list[_Open] = []
         self._anchors: dict[str, Node] = {}
 
     def take(self, event: Any) -> None:
-        place = Place(self._file, event.start_mark.line + 1)
+        if (line := event.start_mark.line + 1) != self._place.line:
+            self._place = Place(self._file, line)
+        place = self._place
         if isinstance(event, yaml.ScalarEvent):
             if event.tag and not event.tag.startswith(TAG):
                 raise Mistake(place, f"{event.tag} reads as a YAML tag: put the text in quotes")
@@ -134,8 +155,9 @@ class _Builder:
             return
         parent = self._open[-1]
         parent.node.weight += node.weight
-        parent.node.depth = max(parent.node.depth, node.depth + 1)
-        self._check_limits(parent.node)
+        if node.depth >= parent.node.depth or parent.node.weight > MAX_BYTES:
+            parent.node.depth = max(parent.node.depth, node.depth + 1)
+            self._check_limits(parent.node)
         if isinstance(parent.node.value, list):
             parent.node.value.append(node)
             if len(parent.node.value) > MAX_ACTIONS:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from leader.core.briefing import job_names
-from leader.core.plan import MAX_ACTIONS, Plan, Source
+from leader.core.plan import Plan, Source
 from leader.definition import keys, params, values
 from leader.definition.action_keys import CONFIG_KEY, ActionKeys
 from leader.definition.actions import Actions
@@ -12,7 +12,7 @@ from leader.definition.environment import Environment
 from leader.definition.job_files import JobFiles
 from leader.definition.keys import AMOUNT, TEXT, TRUTH, Expressions, Key, Schema
 from leader.definition.node import Node
-from leader.definition.problems import Mistake, Problems
+from leader.definition.problems import Problems
 from leader.definition.scope import Scope
 
 
@@ -100,8 +100,6 @@ def read_maki(
     steps = Actions(scope, files, environment, defaults=defaults, config_paths=config_paths).read(
         flow, last
     )
-    if len(steps) > MAX_ACTIONS:
-        raise Mistake(root.place_of("flow"), f"has more than the limit of {MAX_ACTIONS} actions")
     problems.check()
     return Plan(
         name=name,

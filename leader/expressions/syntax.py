@@ -86,7 +86,7 @@ def expressions_in(templates: Iterable[str]) -> Iterator[Expression]:
 def whole(text: str) -> Expression:
     """For a key that takes one expression, where ${{ }} around it is optional."""
     if not text.lstrip().startswith(OPENING):
-        if OPENING in re.sub(_QUOTED, "", text):
+        if OPENING in re.sub(_QUOTED, "", text[:MAX_LENGTH]):
             raise ExpressionError("takes one expression: leave ${{ }} out, or put it around it all")
         return parse(text)
     parts = [part for part in split(text.strip()) if part]

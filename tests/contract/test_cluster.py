@@ -80,7 +80,7 @@ class Bench:
             "nonce": nonce or hello["nonce"],
             "timeout": None,
         }
-        launch = {"argv": ["sh", "-c", script], "env": {}, "files": {}}
+        launch = {"argv": ["sh", "-c", script], "env": {}, "files": {}, "artifacts": []}
         self._channel.reply(self.name, wire.encode(KEY, {**go, **launch}))
         return hello
 

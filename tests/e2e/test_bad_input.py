@@ -146,4 +146,4 @@ def test_a_home_that_cannot_be_used_exits_3(laptop, tmp_path):
     (tmp_path / "file").touch()
 
     assert "can't be used" in laptop.run(GOOD, "--home", tmp_path / "file", expect=3).err
-    assert "can't be written" in laptop.run(GOOD, "--storage", tmp_path / "file", expect=3).err
+    assert "can't be used" in laptop.run(GOOD, "--storage", tmp_path / "file", expect=3).err

@@ -147,7 +147,8 @@ def test_each_attempt_has_a_private_copy_and_none_of_the_leaders_settings(leader
         files={"data.txt": "fresh\n"},
     )
 
-    variables = ["LEADER_ACTION", "LEADER_ATTEMPT", "LEADER_ENV", "LEADER_JOB_ID", "LEADER_USER"]
+    names = ("ACTION", "ATTEMPT", "ENV", "INPUTS", "JOB_ID", "OUTPUTS", "USER")
+    variables = [f"LEADER_{name}" for name in names]
     assert leader.log("look").split() == ["fresh", *variables]
 
 

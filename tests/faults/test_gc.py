@@ -117,4 +117,4 @@ def test_gc_removes_nothing_if_the_store_is_damaged(laptop):
 
     assert "can't be used" in laptop("gc", "--retention", "0s", expect=3).err
 
-    assert list(laptop.home.glob(f"storage/*/{tag}/bundle.zip"))
+    assert list(laptop.home.glob(f"storage/*/{tag}/bundle-*.zip"))

@@ -36,10 +36,10 @@ def test_a_seed_replays_its_run():
 @pytest.mark.parametrize(
     ("mutant", "harm"),
     [
-        ("no-fence", "a recorded result changed"),
+        ("no-fence", "an ended job changed"),
         ("keep-outdated", "an outdated result was kept"),
         ("no-go", "an attempt started twice"),
-        ("act-then-record", "a running pod was deleted with no stored verdict"),
+        ("act-then-record", "a delivered result was lost"),
     ],
 )
 def test_a_missing_safeguard_is_caught(mutant, harm):

@@ -14,6 +14,15 @@ CASES = {
     "a file of 17 MiB": lambda: "# " + "x" * 17 * 2**20,
     "a costly expression": lambda: action(f"when: 'len([{'range(100000), ' * 100}]) > 0'"),
     "a list of a million items": lambda: action(f"for-each: [{'1, ' * 1_000_000}]"),
+    "many costly expressions": lambda: action(
+        "args: ["
+        + "".join(f"'${{{{ len(str(range(100000))) + {n} }}}}', " for n in range(1000))
+        + "]"
+    ),
+    "a parameter repeated 10,000 times": lambda: (
+        f"params: {{p: {'x' * 60_000}}}\n"
+        + action("for-each: [" + "'${{ params.p }}', " * 10_000 + "]")
+    ),
     "a range of a billion": lambda: action("for-each: range(1000000000)"),
     "100,001 actions": lambda: (
         "flow:\n" + "".join(f"- {{name: a{n}, run: x}}\n" for n in range(100_001))

@@ -132,7 +132,9 @@ class _Attempt:
     def _keep(self, go: dict[str, Any]) -> None:
         result, mask = self._result, self._masker.mask
         try:
-            result["outputs"] = {mask(k): mask(v) for k, v in outputs.read(self._outputs).items()}
+            written = outputs.read(self._outputs)
+            result["outputs"] = {mask(name): mask(value) for name, value in written.items()}
+            result["masked"] = result["outputs"] != written
         except outputs.BadOutputs as error:
             self._fail(str(error))
         # A container that was told to stop has seconds left, which its report needs.

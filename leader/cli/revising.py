@@ -124,8 +124,8 @@ def print_revision(stream: Stream, state: JobState, revision: Revision) -> None:
         lines.append(f"drops: {_listed(dropped)}")
     if revision.doubtful:
         lines.append(
-            f"possibly stale: {_listed(revision.doubtful)} (other files changed, and no `inputs` say "
-            "which are read; --from forces a rerun)"
+            f"possibly stale: {_listed(revision.doubtful)} (other things changed, and no `inputs` say "
+            "what is read; --from forces a rerun)"
         )
     stream.line(harmless("\n".join(lines)))
 

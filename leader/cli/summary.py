@@ -13,7 +13,6 @@ from leader.core.amounts import show_duration
 from leader.core.approvals import awaits_answer
 from leader.core.records import Action, Attempt, Job, JobState, State
 from leader.errors import BadInput
-from leader.expressions.functions import as_text
 from leader.ports.storage import Storage
 from leader.ports.store import Owner
 from leader.runtime.views import explain, tally
@@ -129,8 +128,10 @@ def _worth_a_row(state: JobState) -> Iterator[Action]:
 def _remark(state: JobState, action: Action) -> str:
     if action.instances and action.state is State.COMPLETE:
         return tally(state, action)
-    item = "" if action.item is None else as_text(json.loads(action.item))
-    shown = " ".join(item.split())
+    item = "" if action.item is None else json.loads(action.item)
+    shown = " ".join(
+        (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)).split()
+    )
     return "; ".join(filter(None, (shown[:40] + "…" * (len(shown) > 40), explain(state, action))))
 
 

@@ -6,7 +6,6 @@ from leader.core.agenda import Agenda
 from leader.core.amounts import show_duration
 from leader.core.facts import Answered
 from leader.core.ledger import Ledger
-from leader.core.names import label
 from leader.core.records import Action, Answer, JobState, State
 
 # For an answer that was left while there was no leader to be read first.
@@ -15,7 +14,7 @@ QUESTION = "needs approval: "
 
 
 def question_key(action: Action) -> str:
-    return f"answer-{label(action.name)}-{action.asks}"
+    return f"answer-{action.question}"
 
 
 def awaits_answer(state: JobState, action: Action) -> bool:
@@ -44,7 +43,8 @@ class Approvals:
         self._on_refused = on_refused
 
     def ask(self, action: Action, question: str) -> None:
-        action.asks, action.since = action.asks + 1, self._ledger.now
+        self._ledger.job.questions += 1
+        action.question, action.since = self._ledger.job.questions, self._ledger.now
         self._ledger.set_action(action, State.WAITING, f"{QUESTION}{question}")
         self.await_answer(action)
 
@@ -59,7 +59,7 @@ class Approvals:
             self._agenda.at(due, key, lambda: self._on_refused(action, message))
 
     def close(self, action: Action) -> None:
-        if action.asks and (key := question_key(action)) in self.open:
+        if (key := question_key(action)) in self.open:
             del self.open[key]
             self._agenda.cancel(key)
 

@@ -14,7 +14,7 @@ from leader.core import fanout
 from leader.core.graph import Suppliers
 from leader.core.orders import SendGo
 from leader.core.plan import MAX_ACTIONS, Step
-from leader.core.records import Action, Archive, Attempt, Job, JobState
+from leader.core.records import Action, Archive, Attempt, Job, JobState, State
 from leader.expressions import evaluation, functions, syntax
 from leader.expressions.syntax import Expression, ExpressionError, Reference
 
@@ -58,7 +58,7 @@ class Briefing:
     def __init__(self, state: JobState) -> None:
         self._state = state
         self._suppliers = Suppliers(state.steps)
-        self._gathered: dict[str, dict[str, str]] = {}
+        self._gathered: dict[str, tuple[dict[str, str], bool]] = {}
 
     def holds(self, action: Action) -> bool:
         """A fan-out's `when` is each instance's if it speaks of `item`, and else the whole one's."""
@@ -81,11 +81,11 @@ class Briefing:
         except ExpressionError as error:
             raise ExpressionError(f"for-each: {error}") from None
 
-    def render(self, action: Action, template: str) -> str:
+    def render(self, action: Action, template: str, meter: evaluation.Meter | None = None) -> str:
         if syntax.OPENING not in template:
             return template
         names = self._names(action, *syntax.expressions_in([template]))
-        return _passable(evaluation.render(template, names), template)
+        return _passable(evaluation.render(template, names, meter), template)
 
     def step(self, name: str) -> Step:
         """With its expressions' values, and under the instance's name if it is one."""
@@ -96,11 +96,11 @@ class Briefing:
             step = structs.replace(step, name=name)
         if not any(syntax.OPENING in each for each in (*step.argv, *step.env.values())):
             return step
-        size = 0
+        size, meter = 0, evaluation.Meter()
 
         def render(template: str) -> str:
             nonlocal size
-            size += len((text := self.render(action, template)).encode())
+            size += len((text := self.render(action, template, meter)).encode())
             if size > MAX_LAUNCH_BYTES:
                 limit = MAX_LAUNCH_BYTES // 1024
                 raise ExpressionError(
@@ -123,12 +123,21 @@ class Briefing:
             found += archives_of(self._state, self._state.actions[name])
         return found
 
-    def outputs(self, action: Action) -> dict[str, str]:
+    def _outputs(
+        self, action: Action, *, wanted: list[str], so_far: dict[str, str] | None
+    ) -> dict[str, str]:
         if action.instances is None:
             return action.product.outputs
         if action.name not in self._gathered:
-            self._gathered[action.name] = fanout.gather(self._state.instances_of(action))
-        return self._gathered[action.name]
+            instances = self._state.instances_of(action)
+            any_ran = any(each.state is State.COMPLETE for each in instances)
+            self._gathered[action.name] = fanout.gather(instances), any_ran
+        gathered, any_ran = self._gathered[action.name]
+        if any_ran:
+            return gathered
+        # With no instance to say which outputs there are, none that is asked for is missing.
+        nulls = dict.fromkeys(wanted, json.dumps([None] * action.instances))
+        return {**nulls, **(so_far or gathered)}
 
     def _variables(self, job: Job, action: Action, step: Step, attempt: int) -> dict[str, str]:
         variables = {
@@ -156,10 +165,9 @@ class Briefing:
                 known, other = actions.setdefault(path[0], {}), self._state.actions[path[0]]
                 known["state"] = other.state.value
                 if path[1] == "outputs":
-                    known["outputs"] = self.outputs(other)
-                    if other.instances == 0:  # no instance has named an output, so each is empty
-                        known["outputs"] = self._gathered[other.name]
-                        known["outputs"].update(dict.fromkeys(path[2:3], "[]"))
+                    known["outputs"] = self._outputs(
+                        other, wanted=path[2:3], so_far=known.get("outputs")
+                    )
         return {
             "params": plan.params,
             "config": plan.config if step.config is None else step.config,

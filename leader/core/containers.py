@@ -20,7 +20,7 @@ class Containers:
         agenda: Agenda,
         briefing: Briefing,
         *,
-        on_end: Callable[[Attempt, Product], None],
+        on_end: Callable[[Attempt, Product | None], None],
         on_cleared: Callable[[Attempt], None],
     ) -> None:
         self.live: dict[str, Lifecycle] = {}
@@ -91,7 +91,7 @@ class Containers:
         self.present[attempt.container] = {attempt.uid} if attempt.uid else set()
         lifecycle.begin()
 
-    def _ended(self, attempt: Attempt, product: Product) -> None:
+    def _ended(self, attempt: Attempt, product: Product | None) -> None:
         name = attempt.container
         del self.live[name]
         if name in self.present:

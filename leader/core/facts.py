@@ -109,6 +109,8 @@ class ResultReceived:
     problem: str = ""
     """What is wrong with the outputs, the artifacts or, if it hasn't `run`, the inputs."""
     run: bool = True
+    masked: bool = False
+    """A secret was taken out of the outputs."""
 
 
 @dataclass(frozen=True, slots=True)

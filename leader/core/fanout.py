@@ -6,7 +6,7 @@ from typing import Any
 
 from leader.core.plan import MAX_ACTIONS
 from leader.core.records import Action, State
-from leader.expressions.functions import describe, from_json
+from leader.expressions.functions import as_text, describe, from_json
 from leader.expressions.syntax import ExpressionError, TooCostly
 
 MAX_GATHERED = 16 * 2**20
@@ -23,6 +23,7 @@ def as_items(value: Any, *, room: int = MAX_ACTIONS) -> list[Any]:
         raise ExpressionError(f'{describe(value)} is no list: it takes JSON, such as ["a", "b"]')
     if len(listed) > room:
         raise TooCostly(f"{len(listed)} items take the job over the limit of {MAX_ACTIONS} actions")
+    as_text(listed, limit=MAX_GATHERED)
     return listed
 
 
@@ -40,11 +41,13 @@ def gather(instances: Sequence[Action]) -> dict[str, str]:
     }
 
 
-def conclude(instances: Sequence[Action]) -> tuple[State, str]:
-    """Once they have all ended."""
-    if failed := [each for each in instances if each.state is State.FAILED]:
+def conclude(instances: Sequence[Action], *, may_fail: bool) -> tuple[State, str]:
+    """Once they have all ended. A failure that is allowed must not hide work that was never done."""
+    failed = [each for each in instances if each.state is State.FAILED]
+    canceled = next((each for each in instances if each.state is State.CANCELED), None)
+    if failed and not (canceled and may_fail):
         first = f"{failed[0].name}: {failed[0].message}"
         return State.FAILED, f"{len(failed)} of {len(instances)} failed; {first}"
-    if canceled := next((each for each in instances if each.state is State.CANCELED), None):
+    if canceled:
         return State.CANCELED, canceled.message
     return State.COMPLETE, "" if instances else "its list is empty"

@@ -167,7 +167,7 @@ class Flow:
             plural = "s" * (len(items) > 1)
             self._ledger.set_action(parent, State.RUNNING, f"{len(items)} instance{plural}")
         else:
-            self._settle(parent, *fanout.conclude([]))
+            self._settle(parent, *fanout.conclude([], may_fail=False))
 
     # Ending
 
@@ -181,7 +181,10 @@ class Flow:
             self._open_instances[action.parent] -= 1
             if not self._open_instances[action.parent]:
                 parent = self._state.actions[action.parent]
-                self._settle(parent, *fanout.conclude(self._state.instances_of(parent)))
+                instances = self._state.instances_of(parent)
+                self._settle(
+                    parent, *fanout.conclude(instances, may_fail=step.policy.allow_failure)
+                )
         else:
             self._pass_on(action)
             if not step.final and not self.before_finally:

@@ -35,7 +35,7 @@ class Ledger:
         self._actions[action.name] = action
 
     def set_action(self, action: Action, state: State, message: str = "") -> None:
-        action.state, action.message = state, message[:MAX_MESSAGE]
+        action.state, action.message = state, _storable(message)
         self._actions[action.name] = action
         # The attempts' own events say when an action starts.
         if state.ended or message:
@@ -86,10 +86,15 @@ class Ledger:
             seq=self.state.events,
             time=self.now,
             kind=kind,
-            message=message[:MAX_MESSAGE],
+            message=_storable(message),
             state=state,
             action=attempt.action if attempt else action,
             attempt=attempt.number if attempt else None,
             log_length=attempt.log_length if attempt else None,
         )
         self._events.append(event)
+
+
+def _storable(message: str) -> str:
+    """It may quote JSON that holds half a character."""
+    return message[:MAX_MESSAGE].encode(errors="replace").decode()

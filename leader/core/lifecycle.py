@@ -48,7 +48,7 @@ class Lifecycle:
         ledger: Ledger,
         agenda: Agenda,
         briefing: Briefing,
-        on_end: Callable[[Attempt, Product], None],
+        on_end: Callable[[Attempt, Product | None], None],
     ) -> None:
         self.attempt = attempt
         self._ledger = ledger
@@ -262,7 +262,14 @@ class Lifecycle:
         attempt.outcome, attempt.ended, attempt.waiting = outcome, self._ledger.now, ""
         self._cancel(*TIMERS)
         self._ledger.save_attempt(attempt, outcome.message)
-        self._on_end(attempt, self._result.product if self._result else Product())
+        result = self._result
+        if result and result.masked:
+            self._ledger.warn(
+                "has a secret in its outputs, which now read ***", action=attempt.action
+            )
+        self._on_end(
+            attempt, result.product if result and outcome.reason is not Reason.LOST else None
+        )
 
     # Helpers
 

@@ -104,6 +104,8 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     """The attempt has ended but its container could not be stopped, and may still run."""
     superseded: bool = False
     """The job was revised under it. It is stopped, and its result doesn't count."""
+    outlived: bool = False
+    """It runs on from an earlier plan, so its result says nothing about this one's cache keys."""
     archive: Archive | None = None
 
     @property
@@ -127,8 +129,8 @@ class Action(Struct, kw_only=True, omit_defaults=True):
     """What `grow-to` has raised it to."""
     since: float | None = None
     """When its wait or its approval began."""
-    asks: int = 0
-    """How often its question was put, so that no answer counts twice."""
+    question: int = 0
+    """The number of its question in the job."""
     answer: Answer | None = None
     cached_from: str | None = None
     """The id of the job whose result it reuses."""
@@ -174,6 +176,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     """Raised until a leader listens for reports, and has stored `broker`."""
     broker: str | None = None
     message: str = ""
+    questions: int = 0
+    """How many have been put. Each has its own number, so that no answer counts twice."""
     canceling: bool = False
     forcing: bool = False
     """The cancel stops `finally` too."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from leader.core import fingerprints
+from leader.core.briefing import references_of
 from leader.core.graph import in_dependency_order, predecessors
 from leader.core.ledger import Ledger
 from leader.core.plan import Plan, Step
@@ -21,7 +22,7 @@ class Revision:
     """The fan-outs that keep their lists and their other instances."""
     forced: set[str] = field(default_factory=set)
     doubtful: list[str] = field(default_factory=list)
-    """Kept, although files have changed that they may have read."""
+    """Kept, although something has changed that they may have read."""
 
     def reruns(self, name: str) -> bool:
         return name in self.afresh or name in self.partly
@@ -48,7 +49,7 @@ def revise(state: JobState, plan: Plan, start_from: Collection[str] = ()) -> Rev
         if step.final:
             revision.partly.pop(step.name, None)
             revision.afresh.setdefault(step.name, "`finally` runs each time")
-    if plan.code_digest != state.plan.code_digest:
+    if plan.code_digest != state.plan.code_digest or plan.params.keys() != state.plan.params.keys():
         revision.doubtful.extend(_undeclared(state, revision))
     return revision
 
@@ -70,7 +71,8 @@ def apply(revision: Revision, ledger: Ledger) -> None:
         # One that hasn't started has the old files and the old size, and costs nothing to replace.
         if gone or (changed and not attempt.nonce):
             attempt.superseded = True
-            ledger.save_attempt(attempt)
+        attempt.outlived |= changed
+        ledger.save_attempt(attempt)
 
 
 def _undeclared(state: JobState, revision: Revision) -> Iterator[str]:
@@ -78,7 +80,7 @@ def _undeclared(state: JobState, revision: Revision) -> Iterator[str]:
     for step in revision.plan.steps:
         if step.argv and not step.inputs and step.name not in revision.afresh:
             action = state.actions[step.name]
-            if action.state in (State.COMPLETE, State.RUNNING) or action.instances:
+            if action.state in (State.COMPLETE, State.RUNNING, State.FAILED) or action.instances:
                 yield step.name
 
 
@@ -88,7 +90,6 @@ def _fresh(action: Action, *, forced: bool) -> Action:
         parent=action.parent,
         item=action.item,
         memory=action.memory,
-        asks=action.asks,
         forced=forced or (action.forced and action.state is not State.COMPLETE),
     )
 
@@ -97,9 +98,7 @@ def _cause(state: JobState, action: Action, step: Step, revision: Revision) -> s
     """Why nothing that the action has done so far can stand."""
     before, old_plan, plan = state.steps[step.name], state.plan, revision.plan
     if plan is not old_plan:
-        was, now = fingerprints.params_read(before, old_plan), fingerprints.params_read(step, plan)
-        # A parameter that is new can't have been read.
-        if changed := [name for name in was if name in now and was[name] != now[name]]:
+        if changed := _changed_params(before, old_plan, step, plan):
             return f"the parameter {', '.join(changed)} changed"
         if _definition(before) != _definition(step):
             return "its definition changed"
@@ -115,9 +114,21 @@ def _cause(state: JobState, action: Action, step: Step, revision: Revision) -> s
     return ""
 
 
+def _changed_params(before: Step, old_plan: Plan, step: Step, plan: Plan) -> list[str]:
+    """One that a fix merely adds or removes counts only where the action is known to see it."""
+    was, now = fingerprints.params_read(before, old_plan), fingerprints.params_read(step, plan)
+    takes_all = ("params",) in references_of(step)
+    return [
+        name
+        for name in {**was, **now}
+        if was.get(name) != now.get(name)
+        and (takes_all or name in plan.given or (name in was and name in now))
+    ]
+
+
 def _definition(step: Step) -> tuple[object, ...]:
     question = step.approval.question if step.approval else None
-    order = (set(step.needs), step.handles, step.final)
+    order = (set(step.needs), step.follows, step.handles, step.final)
     return (*fingerprints.recipe(step), *order, step.when, step.for_each, question)
 
 

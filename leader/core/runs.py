@@ -55,8 +55,6 @@ class Runs:
     def start(self, action: Action, message: str) -> None:
         """Raises `ExpressionError`, before anything is asked for."""
         self._briefing.step(action.name)
-        if self._state.step_of(action).wait:
-            action.since = self._ledger.now
         self._ledger.set_action(action, State.QUEUED, message)
         self.go_on_with(action)
 
@@ -87,6 +85,8 @@ class Runs:
     def launch_ready(self) -> None:
         room = self._ledger.job.parallelism
         while len(self.containers.live) < room and (action := self._turns.next()):
+            if action.since is None and self._state.step_of(action).wait:
+                action.since = self._ledger.now
             self._ledger.set_action(action, State.QUEUED)
             self.containers.launch(action.name, self._size(action))
 
@@ -129,7 +129,7 @@ class Runs:
             if not (action := self._state.actions[attempt.action]).state.ended:
                 self._await_turn(action)
 
-    def _ended(self, attempt: Attempt, product: Product) -> None:
+    def _ended(self, attempt: Attempt, product: Product | None) -> None:
         if attempt.superseded:
             self._cleared(attempt)
             return
@@ -138,11 +138,13 @@ class Runs:
         step = self._state.step_of(action)
         self._turns.release(action)
         # An attempt that was lost has left nothing, so the one before still speaks for the action.
-        if outcome.success or product != Product():
-            action.product = product
+        if outcome.success or product is not None:
+            action.product = product or Product()
         if outcome.success:
-            if step.cache:
-                self._ledger.order(Remember(self._keys.of(action), product, self._ledger.now))
+            if step.cache and not attempt.outlived:
+                self._ledger.order(
+                    Remember(self._keys.of(action), action.product, self._ledger.now)
+                )
             self._settle(action, State.COMPLETE, "")
         elif cause := self._why_stopped(step):
             self._settle(action, State.CANCELED, cause)

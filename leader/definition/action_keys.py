@@ -223,7 +223,7 @@ class ActionKeys:
 def over(base: Fields, own: Fields) -> Fields:
     """`env`, `secrets` and `resources` merge by key, `pod` patches stack, and the rest is replaced."""
     combined = Fields(own.node)
-    combined.sound = base.sound and own.sound
+    combined.wrong = base.wrong | own.wrong
     combined.nodes = {**base.nodes, **own.nodes}
     combined.update(base)
     if any(key in own for key in (*PROGRAM_KEYS, "approval")):

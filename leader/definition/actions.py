@@ -10,7 +10,13 @@ from typing import Any
 
 from leader.core.plan import MAX_ACTIONS, Step
 from leader.definition import steps, values
-from leader.definition.action_keys import CONFIG_KEY, ActionKeys, outside_the_flow, over
+from leader.definition.action_keys import (
+    CONFIG_KEY,
+    PROGRAM_KEYS,
+    ActionKeys,
+    outside_the_flow,
+    over,
+)
 from leader.definition.environment import Environment
 from leader.definition.frameworks import Frameworks
 from leader.definition.job_files import JobFiles
@@ -20,6 +26,9 @@ from leader.definition.references import References
 from leader.definition.scope import Scope
 from leader.definition.steps import Written
 from leader.definition.values import Fields
+
+# Without these, checking the rest of an action would find mistakes that aren't there.
+ESSENTIAL_KEYS = {*PROGRAM_KEYS, "runner", "approval", "needs", "when", "for-each"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +78,7 @@ class Actions:
         finals = {name for name, each in written.items() if each.final}
         references = References(before, finals, len(written))
         for each in (written[name] for name in order if name in written):
-            if each.keys.sound:
+            if not each.keys.wrong & ESSENTIAL_KEYS:
                 with self._problems.gathering():
                     needs = () if each.handles else before[each.name]
                     built[each.name], places = steps.build(each, needs, frameworks, self._files)
@@ -100,7 +109,7 @@ class Actions:
                 Written(name=name, own=own, keys=keys, scope=scope, config=config, final=final),
                 backdrop,
             )
-        elif own.sound:
+        elif "name" not in own.wrong:
             raise Mistake(node.place, "this action has no `name`")
 
     def _backdrop_of(self, action: Node) -> Backdrop:

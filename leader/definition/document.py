@@ -42,6 +42,8 @@ def parse(data: bytes, file: str) -> Node:
     builder = _Builder(file)
     try:
         with _no_garbage_collection():
+            if max(text.count("-"), text.count(",") + 1) > MAX_ACTIONS:
+                _check_list_lengths(text, file)
             for event in iter(_Loader(text).get_event, None):
                 builder.take(event)
     except yaml.MarkedYAMLError as error:
@@ -62,6 +64,26 @@ def _no_garbage_collection() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def _check_list_lengths(text: str, file: str) -> None:
+    """Counting takes a third of the time that building does, and no memory."""
+    enclosing: list[tuple[int, int]] = []
+    room, line = -1, 0
+    for event in iter(_Loader(text).get_event, None):
+        if (kind := type(event)) in (yaml.SequenceEndEvent, yaml.MappingEndEvent):
+            room, line = enclosing.pop()
+            continue
+        if not (room := room - 1):
+            raise Mistake(
+                Place(file, line), f"this list is over the limit of {MAX_ACTIONS} actions or items"
+            )
+        if kind in (yaml.SequenceStartEvent, yaml.MappingStartEvent):
+            enclosing.append((room, line))
+            room = MAX_ACTIONS + 1 if kind is yaml.SequenceStartEvent else -1
+            line = event.start_mark.line + 1
+            if len(enclosing) > MAX_DEPTH:
+                return  # building refuses that
 
 
 def _decode(data: bytes, file: str) -> str:
@@ -160,11 +182,6 @@ class _Builder:
             self._check_limits(parent.node)
         if isinstance(parent.node.value, list):
             parent.node.value.append(node)
-            if len(parent.node.value) > MAX_ACTIONS:
-                raise Mistake(
-                    parent.node.place,
-                    f"this list is over the limit of {MAX_ACTIONS} actions or items",
-                )
         elif parent.key is None:
             parent.key = node
         else:

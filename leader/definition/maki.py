@@ -80,7 +80,7 @@ def read_maki(
     flow, last = top.get("flow") or top.get("seq") or [], top.get("finally", [])
     if "flow" in top and "seq" in top:
         problems.add(root.place_of("seq"), "`seq` is another name for `flow`: keep one")
-    if not flow and top.sound:
+    if not flow and not top.wrong & {"flow", "seq"}:
         problems.add(root.place_of("flow"), "the job has no actions: list them under `flow`")
     name, config_paths = (
         top.get("job-name", default_name),

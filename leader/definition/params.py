@@ -60,7 +60,7 @@ def settle(
             with problems.gathering():
                 so_far = dataclasses.replace(scope, params=settled, unset=frozenset(unset))
                 value = _default(param["default"], so_far)
-        elif value is None and complete and param.sound:
+        elif value is None and complete and not param.wrong:
             problems.add(place, _missing(name, param))
         if value is None:
             unset.add(name)

@@ -56,6 +56,9 @@ class Problems:
             raise BadDefinition(in_order)
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word[:200], list(choices)[:2000], n=1)), None)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word[:200], list(choices)[:2000], n=1)
-    return f" (did you mean {close[0]!r}?)" if close else ""
+    return f" (did you mean {close!r}?)" if (close := nearest(word, choices)) else ""

@@ -31,7 +31,7 @@ class References:
                 try:
                     self._check_text(step, scope, key, text, guarded=guarded)
                 except ExpressionError as error:
-                    raise Mistake(
+                    raise scope.mistake(
                         places.get(text, default), f"{key}{key and ': '}{error}"
                     ) from None
         if isinstance(step.for_each, list):
@@ -60,12 +60,14 @@ class References:
     def _try(self, expression: Expression, scope: Scope, key: str) -> None:
         if key not in ("when", "for-each") and (expression.text, id(scope)) in self._tried:
             return
-        value = evaluation.evaluate(expression, scope.names)
+        value = evaluation.evaluate(expression, scope.names, scope.meter)
         self._tried.add((expression.text, id(scope)))
         if key == "when":
             functions.truth(value)
         elif key == "for-each":
             self._room -= len(fanout.as_items(value, room=self._room))
+        else:
+            scope.meter.spend(len(functions.as_text(value)) * evaluation.BYTES_A_JSON_CHARACTER)
 
     def _check_reference(self, step: Step, key: str, reference: Reference) -> None:
         root, *path = reference

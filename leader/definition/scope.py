@@ -8,7 +8,7 @@ from typing import Any
 from leader.definition import values
 from leader.definition.keys import Expressions, Key, Table
 from leader.definition.node import Node
-from leader.definition.problems import Mistake, Problems, suggest
+from leader.definition.problems import Mistake, Place, Problems, suggest
 from leader.definition.values import Fields, Reader, Undecided
 from leader.expressions import evaluation, syntax
 from leader.expressions.syntax import OPENING, Expression, ExpressionError, Reference
@@ -24,6 +24,8 @@ class Scope:
     """Parameters that have no value: a job can be checked without them."""
     config: Mapping[str, Any] = field(default_factory=dict)
     job: Mapping[str, str] = field(default_factory=dict)
+    meter: evaluation.Meter = field(default_factory=lambda: evaluation.Meter(2 * evaluation.BUDGET))
+    """For the whole job."""
 
     @property
     def names(self) -> evaluation.Names:
@@ -41,6 +43,13 @@ class Scope:
         if known is not None and reference[1:] and reference[1] not in known:
             hint = suggest(reference[1], known) or f"; there are: {', '.join(known[:10]) or 'none'}"
             raise ExpressionError(f"there is no {'.'.join(reference[:2])}{hint}")
+
+    def mistake(self, place: Place, message: str) -> Mistake:
+        """Once the budget is spent every later expression would fail too, so loading ends here."""
+        if self.meter.is_spent:
+            self.problems.add(place, message)
+            self.problems.check()
+        return Mistake(place, message)
 
     def reader(self, table: Table) -> Reader:
         """For a mapping with these keys."""
@@ -63,9 +72,9 @@ class Scope:
         try:
             for expression in syntax.expressions_in([node.value]):
                 self._require(expression)
-            text = evaluation.render(node.value, self.names)
+            text = evaluation.render(node.value, self.names, self.meter)
         except ExpressionError as error:
-            raise Mistake(node.place, str(error)) from None
+            raise self.mistake(node.place, str(error)) from None
         if text.encode(errors="replace").decode() != text:
             raise Mistake(node.place, "its value holds half a character")
         return Node(node.place, text, plain=node.plain and bool(text))

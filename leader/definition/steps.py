@@ -95,6 +95,11 @@ def _check_keys(written: Written, *, runs: bool) -> None:
             own.nodes["parallelism"].place,
             "parallelism: is for the instances of `for-each`; for the whole job, use --parallelism",
         )
+    if own.get("cache") and (written.final or written.handles):
+        problems.add(
+            own.node.place_of("cache"),
+            "cache: is not for `error` and `finally`, which run each time",
+        )
     for key in () if runs else ("for-each", "wait", "artifacts"):
         if own.get(key) is not None:
             problems.add(own.node.place_of(key), f"{key}: needs `run`, `command` or `file`")

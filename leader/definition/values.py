@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from leader.definition.node import Node
-from leader.definition.problems import Mistake, Place, Problems, suggest
+from leader.definition.problems import Mistake, Place, Problems, nearest, suggest
 from leader_frameworks.units import parse_cpu, parse_memory
 
 Reader = Callable[[Node], Any]
@@ -42,8 +42,8 @@ class Fields(dict[str, Any]):
         super().__init__()
         self.node = node
         self.nodes: dict[str, Node] = {}
-        self.sound = True
-        """False if a key was wrong, so that its absence isn't told as a second mistake."""
+        self.wrong: set[str] = set()
+        """The keys that were wrong or misspelled, so that their absence isn't told as a mistake too."""
 
 
 def fields(node: Node, readers: Mapping[str, Reader], problems: Problems) -> Fields:
@@ -59,7 +59,7 @@ def fields(node: Node, readers: Mapping[str, Reader], problems: Problems) -> Fie
         except Undecided:
             continue
         except Mistake as mistake:
-            found.sound = False
+            found.wrong.add(key if key in readers else nearest(key, readers) or key)
             problems.add(
                 mistake.place, f"{key}: {mistake.message}" if key in readers else mistake.message
             )

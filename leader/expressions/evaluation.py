@@ -18,14 +18,14 @@ BUDGET = 64 * 2**20
 BYTES_AN_ITEM = 64
 BYTES_A_JSON_CHARACTER = 24
 MAX_BITS = 256
-MAX_TEXT = 2**20
+BYTES_A_KEPT_CHARACTER = 4
 
 Names = Mapping[str, Any]
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": functions.number(int),
     "float": functions.number(float),
-    "str": functions.as_text,
+    "str": functions.text,
     "len": len,
     "date": functions.date,
     "range": functions.numbers,
@@ -54,11 +54,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def evaluate(expression: Expression, names: Names) -> Any:
+def evaluate(expression: Expression, names: Names, meter: "Meter | None" = None) -> Any:
     """Raises `ExpressionError`, and nothing else."""
     import simpleeval
 
-    meter = _Meter()
+    meter = meter or Meter()
     evaluator = simpleeval.SimpleEval(
         operators={kind: meter.watching(each) for kind, each in _OPERATORS.items()},
         functions={
@@ -80,55 +80,63 @@ def evaluate(expression: Expression, names: Names) -> Any:
 
 
 def render(
-    template: str, names: Names, *, only: Callable[[Expression], bool] = lambda _: True
+    template: str,
+    names: Names,
+    meter: "Meter | None" = None,
+    *,
+    only: Callable[[Expression], bool] = lambda _: True,
 ) -> str:
     """Expressions that `only` turns down stay as they are written."""
     if syntax.OPENING not in template:
         return template
-    parts, length = [], 0
+    parts, length, meter = [], 0, meter or Meter()
     for part in syntax.split(template):
         if isinstance(part, str):
             parts.append(part)
         elif only(part):
-            parts.append(_text_of(part, names))
+            parts.append(functions.as_text(evaluate(part, names, meter)))
         else:
             parts.append(f"${{{{ {part.text} }}}}")
-        if (length := length + len(parts[-1])) > MAX_TEXT:
-            raise TooCostly(f"a text is over the limit of {MAX_TEXT // 2**20} MiB")
+        if (length := length + len(parts[-1])) > functions.MAX_TEXT:
+            raise TooCostly(f"a text is over the limit of {functions.MAX_TEXT // 2**20} MiB")
+    meter.spend(length * BYTES_A_KEPT_CHARACTER)
     return "".join(parts)
 
 
-def _text_of(expression: Expression, names: Names) -> str:
-    try:
-        return functions.as_text(evaluate(expression, names))
-    except (RecursionError, ValueError):
-        raise TooCostly(f"in `{expression.text[:80]}`: the value is too large") from None
+class Meter:
+    """Expressions that share one have their budget together."""
 
-
-class _Meter:
-    def __init__(self) -> None:
-        self._left = BUDGET
+    def __init__(self, budget: int = BUDGET) -> None:
+        self._budget = self._left = budget
 
     def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
             # Arguments count too: searching one large list many times takes long.
-            self._spend(sum(map(_weight, arguments)) // 4)
+            self.spend(sum(map(_weight, arguments)) // 4)
             result = function(*arguments, **keywords)
             if isinstance(result, int) and result.bit_length() > MAX_BITS:
                 raise TooCostly("a number is too large")
-            self._spend(_weight(result))
+            # Writing a list out as text is slow.
+            wrote = isinstance(result, str) and any(isinstance(a, list | dict) for a in arguments)
+            self.spend(_weight(result) * (BYTES_A_JSON_CHARACTER if wrote else 1))
             return result
 
         return call
 
     def from_json(self, text: Any) -> Any:
-        self._spend(_weight(text) * BYTES_A_JSON_CHARACTER)
+        self.spend(_weight(text) * BYTES_A_JSON_CHARACTER)
         return functions.from_json(text)
 
-    def _spend(self, amount: int) -> None:
+    @property
+    def is_spent(self) -> bool:
+        return self._left < 0
+
+    def spend(self, amount: int) -> None:
         self._left -= amount
-        if self._left < 0:
-            raise TooCostly(f"its values are over the limit of {BUDGET // 2**20} MiB")
+        if self.is_spent:
+            raise TooCostly(
+                f"the expressions' values are over the limit of {self._budget // 2**20} MiB"
+            )
 
 
 def _weight(value: Any) -> int:

@@ -5,6 +5,7 @@ Stricter than Python where that would hide a mistake: parameters and outputs are
 """
 
 import calendar
+import io
 import json
 import operator
 import re
@@ -16,12 +17,27 @@ from leader.expressions.syntax import ExpressionError, TooCostly
 
 MAX_RANGE = 100_000
 MAX_FORMAT = 100
+MAX_TEXT = 2**20
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, *, limit: int = MAX_TEXT) -> str:
+    """In pieces, as a small list can hold one large value many times."""
     if isinstance(value, str):
         return value
-    return json.dumps(value, ensure_ascii=False)
+    text = io.StringIO()
+    try:
+        for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
+            if text.tell() + len(piece) > limit:
+                raise TooCostly(f"a value is over the limit of {limit // 2**20} MiB")
+            text.write(piece)
+    except RecursionError:
+        raise TooCostly("a value is nested too deep") from None
+    return text.getvalue()
+
+
+def text(value: Any, /) -> str:
+    """For expressions, which may not set the limit."""
+    return as_text(value)
 
 
 def moment(seconds: float) -> str:

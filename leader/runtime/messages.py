@@ -46,6 +46,7 @@ class Result(Message, tag="result"):
     archive: Packed | None = None
     problem: Remark = ""
     run: bool = True
+    masked: bool = False
 
     def __post_init__(self) -> None:
         # Masking may have made them a little longer than the file was.

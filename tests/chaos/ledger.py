@@ -11,6 +11,12 @@ note start
 trap 'note told; sleep 1; note told; exit 0' TERM
 for line in $(seq {LINES}); do echo "line $line"; note tick; sleep 0.25; done
 [ "$LEADER_ATTEMPT" -gt "$FAILURES" ]
+for given in $GIVEN; do
+  head -c 600000 /dev/zero | tr '\\0' "${{given#*=}}" > expected
+  cmp -s expected "$LEADER_INPUTS/${{given%=*}}/out" || note wrong
+done
+head -c 600000 /dev/zero | tr '\\0' "$((LEADER_ATTEMPT % 10))" > out
+echo "digit=$((LEADER_ATTEMPT % 10))" >> "$LEADER_OUTPUTS"
 note success
 """
 WHOLE_LOG = "".join(f"line {line}\n" for line in range(1, LINES + 1))
@@ -20,10 +26,12 @@ def generate_job(random, folder):
     """Returns the definition, and each action's needs."""
     flow = []
     for number in range(6):
+        needs = [action["name"] for action in flow if random.random() < 0.4]
+        given = " ".join(f"{name}=${{{{ actions.{name}.outputs.digit }}}}" for name in needs)
         flow.append({
             "name": f"a{number}",
-            "needs": [action["name"] for action in flow if random.random() < 0.4],
-            "env": {"FAILURES": str(int(random.random() < 0.2))},
+            "needs": needs,
+            "env": {"FAILURES": str(int(random.random() < 0.2)), "GIVEN": given},
             "rerun-if-lost": random.random() < 0.85,
         })  # fmt: skip
     pod = {
@@ -34,6 +42,7 @@ def generate_job(random, folder):
     }
     defaults = {
         "run": SCRIPT,
+        "artifacts": ["out"],
         "attempts": 2,
         "relaunches": 50,
         "pod": pod,
@@ -53,6 +62,8 @@ def violations(lines, status, needs):
         if attempt < latest.get(action, 0):
             yield f"{name} overlaps attempt {latest[action]}"
         latest[action] = max(attempt, latest.get(action, 0))
+        if what == "wrong":
+            yield f"{name} got artifacts and outputs that don't belong together"
         if what == "success":
             succeeded[action] = attempt
         if what == "start":

@@ -83,6 +83,7 @@ def test_values_stay_values_and_secrets_stay_secret(leader):
 
     assert leader.log("other") == f"{value}|{value}|{value}|unset"
     assert (leader.log("uses"), leader.action("uses")["outputs"]) == ("<***>\n", {"leak": "***"})
+    assert "uses has a secret in its outputs" in done.err
     stored = [path.read_bytes() for path in leader.home.rglob("*") if path.is_file()]
     if not leader.namespace:
         with sqlite3.connect(leader.home / "leader.db") as database:

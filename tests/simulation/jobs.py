@@ -42,6 +42,8 @@ def _generate_list(random, prefix, count, chance, *, final=False):
         }
         for feature in _features(random, needs):
             keys.update(feature if random.random() < chance else {})
+        if final:
+            keys.pop("cache", None)
         if "for_each" in keys and random.random() < chance:
             keys["when"] = "item != 'y'"
         steps.append(step(name, **keys))

@@ -31,7 +31,7 @@ class Meaning:
             "an error action ran with no failure",
         )
         promise(
-            not step.approval or (whole.name, whole.asks) in self.approved,
+            not step.approval or (whole.name, whole.question) in self.approved,
             "an action ran with no approval",
         )
         promise(
@@ -79,6 +79,10 @@ class Meaning:
         ordinary = [state.actions[name] for name, step in state.steps.items() if not step.handles]
         complete = all(map(self._lets_go, ordinary))
         promise(complete == (job.state is State.COMPLETE), "the job's result is not its actions'")
+        done = not any(
+            each.state is State.CANCELED for each in state.actions.values() if each.parent
+        )
+        promise(done or not complete, "a job is complete though an instance never ran")
         for step in state.plan.steps:
             own = state.actions[step.name].state
             if step.handles and state.actions[step.handles].state is State.FAILED:

@@ -89,7 +89,7 @@ class Scenario:
             if awaits_answer(state, action) and random.random() < 0.15:
                 answer = Answer(approved=random.random() < 0.8, user="user", time=self.world.now)
                 if notes.leave_answer(self.store, state.job, action, answer).approved:
-                    self.promises.meaning.approved.add((action.name, action.asks))
+                    self.promises.meaning.approved.add((action.name, action.question))
 
     def _disturb(self):
         world, random = self.world, self.world.random

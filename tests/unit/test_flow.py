@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from leader.core.facts import Answered, CancelRequested, Condition, HeartbeatReceived, Recalled
-from leader.core.orders import Recall, Remove
+from leader.core.orders import Recall, Remember, Remove
 from leader.core.plan import MAX_ACTIONS, Approval, Cache, Inputs, Wait
 from leader.core.records import Answer, Archive, Product
 from leader.core.revision import revise
@@ -363,3 +363,88 @@ def test_a_fan_out_that_starts_over_forgets_its_instances_but_counts_attempts_on
         ["a", "a[0]"],
         2,
     )
+
+
+def test_an_attempt_from_before_a_revision_fills_no_cache_entry():
+    story = Story(step("a", cache=Cache(ttl=None)))
+    story.tell(Recalled("a"))
+    story.start()
+    story.resume(revise(story.state, structs.replace(story.state.plan, code_digest="other")))
+
+    assert not any(isinstance(order, Remember) for order in story.end(0))
+    assert story.action.state == "complete"
+
+
+def test_an_allowed_failure_does_not_hide_instances_that_were_canceled():
+    story = Story(step("a", for_each=[1, 2], allow_failure=True))
+    story.finish("a[0]", 1)
+    story.tell(CancelRequested())
+    story.run_all()
+    assert story.state.job.state == "canceled"
+
+    story.resume()
+
+    assert (story.run_all(), story.state.job.state) == (["a[1]"], "complete")
+
+
+def test_no_question_is_put_twice_under_one_key():
+    story, keys = Story(step("a", approval=Approval(question="?", timeout=None))), []
+    for name in "bab":
+        keys += story.questions
+        renamed = structs.replace(story.state.plan.steps[0], name=name)
+        story.resume(revise(story.state, structs.replace(story.state.plan, steps=(renamed,))))
+
+    assert len(set(keys)) == 3
+
+
+def test_a_fan_out_of_which_nothing_ran_gives_nulls():
+    uses = ("${{ actions.a.outputs.x + actions.a.outputs.y }}",)
+    story = Story(step("a", for_each=[1], when="item == 2"), after("b", "a", argv=uses))
+
+    story.run_all()
+
+    assert story.gos["b"].step.argv == ("[null][null]",)
+
+
+def test_an_instances_wait_begins_with_its_first_probe():
+    story = Story(step("a", for_each=[1, 2], parallelism=1, wait=Wait(every=1, timeout=10)))
+    story.wait(60)
+    story.finish("a[0]")
+
+    story.finish("a[1]", 1)
+
+    assert story.states["a[1]"] == "waiting"
+
+
+def test_only_the_last_attempt_that_reported_speaks_for_an_action():
+    story = Story(step("a", attempts=2))
+    story.finish("a", 1, product=Product(outputs={"x": "1"}))
+
+    story.finish("a", 1)
+
+    assert story.action.product == Product()
+
+
+def test_half_a_character_in_a_message_can_be_stored():
+    story = Story(step("a"), after("b", "a", argv=("${{ json(actions.a.outputs.x).y }}",)))
+
+    story.run_all(outputs={"a": {"x": '{"\\ud800": 1}'}})
+
+    assert story.states["b"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("keys", "of_plan", "reruns", "doubtful"),
+    [
+        ({}, {"params": {"p": "1", "new": "1"}}, [], ["a"]),
+        ({}, {"params": {"p": "1", "new": "1"}, "given": ("new",)}, ["a"], []),
+        ({"argv": ("${{ params }}",)}, {"params": {}}, ["a"], []),
+    ],
+)
+def test_a_parameter_that_comes_or_goes(keys, of_plan, reruns, doubtful):
+    story = Story(step("a", **keys), params={"p": "1"})
+    story.run_all()
+
+    revision = revise(story.state, structs.replace(story.state.plan, **of_plan))
+
+    assert (list(revision.afresh), revision.doubtful) == (reruns, doubtful)

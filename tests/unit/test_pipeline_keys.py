@@ -175,6 +175,12 @@ def test_inputs_go_by_content(plan_of):
         ("inputs: [p]", "(did you mean 'params.p'?)"),
         ("secrets: {A: hunter2}", "A must name a Secret and its key"),
         ("secrets: {A: a/a}, env: {A: x}", "is under `secrets` too"),
+        ("error: {run: x, cache: true}", "is not for `error` and `finally`"),
+        ("attempts: x, env: {A: '${{ params.q }}'}", "there is no params.q"),
+        (
+            f"args: {[f'${{{{ len(range({n}, 100000)) }}}}' for n in range(99)]}",
+            "over the limit of 128 MiB",
+        ),
         ("cache: 1h", "like {ttl: 7d}"),
         ("wait: {evry: 1}", "(did you mean 'every'?)"),
         ("retry-on: [0]", "from 1 to 255"),

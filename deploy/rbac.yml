@@ -18,6 +18,13 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
+  # Only for Spark with executor pods. Leader must hold the rights that it gives a driver.
+  - apiGroups: [""]
+    resources: [pods, configmaps, services, persistentvolumeclaims]
+    verbs: [create, get, list, watch, patch, delete, deletecollection]
+  - apiGroups: ["", rbac.authorization.k8s.io]
+    resources: [serviceaccounts, roles, rolebindings]
+    verbs: [create, delete]
   # Only for `leader gc`.
   - apiGroups: [""]
     resources: [secrets, services, configmaps]

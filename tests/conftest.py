@@ -2,12 +2,14 @@ import contextlib
 import fcntl
 import os
 import secrets
+import shutil
 import signal
 
 import hypothesis
 import pytest
 
 from tests.support import services as real_services
+from tests.support.files_server import FilesServer
 from tests.support.gate import Gate
 from tests.support.user import User
 from tests.support.waiting import until
@@ -19,6 +21,10 @@ hypothesis.settings.load_profile("seeded")
 for number in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+# These JVMs live for seconds, which compiling for speed would only lengthen.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto"
 
 
 def unavailable(reason):
@@ -125,10 +131,36 @@ def leader(request):
 
 
 @pytest.fixture
-def gate(request):
-    """Reachable from pods too, if the test has any."""
+def spark_user(laptop):
+    if not shutil.which("javac"):
+        unavailable("Spark's tests need a JDK, 17 or later")
+    laptop.env["JAVA_TOOL_OPTIONS"] = f"{QUICK_JVM} -Djava.io.tmpdir={laptop.folder}"
+    return laptop
+
+
+@pytest.fixture
+def spark_pods(kubernetes, services):
+    kubernetes.set(
+        spark_image=services.spark_image(), defaults=f"env: {{JAVA_TOOL_OPTIONS: {QUICK_JVM}}}"
+    )
+    kubernetes.env["JAVA_TOOL_OPTIONS"] = QUICK_JVM
+    return kubernetes
+
+
+def own_host(request):
+    """For a server of the test's: reachable from pods too, if the test has any."""
     chosen = getattr(getattr(request.node, "callspec", None), "params", {}).get("leader")
     in_pods = "kubernetes" in (*request.fixturenames, chosen)
-    host = request.getfixturevalue("services").host_for_pods if in_pods else "127.0.0.1"
-    with contextlib.closing(Gate(host)) as gate:
+    return request.getfixturevalue("services").host_for_pods if in_pods else "127.0.0.1"
+
+
+@pytest.fixture
+def gate(request):
+    with contextlib.closing(Gate(own_host(request))) as gate:
         yield gate
+
+
+@pytest.fixture
+def files(request, tmp_path):
+    with contextlib.closing(FilesServer(tmp_path / "served", own_host(request))) as server:
+        yield server

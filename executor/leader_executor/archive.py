@@ -26,6 +26,10 @@ class BadArtifacts(Exception):
     pass
 
 
+class PastLimit(BadArtifacts):
+    """Another attempt would end the same way."""
+
+
 def find(folder: str, patterns: list[str]) -> tuple[list[str], list[str]]:
     """The files and folders to keep, and the plain paths that don't exist. Links are followed."""
     found: set[str] = set()
@@ -49,7 +53,7 @@ def _collect(folder: str, name: str, found: set[str], above: tuple[str, ...]) ->
         return
     found.add(name)
     if len(found) > MAX_FILES:
-        raise BadArtifacts(f"its artifacts are over the limit of {MAX_FILES} files: pack them")
+        raise PastLimit(f"its artifacts are over the limit of {MAX_FILES} files: pack them")
     if os.path.isdir(path):
         if (real := os.path.realpath(path)) in above:
             raise BadArtifacts(f"the link {name!r} among its artifacts leads in a circle")

@@ -11,6 +11,7 @@ from leader_executor import outputs, tree, wire, workspace
 from leader_executor.command import STOP_SIGNALS, Command
 from leader_executor.line import GaveUp, Line
 from leader_executor.masking import Masker
+from leader_executor.notes import Notes
 from leader_executor.reporter import Reporter
 
 TYPE_CHECKING = False
@@ -59,6 +60,7 @@ class _Attempt:
         self._folder = f"{boot['scratch']}/job"
         self._inputs = f"{boot['scratch']}/inputs"
         self._outputs = f"{boot['scratch']}/outputs"
+        self._notes = f"{boot['scratch']}/notes"
         self._result: dict[str, Any] = {"exit_code": 0, "log_length": 0}
 
     def run(self, env: dict[bytes, bytes], on_start: Callable[[], None]) -> int:
@@ -66,10 +68,18 @@ class _Attempt:
         go, inputs = self._await_go()
         workspace.add_files(self._folder, go["files"])
         if not inputs or self._fetch(go, inputs):
-            places = {"LEADER_INPUTS": self._inputs, "LEADER_OUTPUTS": self._outputs}
+            places = {
+                "LEADER_INPUTS": self._inputs,
+                "LEADER_OUTPUTS": self._outputs,
+                "LEADER_NOTES": self._notes,
+            }
             given = {"PWD": self._folder, **go["env"], **places}
             encoded = {k.encode(): v.encode(errors="surrogateescape") for k, v in given.items()}
-            self._run_command(go, {**env, **encoded}, on_start)
+            env = {**env, **encoded}
+            for name, folder in go["paths"].items():
+                folders = (env.get(name.encode()), os.fsencode(f"{self._folder}/{folder}"))
+                env[name.encode()] = b":".join(filter(None, folders))
+            self._run_command(go, env, on_start)
             self._keep(go)
         return self._report()
 
@@ -115,11 +125,13 @@ class _Attempt:
         in_pod = self._boot["in_pod"]
         kills_before = _oom_kills() if in_pod else 0
         tree.adopt_orphans()
-        reporter = Reporter(self._line)
+        notes = Notes(self._notes, self._line, self._masker)
+        reporter = Reporter(self._line, notes.send_new)
         command = Command(reporter, self._masker, grace=self._boot["grace"], echo=in_pod)
         code = command.run(go["argv"], env, timeout=go["timeout"], on_start=on_start)
         oom = in_pod and _oom_kills() > kills_before
         reporter.finish()
+        notes.send_new()
         self._result.update(
             exit_code=code,
             signal=command.signal,
@@ -157,6 +169,7 @@ class _Attempt:
             if names:
                 self._result["archive"] = self._transfer(go).store(self._folder, names)
         except archive.BadArtifacts as error:
+            self._result["final"] = isinstance(error, archive.PastLimit)
             self._fail(str(error))
         except OSError as error:
             self._fail(f"its artifacts can't be kept: {error}")

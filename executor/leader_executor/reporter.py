@@ -9,18 +9,24 @@ import time
 from leader_executor import wire
 from leader_executor.line import GaveUp, Line
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # Past this much unsent output the command's writes block.
 BUFFER_BYTES = 8 * 1024 * 1024
 FIRST_HEARTBEAT_SECONDS = 1
 HEARTBEAT_SECONDS = 10
 # Lets a chatty command's lines share a message.
 LINGER_SECONDS = 0.03
+TURN_SECONDS = 1
 
 
 class Reporter:
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Line, each_turn: Callable[[], None] = lambda: None) -> None:
         self.length = 0
         self._line = line
+        self._each_turn = each_turn
         self._unsent = bytearray()
         self._finished = False
         self._changed = threading.Condition()
@@ -50,7 +56,10 @@ class Reporter:
         offset, patient = 0, True
         # The first tells the leader that the go has arrived.
         next_beat = time.monotonic() + FIRST_HEARTBEAT_SECONDS
-        while (chunk := self._next_chunk(next_beat - time.monotonic())) is not None:
+        while (
+            chunk := self._next_chunk(min(next_beat - time.monotonic(), TURN_SECONDS))
+        ) is not None:
+            self._each_turn()
             if time.monotonic() >= next_beat:
                 next_beat = time.monotonic() + HEARTBEAT_SECONDS
                 with contextlib.suppress(OSError):

@@ -23,6 +23,7 @@ CHUNK_BYTES = 256 * 1024
 # An archive of artifacts is kept in parts of this size, so it is part of the stored format.
 PART_BYTES = 512 * 1024 * 1024
 MAX_PROBLEM = 500
+MAX_NOTES = 1000
 
 # The executor's exit code when it, and not the command, failed.
 GAVE_UP = 125

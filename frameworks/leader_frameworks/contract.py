@@ -41,11 +41,23 @@ class Action:
     script: str | None = None
     """The text of `run`."""
     file: str | None = None
-    """The path of `file` in the job's folder. It exists."""
+    """The path of `file` in the job's folder, which exists, or a URL if the framework takes those."""
     args: Sequence[str] = ()
     """They may hold ${{ }}, which gets its value later. Pass each on as an argument, never as code."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The environment's framework file, with every scalar as text."""
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `Framework.keys` that the action has."""
+    others: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Likewise for every action that has any, by its name."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """The environment's job.yml. Here and below, `5` and `true` are typed, and `0.30` is text."""
+    has: Callable[[str], bool] = lambda _: False
+    """Whether the job has a file at this path."""
+    read: Callable[[str], Mapping[str, Any]] = lambda _: {}
+    """A YAML or JSON file of the job, by its path without the ending. Empty if there is none."""
+    read_environment: Callable[[str], Mapping[str, Any]] = lambda _: {}
+    """Likewise a file of the environment, with the action's own over it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +68,17 @@ class Launch:
     """The action's own `env` wins over these."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Name to text, written under `FILES_FOLDER` first."""
+    paths: Mapping[str, str] = field(default_factory=dict)
+    """A variable such as PYTHONPATH, to a folder of the action's that is added at its end."""
+    reads: Sequence[str] = ()
+    """Files of the job that count as its `file` does, for the cache and for a resume."""
+    artifacts: Sequence[str] = ()
+    notices: Sequence[str] = ()
+    """Warnings for the user. Each is shown once."""
+    starts_pods: bool = False
+    """On Kubernetes it gets the right to, and a template for them in $LEADER_HELPER_POD."""
+    spark_submit: Mapping[str, str] | None = None
+    """On Kubernetes, spark-submit creates its pod, with these settings."""
 
 
 class Framework(ABC):
@@ -63,6 +86,10 @@ class Framework(ABC):
     """The runner types. The first is the default."""
     endings: Mapping[str, str] = {}
     """File ending to type, for an action that names no runner."""
+    keys: Sequence[str] = ()
+    """Which of `exports`, `class`, `artifact`, `repo` and `deploy-mode` it takes."""
+    takes_urls = False
+    """Whether `file` may be one."""
     default_size = Size(millicores=100, memory=256 * 2**20)
 
     def size(self, settings: Mapping[str, Any]) -> Size:
@@ -75,6 +102,14 @@ class Framework(ABC):
             millicores=_read(settings, "cpu", parse_cpu, self.default_size.millicores),
             memory=_read(settings, "memory", parse_memory, self.default_size.memory),
         )
+
+    def shared_files(self) -> Mapping[str, str]:
+        """Like `Launch.files`, but the same for all actions, and stored once."""
+        return {}
+
+    def lack(self, env: Mapping[str, str]) -> str | None:
+        """What to install before its actions can run on this machine, with these variables."""
+        return None
 
     @abstractmethod
     def launch(self, action: Action) -> Launch: ...

@@ -1,19 +1,35 @@
-"""Plain Python: the `python3` on the action's PATH runs the file."""
+"""Python: the `python3` on the action's PATH runs the file, with its dependencies and the SDK."""
 
+from collections.abc import Mapping
 from types import MappingProxyType
 
+from leader_frameworks import kit
 from leader_frameworks.contract import Action, Framework, FrameworkError, Launch, Size
 
 
 class Python(Framework):
-    types = ("python",)
+    types = ("python", "pandas")
     endings = MappingProxyType({".py": "python"})
     default_size = Size(millicores=250, memory=512 * 2**20)
+    takes_urls = True
+
+    def shared_files(self) -> Mapping[str, str]:
+        return kit.sdk_files()
 
     def launch(self, action: Action) -> Launch:
         if action.file is None:
             raise FrameworkError("the python runner needs `file`")
+        kit.refuse_python_2(action)
+        requirements, sources = kit.requirements(action)
+        prepares = requirements or "://" in action.file
         return Launch(
-            command=["python3", f"./{action.file}", *action.args],
+            command=[
+                "python3",
+                *([kit.START, "python"] if prepares else [f"./{action.file}"]),
+                *action.args,
+            ],
             env={"PYTHONUNBUFFERED": "1"},
+            paths={"PYTHONPATH": kit.LIBRARY},
+            files=kit.describe(action, requirements=requirements),
+            reads=sources,
         )

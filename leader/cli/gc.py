@@ -32,6 +32,7 @@ def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
             me=ownership.this_process(settings["session-timeout"]),
             now=time.time(),
             retention=settings["retention"],
+            leak_retention=settings["spark-leak-retention"],
             dry_run=dry_run,
             queues_of=functools.partial(_broker_queues, settings, home),
         )
@@ -64,6 +65,8 @@ def _on_this_machine(home: Home, jobs: list[Job]) -> Iterator[Leftover]:
         yield from (_on_disk(path, history=False) for path in each.queues.glob("*"))
         yield from (_on_disk(path, history=False) for path in each.bundles.glob("*"))
         yield from (_on_disk(path, history=True) for path in each.leader_logs.glob("*"))
+    for path in (path for path in home.dependencies.glob("python/*") if path.suffix != ".lock"):
+        yield dataclasses.replace(_on_disk(path, history=True), kind="dependencies", slug=None)
     for folder in abandoned_scratch_folders():
         yield _on_disk(folder, history=False)
 

@@ -34,6 +34,11 @@ class Home:
         return self.root / "bundles" / self.installation
 
     @property
+    def dependencies(self) -> Path:
+        """Named by their content, so all installations share them."""
+        return self.root / "dependencies"
+
+    @property
     def leader_logs(self) -> Path:
         return self.root / "leaders" / self.installation
 

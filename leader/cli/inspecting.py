@@ -20,7 +20,7 @@ def validate(settings: Settings, request: Request, params: dict[str, str], *, as
             mistakes = error.mistakes if isinstance(error, BadDefinition) else [error]
             terminal.out().json({"valid": False, "problems": [_problem(each) for each in mistakes]})
         raise
-    for action, warning in wiring.unpinned_images(plan, settings):
+    for action, warning in wiring.warnings_about(plan, settings):
         terminal.warn(f"{action} {warning}")
     if as_json:
         actions = [step.name for step in plan.steps]

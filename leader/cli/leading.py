@@ -59,6 +59,7 @@ def tenant_for(job: Job, plan: Plan, site: Site, bundle: Path | None) -> Tenant:
         bundle=bundle,
         digest=plan.source.digest,
         secrets=frozenset(name for step in plan.steps for name in step.secrets),
+        starts_pods=any(step.starts_pods for step in plan.steps),
         uses_artifacts=any(step.artifacts for step in plan.steps),
         route=site.channel.route(Mailbox(job.slug, job.round)),
         key_for=functools.partial(wire.derive_key, job.secret),

@@ -48,6 +48,7 @@ def logs(
             chunks = _stored(source, attempts, state, led=owner is not None)
         if action and (origin := state.actions[action].cached_from):
             terminal.note(f"{action} didn't run: its result is cached from {origin}")
+        stack.enter_context(wiring.using(state.job.placement.storage))
         if as_json:
             _print_json(chunks, as_lines=follow)
         else:

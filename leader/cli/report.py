@@ -12,6 +12,7 @@ from leader.ports.storage import LogChunk
 from leader.runtime.follower import Item, Notice
 
 MAX_LINE_BYTES = 64 * 1024
+NOTE_COLOURS = {"success": "green", "warning": "yellow", "error": "red"}
 
 
 class OutputLines:
@@ -68,6 +69,9 @@ class Report:
     def _describe(self, event: Event) -> str | None:
         message, state = harmless(event.message), event.state or ""
         painted = self._stream.paint(state, STATE_COLOURS.get(state))
+        if event.kind == "note":
+            level = self._stream.paint(state, NOTE_COLOURS.get(state))
+            return f"{attempt_name(event.action or '', event.attempt or 1)}: {level}: {message}"
         if event.kind == "attempt":
             return self._describe_attempt(event, message)
         began = self._started.get(event.action or "")
@@ -75,7 +79,8 @@ class Report:
             f" in {show_duration(event.time - began)}" if began and state == State.COMPLETE else ""
         )
         if event.kind == "job":
-            self._started.setdefault("", event.time)
+            if message == "started":  # a leader that resumes doesn't know how long it all took
+                self._started[""] = event.time
             if state == State.RUNNING:
                 return f"job {self._job_id}: {message}"
             return f"job {self._job_id}: {painted}{took} ({message})"
@@ -89,9 +94,9 @@ class Report:
 
     def _describe_attempt(self, event: Event, message: str) -> str | None:
         action = event.action or ""
-        if event.state == Phase.RUNNING:
+        if event.state == Phase.RUNNING and message.startswith("running"):
             self._started.setdefault(action, event.time)
-        elif event.state != Phase.ENDED:
+        elif event.state not in (Phase.RUNNING, Phase.ENDED):
             self._started.pop(action, None)
         return f"{attempt_name(action, event.attempt or 1)}: {message}" if message else None
 

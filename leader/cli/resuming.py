@@ -170,6 +170,10 @@ def _tenure(
     if not canceling:
         site.channel.check()
     storage = wiring.job_storage(settings, job, leading=launching)
+    if settings["storage"] and settings.storage != storage.location and not canceling:
+        terminal.warn(
+            f"{job.id} keeps its storage, {storage.location}: only a new job uses another"
+        )
     revision, plan, bundle = None, state.plan, None
     sizes, warnings = Sizes({}), list[tuple[str, str]]()
     if launching:
@@ -185,7 +189,7 @@ def _tenure(
                 orders = [
                     each for each in first_orders(job, plan, sizes) if each.step.name in again
                 ]
-                site.cluster.check(tenant_for(job, plan, site, bundle), orders)
+                site.check(tenant_for(job, plan, site, bundle), orders)
             if not storage.bundle(plan.source.digest):
                 storage.put_bundle(bundle, plan.source.digest)
             bundle = storage.bundle(plan.source.digest)

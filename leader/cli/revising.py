@@ -106,6 +106,8 @@ def print_revision(stream: Stream, state: JobState, revision: Revision) -> None:
     if new.source.digest != old.source.digest:
         place = f"at {new.source.commit[:10]}" if new.source.commit else "as it is now"
         lines.append(f"code: {new.source.repo} {place}")
+    elif new is not old:
+        lines.append(f"code: unchanged{f' at {new.source.ref}' * bool(new.source.ref)}")
     lines += (
         f"parameter {name}: {value[:200]!r}, was {old.params[name][:200]!r}"
         for name, value in new.params.items()

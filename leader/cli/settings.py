@@ -14,6 +14,7 @@ from leader.definition.values import Reader
 from leader.errors import BadInput
 
 OFFICIAL_PYTHON = "python:3.13-slim"
+OFFICIAL_SPARK = "spark:4.0.1-python3"
 CLUSTERS = ("local", "kubernetes")
 FILE_NAME = "leader.yml"
 
@@ -99,6 +100,7 @@ SETTINGS = {
     "broker": Setting(_broker, "URL", "The STOMP broker that executors report to."),
     "pod-broker": Setting(_broker, "URL", "The broker, as pods reach it."),
     "image": Setting(values.image, "IMAGE", "For actions that name none.", OFFICIAL_PYTHON),
+    "spark-image": Setting(values.image, "IMAGE", "Likewise, for Spark actions.", OFFICIAL_SPARK),
     "executor-image": Setting(values.image, "IMAGE", "Lends its Python to other images."),
     "max-cpu": Setting(
         values.cpu, "CPU", "The most for one action, in place of the nodes' figure."
@@ -111,6 +113,15 @@ SETTINGS = {
     ),
     "orphan-timeout": Setting(
         values.time_limit, "TIME", "How long an executor waits for a leader or broker.", "1h"
+    ),
+    "spark-submitters": Setting(
+        values.whole(1, 100), "N", "How many spark-submits run at once.", "2"
+    ),
+    "spark-find-timeout": Setting(
+        values.time_limit, "TIME", "How long a submitted driver may take to turn up.", "2m"
+    ),
+    "spark-leak-retention": Setting(
+        values.duration, "TIME", "How long `gc` remembers one that didn't.", "1d"
     ),
     "retention": Setting(
         values.duration, "TIME", "How long `gc` keeps ended jobs. [default: for ever]"

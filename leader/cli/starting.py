@@ -65,7 +65,7 @@ def dry_run(settings: Settings, wanted: Wanted, naming: Naming, *, as_json: bool
         job = _new_job(site, plan, naming, occasion)
         tenant = tenant_for(job, plan, site, bundle)
         sizes, warnings = site.fit(plan)
-        site.cluster.check(tenant, first_orders(job, plan, sizes))
+        site.check(tenant, first_orders(job, plan, sizes))
         requests = [
             site.cluster.describe(tenant, each) for each in foreseen_orders(job, plan, sizes)
         ]
@@ -110,7 +110,7 @@ def run(
                 another = Naming(name=naming.name)
                 return run(settings, wanted, another, presentation, announcer)
             sizes, warnings = site.fit(plan)
-            site.cluster.check(tenant_for(job, plan, site, bundle), first_orders(job, plan, sizes))
+            site.check(tenant_for(job, plan, site, bundle), first_orders(job, plan, sizes))
             storage = wiring.job_storage(settings, job, leading=True)
             with wiring.using(storage.location):
                 storage.put_bundle(bundle, plan.source.digest)

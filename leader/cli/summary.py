@@ -132,7 +132,13 @@ def _remark(state: JobState, action: Action) -> str:
     shown = " ".join(
         (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)).split()
     )
-    return "; ".join(filter(None, (shown[:40] + "…" * (len(shown) > 40), explain(state, action))))
+    remarks = [shown[:40] + "…" * (len(shown) > 40), explain(state, action)]
+    for last in state.attempts[action.name][-1:]:
+        remarks += [
+            last.application or "",
+            *last.diagnostics[-1:] * (action.state is not State.COMPLETE),
+        ]
+    return "; ".join(filter(None, remarks))
 
 
 def _last_lines(storage: Storage, attempt: Attempt) -> list[str]:

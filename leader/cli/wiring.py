@@ -11,12 +11,15 @@ from leader.channels.stomp.address import BrokerAddress
 from leader.cli import terminal
 from leader.cli.home import Home
 from leader.cli.settings import OFFICIAL_PYTHON, Settings, is_bucket
+from leader.core.fingerprints import image_setting
+from leader.core.orders import Create
 from leader.core.plan import Plan
 from leader.core.records import Job, Placement
 from leader.core.sizing import Sizes
 from leader.errors import BadInput, Unavailable
+from leader.ports import variables
 from leader.ports.channel import Channel, Mailbox
-from leader.ports.cluster import Cluster
+from leader.ports.cluster import Cluster, Tenant
 from leader.ports.storage import LogSource, Storage
 from leader.ports.store import Owner, Store
 from leader.runtime.sizes import size_actions
@@ -25,6 +28,9 @@ from leader.storage.folder import FolderStorage
 # What a job keeps, so that a leader with other settings, or none, can go on with it.
 KEPT = (
     "image",
+    "spark-image",
+    "spark-submitters",
+    "spark-find-timeout",
     "executor-image",
     "max-cpu",
     "max-memory",
@@ -96,7 +102,15 @@ class Site:
         sizes, warnings = size_actions(
             plan, self.cluster, max_millicores=most_cpu, max_memory=most_memory
         )
-        return sizes, warnings + unpinned_images(plan, self.settings)
+        return sizes, warnings + warnings_about(plan, self.settings)
+
+    def check(self, tenant: Tenant, orders: list[Create]) -> None:
+        """Raises `BadInput` for a job that can't run here."""
+        self.cluster.check(tenant, orders)
+        if self.location["cluster"] == "local":
+            from leader.definition.frameworks import check_installed
+
+            check_installed((order.step for order in orders), variables.for_children())
 
     def placement(self, storage: str) -> Placement:
         kept = {name: text for name in KEPT if (text := self.settings.text(name))}
@@ -110,10 +124,15 @@ class Site:
         )
 
 
-def unpinned_images(plan: Plan, settings: Settings) -> list[tuple[str, str]]:
+def warnings_about(plan: Plan, settings: Settings) -> list[tuple[str, str]]:
+    notices = [(action, f"has a notice: {notice}") for action, notice in plan.notices]
+    return notices + _unpinned_images(plan, settings)
+
+
+def _unpinned_images(plan: Plan, settings: Settings) -> list[tuple[str, str]]:
     """A warning for each image that could change under a cached action."""
-    default = settings["image"] if settings["cluster"] != "local" else None
-    first_users = {s.image or default: s.name for s in reversed(plan.steps) if s.cache}
+    in_pods, cached = settings["cluster"] != "local", (s for s in reversed(plan.steps) if s.cache)
+    first_users = {s.image or (in_pods and settings[image_setting(s)]): s.name for s in cached}
     return [
         (
             action,
@@ -239,9 +258,10 @@ def _cluster(
     if settings["cluster"] == "local":
         from leader.clusters.local.cluster import LocalCluster
 
-        return LocalCluster(home.containers), {"cluster": "local"}
+        return LocalCluster(home.containers, home.dependencies), {"cluster": "local"}
     from leader.clusters.kubernetes.api import Api
     from leader.clusters.kubernetes.cluster import KubernetesCluster
+    from leader.clusters.kubernetes.spark_submit import SubmitSettings
 
     try:
         api = Api(settings["context"] or kept_context, settings["namespace"])
@@ -254,7 +274,11 @@ def _cluster(
     location = {"cluster": "kubernetes", "namespace": api.namespace}
     if api.context:
         location["context"] = api.context
-    return KubernetesCluster(api, image=settings["image"], python_images=python_images), location
+    images = {name: settings[name] for name in ("image", "spark-image")}
+    submitting = SubmitSettings(settings["spark-submitters"], settings["spark-find-timeout"])
+    return KubernetesCluster(
+        api, images=images, python_images=python_images, submitting=submitting
+    ), location
 
 
 def channel_for(settings: Settings, home: Home, *, patient: bool = False) -> Channel:

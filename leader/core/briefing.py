@@ -85,7 +85,14 @@ class Briefing:
         if syntax.OPENING not in template:
             return template
         names = self._names(action, *syntax.expressions_in([template]))
-        return _passable(evaluation.render(template, names, meter), template)
+        try:
+            return _passable(evaluation.render(template, names, meter), template)
+        except ExpressionError as error:
+            states = {name: each["state"] for name, each in names["actions"].items()}
+            odd = "".join(
+                f"; {name} is {each}" for name, each in states.items() if each != State.COMPLETE
+            )
+            raise ExpressionError(f"{error}{odd}") from None
 
     def step(self, name: str) -> Step:
         """With its expressions' values, and under the instance's name if it is one."""
@@ -113,9 +120,12 @@ class Briefing:
     def go(self, attempt: Attempt) -> SendGo:
         assert attempt.nonce is not None
         action, step = self._state.actions[attempt.action], self.step(attempt.action)
-        variables = self._variables(self._state.job, action, step, attempt.number)
+        variables = self._variables(self._state.job, action, step, attempt)
+        shared = self._state.plan.shared_files.get(step.framework, {})
         inputs = self.inputs(self._state.step_of(action))
-        return SendGo(attempt.container, step, attempt.number, attempt.nonce, variables, inputs)
+        return SendGo(
+            attempt.container, step, attempt.number, attempt.nonce, shared, variables, inputs
+        )
 
     def inputs(self, step: Step) -> list[tuple[str, Archive]]:
         found = []
@@ -139,12 +149,14 @@ class Briefing:
         nulls = dict.fromkeys(wanted, json.dumps([None] * action.instances))
         return {**nulls, **(so_far or gathered)}
 
-    def _variables(self, job: Job, action: Action, step: Step, attempt: int) -> dict[str, str]:
+    def _variables(self, job: Job, action: Action, step: Step, attempt: Attempt) -> dict[str, str]:
         variables = {
             **{param_variable(name): value for name, value in self._state.plan.params.items()},
             "LEADER_JOB_ID": job.id,
             "LEADER_ACTION": action.name,
-            "LEADER_ATTEMPT": str(attempt),
+            "LEADER_ATTEMPT": str(attempt.number),
+            "LEADER_CPU": f"{attempt.size.millicores / 1000:g}",
+            "LEADER_MEMORY": str(attempt.size.memory),
             "LEADER_ENV": job.source.env,
             "LEADER_USER": job.user,
         }

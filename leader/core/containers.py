@@ -40,7 +40,7 @@ class Containers:
     def adopt(self) -> None:
         for attempt in self._attempts.values():
             if not attempt.outcome:
-                self._follow(attempt)
+                self._follow(attempt, inherited=True)
             elif attempt.abandoned:
                 self._ledger.order(Remove(attempt.container, attempt.uid))
 
@@ -59,7 +59,7 @@ class Containers:
         ledger.state.attempts[action].append(attempt)
         ledger.save_attempt(attempt)
         self._attempts[name] = attempt
-        self._follow(attempt)
+        self._follow(attempt, inherited=False)
 
     def of_action(self, action: str) -> Lifecycle | None:
         """The live attempt whose result counts."""
@@ -85,11 +85,11 @@ class Containers:
         if lifecycle := self.live.get(name):
             lifecycle.handle(fact)
 
-    def _follow(self, attempt: Attempt) -> None:
+    def _follow(self, attempt: Attempt, *, inherited: bool) -> None:
         lifecycle = Lifecycle(attempt, self._ledger, self._agenda, self._briefing, self._ended)
         self.live[attempt.container] = lifecycle
         self.present[attempt.container] = {attempt.uid} if attempt.uid else set()
-        lifecycle.begin()
+        lifecycle.begin(inherited=inherited)
 
     def _ended(self, attempt: Attempt, product: Product | None) -> None:
         name = attempt.container

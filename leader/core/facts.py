@@ -61,6 +61,32 @@ class LaunchRefused:
     container: str
     message: str
     final: bool
+    leaked: bool = False
+    """It was submitted and not found, so it may yet turn up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    """Another program has been asked for the container, and says that it is on its way."""
+
+    container: str
+
+
+@dataclass(frozen=True, slots=True)
+class HelperTroubled:
+    """About a pod that this container has started."""
+
+    container: str
+    problem: str
+
+
+@dataclass(frozen=True, slots=True)
+class NoteReceived:
+    container: str
+    nonce: str
+    number: int
+    level: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +135,7 @@ class ResultReceived:
     problem: str = ""
     """What is wrong with the outputs, the artifacts or, if it hasn't `run`, the inputs."""
     run: bool = True
+    final: bool = False
     masked: bool = False
     """A secret was taken out of the outputs."""
 
@@ -162,6 +189,9 @@ ContainerFact = (
     ContainerCreated
     | LaunchDeferred
     | LaunchRefused
+    | Submitted
+    | HelperTroubled
+    | NoteReceived
     | ContainerSeen
     | ContainerGone
     | HelloReceived

@@ -18,6 +18,11 @@ def recipe(step: Step) -> tuple[Any, ...]:
     return (step.argv, step.env, step.secrets, step.files, step.image, step.patches, step.artifacts)
 
 
+def image_setting(step: Step) -> str:
+    """The setting that names its image, if it names none."""
+    return "spark-image" if step.framework == "spark" else "image"
+
+
 def params_read(step: Step, plan: Plan) -> dict[str, str]:
     """All of them, unless the action declares its inputs."""
     named = (
@@ -60,7 +65,7 @@ class CacheKeys:
             {name: plan.params[name] for name in declared},
             plan.source.env,
             plan.config if step.config is None else step.config,
-            (site["cluster"], site.get("namespace"), step.image or site.get("image")),
+            (site["cluster"], site.get("namespace"), step.image or site.get(image_setting(step))),
             [self._lineage(name) for name in sorted(predecessors(step))],
         )
 

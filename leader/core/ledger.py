@@ -53,6 +53,9 @@ class Ledger:
     def warn(self, message: str, *, action: str | None = None) -> None:
         self._report("warning", message, action=action)
 
+    def note(self, attempt: Attempt, level: str, text: str) -> None:
+        self._report("note", text, state=level, attempt=attempt)
+
     def order(self, order: Order) -> None:
         self._orders.append(order)
 

@@ -7,7 +7,7 @@ command can then never start. After it, only a result or a stopped container end
 import functools
 from collections.abc import Callable
 
-from leader.core import outcomes
+from leader.core import outcomes, remarks
 from leader.core.agenda import Agenda, Task
 from leader.core.amounts import show_size
 from leader.core.briefing import Briefing
@@ -66,7 +66,7 @@ class Lifecycle:
         self._heard = False
         self._shown: set[str] = set()
 
-    def begin(self) -> None:
+    def begin(self, *, inherited: bool) -> None:
         """For a new attempt, and for one that an earlier leader left."""
         attempt = self.attempt
         if attempt.verdict:
@@ -74,7 +74,7 @@ class Lifecycle:
         elif attempt.nonce:
             self._expect_heartbeat()
         elif not attempt.uid and not attempt.superseded:
-            self._ask()
+            self._ask(inherited=inherited)
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -103,6 +103,8 @@ class Lifecycle:
                 self._heartbeat(fact.doing)
             case ResultReceived() if fact.nonce == self.attempt.nonce:
                 self._reported(fact)
+            case _:
+                remarks.take(fact, self.attempt, self._ledger)
         # A hello can overtake the news that its container exists.
         if self._hello and self.attempt.uid and not self.attempt.outcome:
             hello, self._hello = self._hello, None
@@ -122,15 +124,17 @@ class Lifecycle:
 
     # Getting a container
 
-    def _ask(self) -> None:
+    def _ask(self, *, inherited: bool = False) -> None:
         attempt = self.attempt
         step = self._briefing.step(attempt.action)
-        self._ledger.order(Create(attempt.container, step, attempt.number, attempt.size))
+        self._ledger.order(Create(attempt.container, step, attempt.number, attempt.size, inherited))
 
     def _not_created(self, fact: LaunchDeferred | LaunchRefused) -> None:
         if self.attempt.uid:
             return
         if isinstance(fact, LaunchRefused):
+            if fact.leaked:
+                self._ledger.job.leaked[fact.container] = self._ledger.now
             self._end(Outcome(Reason.LAUNCH_FAILED, fact.message, final=fact.final))
             return
         self._note(fact.message)
@@ -145,6 +149,7 @@ class Lifecycle:
         if attempt.uid:
             return
         attempt.uid, attempt.waiting = uid, ""
+        attempt.submitted = attempt.submitted or self._ledger.now
         self._cancel("ask")
         self._ledger.save_attempt(
             attempt, f"submitted {attempt.container} with {show_size(attempt.size)}"

@@ -12,6 +12,8 @@ class Create:
     step: Step
     attempt: int
     size: Size
+    inherited: bool = False
+    """An earlier leader may have asked for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class SendGo:
     step: Step
     attempt: int
     nonce: str
+    shared_files: dict[str, str]
     variables: dict[str, str]
     """Leader's own, beside the step's."""
     inputs: list[tuple[str, Archive]]

@@ -27,7 +27,7 @@ def from_result(attempt: Attempt, policy: Policy, result: ResultReceived) -> Out
     if not result.run:
         return Outcome(Reason.LAUNCH_FAILED, f"{result.problem}; {REMAKE}", final=True)
     if result.problem:
-        return Outcome(Reason.EXIT, result.problem, code)
+        return Outcome(Reason.EXIT, result.problem, code, final=result.final)
     if result.signal:
         name = SIGNAL_NAMES.get(result.signal, f"signal {result.signal}")
         return Outcome(Reason.EXIT, f"killed by {name} (exit code {code})", code)

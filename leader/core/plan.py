@@ -73,6 +73,11 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     secrets: dict[str, str] = {}
     """Variable to `secret/key`."""
     files: dict[str, str] = {}
+    framework: str = "shell"
+    paths: dict[str, str] = {}
+    """Variable to a folder that is added to it."""
+    starts_pods: bool = False
+    spark_submit: dict[str, str] | None = None
     image: str | None = None
     patches: tuple[dict[str, Any], ...] = ()
     config: dict[str, Any] | None = None
@@ -110,6 +115,10 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     given: tuple[str, ...] = ()
     """The parameters that don't come from a default."""
     config: dict[str, Any] = {}
+    shared_files: dict[str, dict[str, str]] = {}
+    """By framework."""
+    notices: tuple[tuple[str, str], ...] = ()
+    """Each with the first action that it is about."""
     fail_fast: bool = False
     timeout: float | None = None
     code_digest: str = ""

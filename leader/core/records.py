@@ -87,6 +87,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     size: Size
     asked: float
     commit: str | None = None
+    submitted: float | None = None
     uid: str | None = None
     """Tells the attempt's container from any other of the same name."""
     node: str | None = None
@@ -100,6 +101,12 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     outcome: Outcome | None = None
     ended: float | None = None
     log_length: int | None = None
+    notes: int = 0
+    """How many of its notes have been taken."""
+    application: str | None = None
+    """Spark's id for it."""
+    diagnostics: list[str] = []
+    """The latest troubles of the pods that it has started."""
     abandoned: bool = False
     """The attempt has ended but its container could not be stopped, and may still run."""
     superseded: bool = False
@@ -114,7 +121,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
             return Phase.ENDED
         if self.nonce:
             return Phase.RUNNING
-        return Phase.SUBMITTED if self.uid else Phase.ASKED
+        return Phase.SUBMITTED if self.uid or self.submitted else Phase.ASKED
 
 
 class Action(Struct, kw_only=True, omit_defaults=True):
@@ -185,6 +192,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     """Why `fail-fast` or the timeout has stopped its actions."""
     deadline: float | None = None
     timed_out: bool = False
+    leaked: dict[str, float] = {}
+    """Containers that were submitted and never found, and so may yet turn up, with the time."""
     untidy: bool = False
     """Its end could not clean up, so its queues may still hold messages."""
     started: float | None = None
@@ -197,10 +206,10 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seq: int
     time: float
     kind: str
-    """`job`, `action`, `attempt` or `warning`."""
+    """`job`, `action`, `attempt`, `note` or `warning`."""
     message: str = ""
     state: str | None = None
-    """The job's or action's new state, or the attempt's new phase."""
+    """The job's or action's new state, or the attempt's new phase, or the note's level."""
     action: str | None = None
     attempt: int | None = None
     log_length: int | None = None

@@ -35,7 +35,7 @@ def revise(state: JobState, plan: Plan, start_from: Collection[str] = ()) -> Rev
         if name in start_from or revision.forced.intersection(step.needs):
             revision.forced.add(name)
         if name not in state.steps or not action:
-            revision.afresh[name] = "it is new"
+            revision.afresh[name] = "new"
         elif cause := FORCED if name in start_from else _cause(state, action, step, revision):
             revision.afresh[name] = cause
         elif action.instances:
@@ -135,13 +135,13 @@ def _definition(step: Step) -> tuple[object, ...]:
 def _setback(state: JobState, action: Action, step: Step) -> str:
     """A failure that was allowed stands, as those that came after it have seen it."""
     if step.handles:
-        return "it was canceled" if action.state is State.CANCELED else ""
+        return "canceled before" if action.state is State.CANCELED else ""
     if action.state is State.FAILED and not step.policy.allow_failure:
-        return "it failed"
+        return "failed before"
     attempts = state.attempts[action.name]
     verdict = attempts[-1].verdict if attempts and not attempts[-1].outcome else None
     stopping = verdict and verdict.reason is Reason.CANCELED and not attempts[-1].superseded
-    return "it was canceled" if stopping or action.state is State.CANCELED else ""
+    return "canceled before" if stopping or action.state is State.CANCELED else ""
 
 
 def _revise_instances(

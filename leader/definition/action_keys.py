@@ -10,14 +10,18 @@ from leader.definition.keys import AMOUNT, TEXT, TRUTH, Expressions, Key, either
 from leader.definition.node import Node
 from leader.definition.problems import Mistake
 from leader.definition.scope import Scope
-from leader.definition.values import Fields
+from leader.definition.values import Fields, Reader
 
 MAX_BUDGET = 1000
 PROBE_SECONDS = 60.0
 # Together these say what runs, so a default applies to none of them if the action has one.
-PROGRAM_KEYS = ("run", "command", "file")
+PROGRAM_KEYS = ("run", "command", "file", "artifact")
 # Defaults for these would keep an alert or a clean-up from running, or make it fail.
 FLOW_KEYS = ("needs", "when", "for-each", "wait", "approval", "cache", "inputs", "artifacts")
+
+# Leader reads these, and only a framework gives them a meaning.
+FRAMEWORK_KEYS = ("exports", "class", "artifact", "repo", "deploy-mode")
+EXPORT_FORMATS = ("parquet", "orc", "json", "csv")
 
 NEVER, BY_READER = Expressions.NEVER, Expressions.BY_READER
 
@@ -70,6 +74,35 @@ def _secrets(node: Node) -> dict[str, str]:
     return found
 
 
+def _exports(node: Node) -> dict[str, str]:
+    exports = {}
+    for variable, form in values.mapping(node).items():
+        exports[variable] = "parquet" if form.is_null else values.text(form).strip().lower()
+        if not variable.isidentifier():
+            raise Mistake(node.place_of(variable), f"{variable!r} is no variable's name")
+        if exports[variable] not in EXPORT_FORMATS:
+            raise Mistake(
+                form.place, f"the format of {variable} must be one of {', '.join(EXPORT_FORMATS)}"
+            )
+    return exports
+
+
+def _coordinate(node: Node) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", value := values.text(node).strip()):
+        raise Mistake(node.place, f"{value[:80]!r} is no part of a Maven coordinate")
+    return value
+
+
+def _complete(read: Reader, *required: str) -> Reader:
+    def read_all(node: Node) -> dict[str, Any]:
+        found: Fields = read(node)
+        if missing := [key for key in required if key not in found and key not in found.wrong]:
+            raise Mistake(node.place, f"needs {', '.join(missing)}")
+        return dict(found)
+
+    return read_all
+
+
 POLICY_KEYS = {
     "attempts": _count(1, MAX_BUDGET, "Runs in all, when the command fails or times out."),
     "backoff": Key(values.duration, AMOUNT, "The pause before the second attempt. It doubles."),
@@ -101,6 +134,13 @@ RUNNER_KEYS = {
     "group": Key(values.name, TEXT, "The framework, such as shell or python."),
     "type": Key(values.name, TEXT, "One of the framework's runners."),
 }
+ARTIFACT_KEYS = {
+    name: Key(_coordinate, TEXT, "As in Maven.") for name in ("groupId", "artifactId", "version")
+}
+REPO_KEYS = {
+    "url": Key(values.word, TEXT, "The repository's address."),
+    **{name: Key(values.text, TEXT, "Ignored.") for name in ("id", "type")},
+}
 WAIT_KEYS = {
     "every": Key(values.time_limit, AMOUNT, "The pause between probes. Default: 1m."),
     "timeout": Key(values.optional_limit, AMOUNT, "How long to go on probing."),
@@ -120,6 +160,18 @@ PLAIN_KEYS = {
         _command, keys.list_of(TEXT), "A program and its arguments, with no shell.", BY_READER
     ),
     "file": Key(values.word, TEXT, "A file to run, under src/ or else in the job's folder.", NEVER),
+    "src": Key(values.word, TEXT, "Another name for file.", NEVER),
+    "group": Key(values.name, TEXT, "The runner's group, written flat.", NEVER),
+    "type": Key(
+        values.name, TEXT, "The runner's type, written flat, or both, as in spark-scala.", NEVER
+    ),
+    "exports": Key(
+        _exports, keys.by_name({"enum": [*EXPORT_FORMATS, None]}), "Spark variables to keep."
+    ),
+    "class": Key(values.name, TEXT, "A jar's main class."),
+    "deploy-mode": Key(
+        values.name, {"enum": ["client", "cluster"]}, "Whether spark-submit makes the pod."
+    ),
     "args": Key(
         values.templates, keys.list_of(TEXT), "Arguments for run, command or file.", BY_READER
     ),
@@ -156,6 +208,14 @@ class ActionKeys:
             "resources": Key(
                 scope.reader(RESOURCE_KEYS), of(RESOURCE_KEYS), "The size.", BY_READER
             ),
+            "artifact": Key(
+                _complete(scope.reader(ARTIFACT_KEYS), *ARTIFACT_KEYS),
+                of(ARTIFACT_KEYS),
+                "A jar from Maven.",
+            ),
+            "repo": Key(
+                _complete(scope.reader(REPO_KEYS), "url"), of(REPO_KEYS), "Where `artifact` is."
+            ),
             "wait": Key(self._wait, either(TRUTH, of(WAIT_KEYS)), "Run it until it exits 0."),
             "cache": Key(
                 self._cache, either(TRUTH, of(CACHE_KEYS)), "Reuse an earlier job's result."
@@ -173,7 +233,7 @@ class ActionKeys:
                 BY_READER,
             ),
             "error": Key(
-                scope.reader(self.of_error),
+                _in_any_dialect(scope, self.of_error),
                 {"$ref": "#/definitions/error"},
                 "An action to run when this one has failed for good.",
                 BY_READER,
@@ -183,8 +243,8 @@ class ActionKeys:
         self.of_defaults = {
             k: key for k, key in self.of_action.items() if k not in ("name", "config")
         }
-        self.action = scope.reader(self.of_action)
-        self.defaults = scope.reader(self.of_defaults)
+        self.action = _in_any_dialect(scope, self.of_action)
+        self.defaults = _in_any_dialect(scope, self.of_defaults)
 
     def _runner(self, node: Node) -> dict[str, Any]:
         if isinstance(node.value, str):
@@ -220,6 +280,31 @@ class ActionKeys:
             return node.as_text()
 
 
+def _in_any_dialect(scope: Scope, table: keys.Table) -> Reader:
+    """Turns Amaterasu's other spellings into `file` and `runner`."""
+    read = scope.reader(table)
+
+    def read_action(node: Node) -> Fields:
+        found: Fields = read(node)
+        for other, key in (("src", "file"), ("group", "runner"), ("type", "runner")):
+            if other in found and key in found:
+                scope.problems.add(
+                    node.place_of(other), f"`{other}` and `{key}` say the same: keep one"
+                )
+            found.wrong.update([key] if other in found.wrong else [])
+        if "src" in found:
+            found["file"], found.nodes["file"] = found.pop("src"), found.nodes["src"]
+        if "group" in found or "type" in found:
+            found.nodes["runner"] = found.nodes.get("group") or found.nodes["type"]
+            group, kind = found.pop("group", None), found.pop("type", None)
+            if not group:
+                group, _, kind = ("spark-" * (kind == "pyspark") + kind).partition("-")
+            found["runner"] = {"group": group, "type": kind or None}
+        return found
+
+    return read_action
+
+
 def over(base: Fields, own: Fields) -> Fields:
     """`env`, `secrets` and `resources` merge by key, `pod` patches stack, and the rest is replaced."""
     combined = Fields(own.node)
@@ -229,7 +314,7 @@ def over(base: Fields, own: Fields) -> Fields:
     if any(key in own for key in (*PROGRAM_KEYS, "approval")):
         for key in PROGRAM_KEYS:
             combined.pop(key, None)
-        if "file" not in own:
+        if "file" not in own and "artifact" not in own:
             combined.pop("runner", None)
     for key, value in own.items():
         if key in ("env", "secrets", "resources"):

@@ -38,6 +38,7 @@ class Backdrop:
     scope: Scope
     keys: ActionKeys
     config: dict[str, Any] | None
+    typed_config: dict[str, Any]
     defaults: Fields
     lesser_defaults: Fields
 
@@ -62,7 +63,7 @@ class Actions:
         self._backdrops: dict[tuple[str, ...], Backdrop] = {}
         self._backdrop(self._shared_files)
 
-    def read(self, flow: list[Node], last: list[Node]) -> tuple[Step, ...]:
+    def read(self, flow: list[Node], last: list[Node]) -> tuple[tuple[Step, ...], Frameworks]:
         """Adds its mistakes to the scope's problems."""
         self._check_count([*flow, *last])
         actions: dict[str, tuple[Written, Backdrop]] = {}
@@ -74,7 +75,8 @@ class Actions:
         before = _predecessors(written, self._problems)
         order = _dependency_order(written, before, self._problems)
         _check_instance_names(written, self._problems)
-        frameworks, built = Frameworks(self._files, self._environment), {}
+        keys, built = {name: each.keys for name, each in written.items()}, {}
+        frameworks = Frameworks(self._files, self._environment, keys)
         finals = {name for name, each in written.items() if each.final}
         references = References(before, finals, len(written))
         for each in (written[name] for name in order if name in written):
@@ -83,7 +85,7 @@ class Actions:
                     needs = () if each.handles else before[each.name]
                     built[each.name], places = steps.build(each, needs, frameworks, self._files)
                     references.check(built[each.name], each.scope, places, each.own.node.place)
-        return tuple(built[name] for name in written if name in built)
+        return tuple(built[name] for name in written if name in built), frameworks
 
     def _check_count(self, nodes: list[Node]) -> None:
         """Before the actions are read, which takes longer."""
@@ -106,7 +108,15 @@ class Actions:
             keys = over(backdrop.lesser_defaults if final else backdrop.defaults, own)
             scope, config = backdrop.scope, backdrop.config
             actions[name] = (
-                Written(name=name, own=own, keys=keys, scope=scope, config=config, final=final),
+                Written(
+                    name=name,
+                    own=own,
+                    keys=keys,
+                    scope=scope,
+                    config=config,
+                    typed_config=backdrop.typed_config,
+                    final=final,
+                ),
                 backdrop,
             )
         elif "name" not in own.wrong:
@@ -142,6 +152,7 @@ class Actions:
                 scope=scope,
                 keys=keys,
                 config=config,
+                typed_config=self._environment.config(config_files, Node.as_data),
                 defaults=defaults,
                 lesser_defaults=outside_the_flow(defaults),
             )

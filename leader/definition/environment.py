@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from leader.definition import values
@@ -62,12 +62,16 @@ class Environment:
         named = (name for path, node in extra.items() for name in self._named(path, node, action))
         return tuple(filter(None, (shared, *own, *named)))
 
-    def config(self, names: Iterable[str]) -> dict[str, Any]:
+    def config(
+        self, names: Iterable[str], convert: Callable[[Node], Any] = Node.as_text
+    ) -> dict[str, Any]:
         if not (combined := merged([self._read(name) for name in names])):
             return {}
-        return {
-            k: node.as_text() for k, node in values.mapping(combined).items() if k != "defaults"
-        }
+        return {k: convert(node) for k, node in values.mapping(combined).items() if k != "defaults"}
+
+    def data(self, stem: str) -> dict[str, Any]:
+        """Any file of the job's, by its path without the ending."""
+        return self.config([name] if (name := self._first(stem)) else [], Node.as_data)
 
     def defaults(self, names: Iterable[str]) -> list[Node]:
         return [

@@ -3,25 +3,36 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import PurePosixPath
 from typing import Any
 
-from leader.core.plan import Size
+from leader.core.plan import Size, Step
 from leader.definition import values
-from leader.definition.action_keys import ENV_KEY, IMAGE_KEY, PROGRAM_KEYS, RESOURCE_KEYS
+from leader.definition.action_keys import (
+    ENV_KEY,
+    FRAMEWORK_KEYS,
+    IMAGE_KEY,
+    PROGRAM_KEYS,
+    RESOURCE_KEYS,
+)
 from leader.definition.environment import Environment, merged
 from leader.definition.job_files import JobFiles
 from leader.definition.node import Node
 from leader.definition.problems import Mistake, Place, suggest
 from leader.definition.scope import Scope
 from leader.definition.values import Fields
+from leader.errors import BadInput
 from leader_frameworks import Action, Framework, FrameworkError, Launch
 from leader_frameworks.contract import ENTRY_POINT_GROUP
 
-BUILT_IN = ("shell", "python")
+BUILT_IN = ("shell", "python", "spark")
+URL = re.compile(r"(https?|s3a?)://[^/@\s]+/\S+")
+# The variables by which programs are found.
+FINDING = ("PATH", "JAVA_HOME", "SPARK_HOME")
 # What a framework's file may hold for Leader itself. The framework sees only the other keys.
 SHARED_KEYS = {
     "image": IMAGE_KEY,
@@ -46,16 +57,30 @@ class Prepared:
     keys: Mapping[str, Any] = field(default_factory=dict)
     """Those of `SHARED_KEYS` that the environment sets."""
     file: str | None = None
+    group: str = "shell"
 
 
 class Frameworks:
-    def __init__(self, files: JobFiles, environment: Environment) -> None:
+    def __init__(
+        self, files: JobFiles, environment: Environment, actions: Mapping[str, Fields]
+    ) -> None:
+        self.shared_files: dict[str, dict[str, str]] = {}
+        self.notices: dict[str, str] = {}
+        """Each with the first action that it is about."""
+        self._keys = {
+            name: own
+            for name, action in actions.items()
+            if (own := {k: action[k] for k in FRAMEWORK_KEYS if k in action})
+        }
+        self._data = functools.cache(environment.data)
         self._files = files
         self._environment = environment
         self._entries = {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
         self._loaded: dict[object, Loaded] = {}
 
-    def prepare(self, name: str, action: Fields, scope: Scope) -> Prepared:
+    def prepare(
+        self, name: str, action: Fields, scope: Scope, config: Mapping[str, Any]
+    ) -> Prepared:
         place = action.node.place
         given = [key for key in PROGRAM_KEYS if key in action]
         if len(given) > 1:
@@ -64,6 +89,14 @@ class Frameworks:
             raise Mistake(place, f"{name!r} has nothing to run: give it `run`, `command` or `file`")
         file = self._find_file(action["file"], action.nodes["file"]) if "file" in action else None
         group, kind = self._runner(action, file)
+        framework = self._framework(group, place)
+        if file and "://" in file and not framework.takes_urls:
+            raise Mistake(action.nodes["file"].place, f"file: the {group} runner takes no URL")
+        keys = self._keys.get(name, {})
+        for unused in (
+            key for key in keys if key not in framework.keys and key in values.mapping(action.node)
+        ):
+            self.notices.setdefault(f"the {group} runner ignores `{unused}`", name)
         if (key := (group, self._environment.own_folders(name), id(scope))) not in self._loaded:
             self._loaded[key] = self._load(group, name, scope, place)
         loaded, args = self._loaded[key], action.get("args", ())
@@ -77,14 +110,36 @@ class Frameworks:
             file=file,
             args=args,
             settings=loaded.settings,
+            keys={key: value for key, value in keys.items() if key in framework.keys},
+            others=self._keys,
+            config=config,
+            has=self._files.has,
+            read=self._data,
+            read_environment=lambda stem: self._environment_data(stem, name),
         )
         with _blaming(group, place, action.node):
-            launch = self._framework(group, place).launch(request)
+            launch = framework.launch(request)
             if isinstance(launch.command, str) or not launch.command:
                 raise TypeError("its command is not a list of words")
-        return Prepared(launch, loaded.size, loaded.keys, file)
+            if group not in self.shared_files:
+                self.shared_files[group] = dict(framework.shared_files())
+        for notice in launch.notices:
+            self.notices.setdefault(notice, name)
+        return Prepared(
+            launch, loaded.size, loaded.keys, None if file and "://" in file else file, group
+        )
+
+    def _environment_data(self, stem: str, action: str) -> Mapping[str, Any]:
+        file = merged(self._environment.framework_files(stem, action))
+        return file.as_data() or {} if file else {}
 
     def _find_file(self, written: str, node: Node) -> str:
+        if "://" in written:
+            if not URL.fullmatch(written):
+                raise Mistake(
+                    node.place, "file: a URL must be http, https or s3a, and hold no login"
+                )
+            return written
         path, folder = PurePosixPath(written), self._files.folder
         if path.is_absolute() or ".." in path.parts:
             raise Mistake(node.place, f"file: {written!r} leads out of the job's folder")
@@ -98,6 +153,8 @@ class Frameworks:
         )
 
     def _runner(self, action: Fields, file: str | None) -> tuple[str, str]:
+        if "runner" not in action and "artifact" in action:
+            return "spark", "jar"
         if "runner" not in action:
             return (
                 self._runner_by_ending(file, action.nodes["file"].place)
@@ -120,7 +177,7 @@ class Frameworks:
         return group, kind
 
     def _runner_by_ending(self, file: str, place: Place) -> tuple[str, str]:
-        ending = PurePosixPath(file).suffix.lower()
+        ending = PurePosixPath(file.partition("?")[0]).suffix.lower()
         # Built-in ones first, so that installing a framework changes no job that runs already.
         for group in (*BUILT_IN, *sorted(self._entries)):
             if kind := self._framework(group, place).endings.get(ending):
@@ -147,6 +204,22 @@ class Frameworks:
         return Loaded(settings, size_in_numbers, scope.reader(SHARED_KEYS)(shared))
 
 
+def check_installed(steps: Iterable[Step], env: Mapping[str, str]) -> None:
+    """For actions that are to run on this machine. A framework itself need not be here."""
+    distinct = {
+        (s.framework, *(s.env.get(name) for name in FINDING)): s
+        for s in steps
+        if s.framework != "shell"
+    }
+    for step in distinct.values():
+        for entry in entry_points(group=ENTRY_POINT_GROUP, name=step.framework):
+            templated = any("${{" in step.env.get(name, "") for name in FINDING)
+            with _blaming(step.framework, Place(step.name), None):
+                problem = None if templated else _instance(entry).lack({**env, **step.env})
+            if problem:
+                raise BadInput(f"{step.name} can't run here. {problem}")
+
+
 def _flat(file: Node) -> Node:
     """Sizes may stand under `resources`, as they do in an action."""
     entries = dict(values.mapping(file))
@@ -154,6 +227,15 @@ def _flat(file: Node) -> Node:
         return file
     places = {**(file.key_places or {}), **(resources.key_places or {})}
     return Node(file.place, {**entries, **values.mapping(resources)}, key_places=places)
+
+
+def _place_of(key: str, node: Node) -> Place:
+    sections = (each for each in values.mapping(node).values() if key in (each.key_places or ()))
+    return (
+        next(sections, node).place_of(key)
+        if key not in (node.key_places or ())
+        else node.place_of(key)
+    )
 
 
 @functools.cache
@@ -172,7 +254,7 @@ def _blaming(group: str, place: Place, node: Node | None) -> Iterator[None]:
         if not error.key:
             raise Mistake(place, str(error)) from None
         raise Mistake(
-            node.place_of(error.key) if node else place, f"{error.key}: {error}"
+            _place_of(error.key, node) if node else place, f"{error.key}: {error}"
         ) from None
     except Exception as error:  # a third party's code
         raise Mistake(place, f"the framework {group!r} failed: {error!r}") from None

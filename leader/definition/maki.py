@@ -97,9 +97,9 @@ def read_maki(
     )
     limits = scope.reader(LIMIT_KEYS)(Node(root.place, {k: top[k] for k in LIMIT_KEYS if k in top}))
     defaults = [*occasion.presets, *([top["defaults"]] if "defaults" in top else [])]
-    steps = Actions(scope, files, environment, defaults=defaults, config_paths=config_paths).read(
-        flow, last
-    )
+    steps, frameworks = Actions(
+        scope, files, environment, defaults=defaults, config_paths=config_paths
+    ).read(flow, last)
     problems.check()
     return Plan(
         name=name,
@@ -108,6 +108,8 @@ def read_maki(
         params=dict(scope.params),
         given=tuple(n for n in scope.params if n in occasion.params or n in occasion.kept_params),
         config=config,
+        shared_files={group: files for group, files in frameworks.shared_files.items() if files},
+        notices=tuple((action, notice) for notice, action in frameworks.notices.items()),
         fail_fast=limits.get("fail-fast", False),
         timeout=limits.get("timeout"),
         presets=tuple(preset.as_yaml() for preset in occasion.presets),

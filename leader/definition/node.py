@@ -1,5 +1,6 @@
 """A value from a user's file, with its line, and with each scalar's text as it was written."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,21 @@ class Node:
             return "null" if self.value else "!!null ''"
         bare = self.plain and re.fullmatch(r"-?\w+", self.value, re.ASCII)
         return self.value if bare else _quoted(self.value)
+
+    def as_data(self) -> Any:
+        """With a scalar typed only where that loses nothing of how it is written."""
+        if isinstance(self.value, list):
+            return [item.as_data() for item in self.value]
+        if isinstance(self.value, dict):
+            return {key: item.as_data() for key, item in self.value.items()}
+        if self.is_null:
+            return None
+        if self.plain and re.fullmatch(
+            r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,15})?", self.value
+        ):
+            typed = json.loads(self.value)
+            return typed if json.dumps(typed) == self.value else self.value
+        return self.value
 
     def as_text(self) -> Any:
         """Plain lists and dicts, with every scalar as text."""

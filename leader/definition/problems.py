@@ -8,6 +8,13 @@ from typing import NamedTuple
 from leader.errors import BadInput
 
 MAX_SHOWN = 30
+# What other orchestrators call Leader's keys.
+KNOWN_AS = {
+    "retries": "attempts", "retry": "attempts", "retryStrategy": "attempts", "dependencies": "needs",
+    "depends": "needs", "depends_on": "needs", "withItems": "for-each", "withParam": "for-each",
+    "matrix": "for-each", "if": "when", "script": "run", "steps": "flow", "tasks": "flow",
+    "onExit": "finally", "requests": "cpu", "limits": "memory", "continue-on-error": "allow-failure",
+}  # fmt: skip
 
 
 class Place(NamedTuple):
@@ -57,7 +64,10 @@ class Problems:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word[:200], list(choices)[:2000], n=1)), None)
+    choices = list(choices)
+    if KNOWN_AS.get(word) in choices:
+        return KNOWN_AS[word]
+    return next(iter(difflib.get_close_matches(word[:200], choices[:2000], n=1)), None)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """One action's keys, with its framework and its environment, to a step."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -29,6 +30,7 @@ class Written:
     """Its own, over the defaults."""
     scope: Scope
     config: dict[str, Any] | None
+    typed_config: dict[str, Any]
     final: bool
     handles: str | None = None
 
@@ -40,12 +42,17 @@ def build(
     action, own = written.keys, written.own
     runs = "approval" not in action or any(key in action for key in (*PROGRAM_KEYS, "runner"))
     _check_keys(written, runs=runs)
-    prepared = frameworks.prepare(written.name, action, written.scope) if runs else Prepared()
+    prepared = (
+        frameworks.prepare(written.name, action, written.scope, written.typed_config)
+        if runs
+        else Prepared()
+    )
     launch, shared = prepared.launch, prepared.keys
     env = {**launch.env, **action.get("env", {}), **shared.get("env", {}), **own.get("env", {})}
     resources, secrets = action.get("resources", {}), action.get("secrets", {}) if runs else {}
     _check_launch(written, prepared, env)
     when, for_each, question = map(action.get, ("when", "for-each", "approval"))
+    read = [*filter(None, [prepared.file]), *launch.reads]
     step = Step(
         name=written.name,
         argv=tuple(map(str, launch.command)),
@@ -61,6 +68,10 @@ def build(
         env={key: str(value) for key, value in env.items() if runs and key not in secrets},
         secrets=secrets,
         files=dict(launch.files),
+        framework=prepared.group,
+        paths=dict(launch.paths),
+        starts_pods=launch.starts_pods,
+        spark_submit=None if launch.spark_submit is None else dict(launch.spark_submit),
         image=own.get("image") or shared.get("image") or action.get("image"),
         patches=action.get("pod", ()) if runs else (),
         config=written.config,
@@ -70,8 +81,10 @@ def build(
         approval=None
         if question is None
         else Approval(question=str(question), timeout=None if runs else own.get("timeout")),
-        artifacts=tuple(action.get("artifacts", ())) if runs else (),
-        file_digest=prepared.file and files.digest(files.matching(prepared.file)),
+        artifacts=(*action.get("artifacts", ()), *launch.artifacts) if runs else (),
+        file_digest=files.digest(name for path in read for name in files.matching(path))
+        if read
+        else None,
         inputs=_inputs(written, files),
         cache=action.get("cache") if runs else None,
         policy=_policy(action, resources.get("grow-to", shared.get("grow-to"))),
@@ -100,6 +113,8 @@ def _check_keys(written: Written, *, runs: bool) -> None:
             own.node.place_of("cache"),
             "cache: is not for `error` and `finally`, which run each time",
         )
+    if (size := own.get("resources", {})).get("grow-to", math.inf) < size.get("memory", 0):
+        problems.add(own.nodes["resources"].place, "resources: grow-to is less than memory")
     for key in () if runs else ("for-each", "wait", "artifacts"):
         if own.get(key) is not None:
             problems.add(own.node.place_of(key), f"{key}: needs `run`, `command` or `file`")

@@ -5,7 +5,6 @@ Stricter than Python where that would hide a mistake: parameters and outputs are
 """
 
 import calendar
-import io
 import json
 import operator
 import re
@@ -24,15 +23,15 @@ def as_text(value: Any, *, limit: int = MAX_TEXT) -> str:
     """In pieces, as a small list can hold one large value many times."""
     if isinstance(value, str):
         return value
-    text = io.StringIO()
+    pieces, length = [], 0
     try:
         for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
-            if text.tell() + len(piece) > limit:
+            if (length := length + len(piece)) > limit:
                 raise TooCostly(f"a value is over the limit of {limit // 2**20} MiB")
-            text.write(piece)
+            pieces.append(piece)
     except RecursionError:
         raise TooCostly("a value is nested too deep") from None
-    return text.getvalue()
+    return "".join(pieces)
 
 
 def text(value: Any, /) -> str:
@@ -63,7 +62,8 @@ def lookup(owner: Any, key: Any, shown: str) -> Any:
     if isinstance(owner, Mapping):
         if isinstance(key, str) and key in owner:
             return owner[key]
-        known = f"only {', '.join(list(owner)[:10])}" if owner else "nor anything else"
+        empty = "nor anything else" + ": is --env right?" * (shown == "config")
+        known = f"only {', '.join(list(owner)[:10])}" if owner else empty
         raise ExpressionError(f"{shown} has no {key!r}, {known}")
     if isinstance(key, str) or not isinstance(owner, str | list):
         hint = ": read it with json()" if isinstance(owner, str) else ""

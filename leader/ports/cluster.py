@@ -28,6 +28,7 @@ class Tenant:
     secrets: frozenset[str] = frozenset()
     """The variables that any of its actions takes a secret in."""
     uses_artifacts: bool = False
+    starts_pods: bool = False
     route: Mapping[str, Any]
     """How executors reach the channel."""
     key_for: Callable[[str], str]

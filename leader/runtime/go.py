@@ -22,7 +22,8 @@ def encode_go(order: SendGo, key: str, artifacts: Artifacts, *, on_this_machine:
         "nonce": order.nonce,
         "argv": step.argv,
         "env": {**order.variables, **step.env, **_own(order.variables)},
-        "files": step.files,
+        "files": {**order.shared_files, **step.files},
+        "paths": step.paths,
         "timeout": step.policy.timeout,
         "artifacts": step.artifacts,
     }

@@ -10,6 +10,7 @@ from leader.core.facts import (
     Fact,
     HeartbeatReceived,
     HelloReceived,
+    NoteReceived,
     ReportsDrained,
     ResultReceived,
     ServiceChanged,
@@ -24,6 +25,7 @@ from leader.runtime.messages import (
     Hello,
     Marker,
     Message,
+    Note,
     Output,
     ReadLog,
     Request,
@@ -83,6 +85,8 @@ class Inbound:
                 fact = HelloReceived(hello.container, hello.uid, hello.nonce)
             case Heartbeat() as heartbeat:
                 fact = HeartbeatReceived(heartbeat.container, heartbeat.nonce, heartbeat.doing)
+            case Note() as note:
+                fact = NoteReceived(**msgspec.structs.asdict(note))
             case Result() as result:
                 fact = _as_fact(result)
             case Marker(number=number) if number == LAST_MARKER:

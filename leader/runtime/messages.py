@@ -1,7 +1,7 @@
 """The messages that a leader takes. One that is forged, malformed or of an unknown kind is dropped."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -28,6 +28,13 @@ class Heartbeat(Message, tag="heartbeat"):
     doing: Remark = ""
 
 
+class Note(Message, tag="note"):
+    nonce: Word
+    number: Annotated[int, Meta(ge=1, le=wire.MAX_NOTES)]
+    level: Literal["info", "success", "error", "application"]
+    text: Remark
+
+
 class Packed(Struct):
     size: Annotated[int, Meta(ge=1, le=2**44)]
     digest: Digest
@@ -46,6 +53,7 @@ class Result(Message, tag="result"):
     archive: Packed | None = None
     problem: Remark = ""
     run: bool = True
+    final: bool = False
     masked: bool = False
 
     def __post_init__(self) -> None:
@@ -96,7 +104,7 @@ class Marker(Message, tag="marker"):
 
 
 Request = ReadBundle | ReadLog | ReadPart | WritePart | Sign
-AnyMessage = Hello | Heartbeat | Result | Output | Marker | Request
+AnyMessage = Hello | Heartbeat | Note | Result | Output | Marker | Request
 
 
 def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[Message | None, bytes]:

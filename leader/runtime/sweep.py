@@ -25,6 +25,7 @@ class Sweep:
     me: Owner
     now: float
     retention: float | None
+    leak_retention: float
     dry_run: bool
     queues_of: Callable[[Job], Leftover | None]
     searched_namespaces: set[str] = field(default_factory=set)
@@ -39,7 +40,19 @@ class Sweep:
         cached = by_job.pop(None, [])
         for job in [journal.decode_job(head) for head in self.store.heads()]:
             leftovers = by_job.pop(job.slug, [])
-            if self._due(job, leftovers) or (job.state.ended and job.untidy) or self._expired(job):
+            if not job.state.ended:
+                # Its attempt has ended, so nobody will adopt it.
+                self._remove(
+                    e
+                    for e in leftovers
+                    if e.name.rpartition("/")[2] in job.leaked and e.kind == "pod"
+                )
+            elif (
+                self._due(job, leftovers)
+                or job.untidy
+                or self._forgotten(job)
+                or self._expired(job)
+            ):
                 self._sweep_job(job, leftovers)
         for leftovers in by_job.values():
             self._remove(e for e in leftovers if not e.history or e.age > UNKNOWN_HISTORY_SECONDS)
@@ -53,6 +66,9 @@ class Sweep:
         return (
             ended is not None and self.retention is not None and self.now - ended >= self.retention
         )
+
+    def _forgotten(self, job: Job) -> list[str]:
+        return [name for name, time in job.leaked.items() if self.now - time >= self.leak_retention]
 
     def _due(self, job: Job, leftovers: list[Leftover]) -> list[Leftover]:
         return [
@@ -82,14 +98,16 @@ class Sweep:
         unsearched = job.untidy and namespace and namespace not in self.searched_namespaces
         if unsearched or job.placement.storage in self.unsearched_storages:
             return  # its record is all that tells a later sweep where to look
-        if self._expired(job):
+        if self._expired(job) and len(self._forgotten(job)) == len(job.leaked):
             if lease:
                 lease.delete()
             self.removed.append(
                 Leftover(kind="job", name=job.id, slug=job.slug, remove=lambda: None)
             )
-        elif job.untidy and lease:
+        elif lease and (job.untidy or self._forgotten(job)):
             job.untidy = False
+            for name in self._forgotten(job):
+                del job.leaked[name]
             lease.append(length, journal.encode_changes(Changes()), journal.encode_job(job))
 
     def _remove(self, leftovers: Iterable[Leftover]) -> bool:

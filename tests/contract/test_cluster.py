@@ -11,6 +11,7 @@ from leader.channels.stomp.address import BrokerAddress
 from leader.channels.stomp.channel import StompChannel
 from leader.clusters.kubernetes.api import Api
 from leader.clusters.kubernetes.cluster import KubernetesCluster
+from leader.clusters.kubernetes.spark_submit import SubmitSettings
 from leader.clusters.local.cluster import LocalCluster
 from leader.core.facts import CleanedUp, Condition, ContainerCreated, ContainerGone, ContainerSeen
 from leader.core.orders import Create
@@ -80,7 +81,13 @@ class Bench:
             "nonce": nonce or hello["nonce"],
             "timeout": None,
         }
-        launch = {"argv": ["sh", "-c", script], "env": {}, "files": {}, "artifacts": []}
+        launch = {
+            "argv": ["sh", "-c", script],
+            "env": {},
+            "files": {},
+            "artifacts": [],
+            "paths": {},
+        }
         self._channel.reply(self.name, wire.encode(KEY, {**go, **launch}))
         return hello
 
@@ -116,7 +123,12 @@ def bench(request, tmp_path, monkeypatch):
         )
 
         def make_cluster():
-            return KubernetesCluster(Api(None, namespace.name), image=image, python_images=[image])
+            return KubernetesCluster(
+                Api(None, namespace.name),
+                images={"image": image},
+                python_images=[image],
+                submitting=SubmitSettings(),
+            )
 
     with contextlib.ExitStack() as stack:
         yield (bench := Bench(make_cluster, channel, bundle, stack))

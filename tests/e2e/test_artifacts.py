@@ -81,11 +81,12 @@ def test_a_bucket_that_cannot_be_used_is_named(laptop, s3):
 
 
 def test_past_the_brokers_limit_the_message_says_what_to_set(kubernetes):
-    big = {"name": "big", "run": "truncate -s 300M big", "artifacts": ["big"]}
+    big = {"name": "big", "run": "truncate -s 300M big", "artifacts": ["big"], "attempts": 2}
 
     done = kubernetes.run(maki(big), expect=1)
 
     assert "over the limit of 256 MiB that can cross the broker: set `storage` to s3://" in done.err
+    assert kubernetes.reasons("big") == ["exit"]
 
 
 def test_a_failed_attempts_artifacts_reach_error_and_finally(laptop):

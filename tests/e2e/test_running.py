@@ -17,10 +17,12 @@ TIMESTAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
 def test_every_example_has_a_test_here_or_beside():
     assert sorted(path.name for path in EXAMPLES.iterdir()) == [
+        "amaterasu",
         "diamond",
         "etl",
         "retries",
         "sizes",
+        "spark",
         "sweep",
     ]
 
@@ -142,12 +144,23 @@ def test_each_attempt_has_a_private_copy_and_none_of_the_leaders_settings(leader
         flow:
           - {name: spoil, run: echo spoiled > data.txt}
           - name: look
-            run: cat data.txt; env | grep ^LEADER_ | grep -v _CONTAINER_UID | cut -d= -f1 | sort
+            run: cat data.txt; env | grep ^LEADER_ | grep -v -e _UID -e _DEPS_ | cut -d= -f1 | sort
         """,
         files={"data.txt": "fresh\n"},
     )
 
-    names = ("ACTION", "ATTEMPT", "ENV", "INPUTS", "JOB_ID", "OUTPUTS", "USER")
+    names = (
+        "ACTION",
+        "ATTEMPT",
+        "CPU",
+        "ENV",
+        "INPUTS",
+        "JOB_ID",
+        "MEMORY",
+        "NOTES",
+        "OUTPUTS",
+        "USER",
+    )
     variables = [f"LEADER_{name}" for name in names]
     assert leader.log("look").split() == ["fresh", *variables]
 

@@ -6,6 +6,7 @@ import yaml
 from testcontainers.community.k3s import K3SContainer
 from testcontainers.core.container import DockerContainer
 
+from leader.cli.settings import OFFICIAL_SPARK
 from tests.support.object_store import KEY_ID, SECRET_KEY, ObjectStore
 from tests.support.services import Broker, answers, broker_answers
 from tests.support.waiting import until
@@ -41,6 +42,9 @@ class InDocker:
 
     def start_rabbitmq(self):
         return self._start_broker(DockerContainer("rabbitmq:4.2").with_command(RABBITMQ_START))
+
+    def spark_image(self):
+        return OFFICIAL_SPARK
 
     def start_s3(self):
         container = DockerContainer("chrislusf/seaweedfs:4.18").with_command("server -s3")

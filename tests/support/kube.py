@@ -50,9 +50,10 @@ class Namespace:
         """What Leader made here, and has not removed."""
         return [
             f"{kind}/{item['metadata']['name']}"
-            for kind in ("pods", "secrets", "services", "configmaps")
+            for kind in ("pods", "secrets", "services", "configmaps", "serviceaccounts", "roles")
             for item in self.all(kind)
             if "leader/job" in item["metadata"].get("labels", {})
+            or "spark" in item["metadata"]["name"]
         ]
 
     def close(self):

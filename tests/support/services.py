@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -164,6 +165,16 @@ class InTestbed:
     def rabbitmq_queues(self):
         listing = ["rabbitmqctl", "list_queues", "--silent", "name"]
         return subprocess.check_output(listing, env=self._rabbitmq_env, text=True).split()
+
+    def spark_image(self):
+        with locked("spark"):
+            if not (loaded := TESTBED_HOME / "state/spark-loaded").exists():
+                built = subprocess.check_output(
+                    [sys.executable, TESTBED.with_name("images"), "spark"], text=True
+                )
+                self.control("load", built.splitlines()[-1])
+                loaded.touch()
+        return "testbed.invalid/spark:4"
 
     def start_s3(self):
         folder = self._scratch / "s3"

@@ -46,8 +46,9 @@ class Running:
     def printed(self):
         return (self._out.read_bytes() + self._err.read_bytes()).decode(errors="replace")
 
-    def await_text(self, text):
-        until(lambda: text in self.printed or self.process.poll() is not None)
+    def await_text(self, text, seconds=60):
+        with contextlib.suppress(AssertionError):  # the next one shows more
+            until(lambda: text in self.printed or self.process.poll() is not None, seconds=seconds)
         assert text in self.printed
 
     def signal(self, number):

@@ -1,5 +1,4 @@
 import codecs
-import itertools
 import json
 
 import msgspec
@@ -18,16 +17,8 @@ MI = 2**20
 
 
 @pytest.fixture
-def steps_of(tmp_path):
-    numbers = itertools.count()
-
-    def steps_of(maki, files=None, env="default"):
-        folder = tmp_path / str(next(numbers))
-        repos.write(folder / "job", {"maki.yml": maki, **(files or {})})
-        plan, _ = load(Request(repo=str(folder / "job"), env=env), folder, Occasion())
-        return {step.name: step for step in plan.steps}
-
-    return steps_of
+def steps_of(plan_of):
+    return lambda *arguments: {step.name: step for step in plan_of(*arguments).steps}
 
 
 def test_an_action_follows_the_one_above_unless_it_says_otherwise(steps_of):

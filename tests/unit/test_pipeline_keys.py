@@ -1,6 +1,5 @@
 """Parameters, environments, expressions and the schema, as a job is loaded."""
 
-import itertools
 import json
 from pathlib import Path
 
@@ -12,25 +11,11 @@ from hypothesis import strategies as st
 
 from leader.core.plan import Approval, Cache, Policy, Size, Wait
 from leader.definition import document
-from leader.definition.load import Request, load
-from leader.definition.maki import Occasion, json_schema
+from leader.definition.maki import json_schema
 from leader.errors import BadInput
-from tests.support import repos
 
 MI = 2**20
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def plan_of(tmp_path):
-    numbers = itertools.count()
-
-    def plan_of(maki, files=None, env="default", **occasion):
-        folder = tmp_path / str(next(numbers))
-        repos.write(folder / "job", {"maki.yml": maki, **(files or {})})
-        return load(Request(repo=str(folder / "job"), env=env), folder, Occasion(**occasion))[0]
-
-    return plan_of
 
 
 PARAMS = """
@@ -181,6 +166,8 @@ def test_inputs_go_by_content(plan_of):
             f"args: {[f'${{{{ len(range({n}, 100000)) }}}}' for n in range(99)]}",
             "over the limit of 128 MiB",
         ),
+        ("resources: {memory: 1g, grow-to: 512m}", "grow-to is less than memory"),
+        ("retries: 3", "(did you mean 'attempts'?)"),
         ("cache: 1h", "like {ttl: 7d}"),
         ("wait: {evry: 1}", "(did you mean 'every'?)"),
         ("retry-on: [0]", "from 1 to 255"),

@@ -46,7 +46,8 @@ class Api:
         self.context = context
         self._client, default_namespace = self._load()
         self.namespace = namespace or default_namespace
-        self.name = f"the Kubernetes API server at {self._client.configuration.host}"
+        self.server = str(self._client.configuration.host)
+        self.name = f"the Kubernetes API server at {self.server}"
 
     def path(self, kind: str, name: str = "") -> str:
         return f"/api/v1/namespaces/{self.namespace}/{kind}{name and '/' + name}"

@@ -11,9 +11,11 @@ from leader.clusters.kubernetes import manifests
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.capacity import Survey
 from leader.clusters.kubernetes.requests import PodRequests
+from leader.clusters.kubernetes.spark_submit import SubmitSettings, Submitter
 from leader.clusters.kubernetes.watcher import Watcher
 from leader.core.amounts import show_memory
 from leader.core.facts import CleanedUp
+from leader.core.fingerprints import image_setting
 from leader.core.orders import Create
 from leader.core.plan import Step
 from leader.core.sizing import Capacity
@@ -28,10 +30,22 @@ NO_UID = "00000000-0000-0000-0000-000000000000"
 
 
 class KubernetesCluster:
-    def __init__(self, api: Api, *, image: str, python_images: list[str]) -> None:
-        """`python_images` may lend their interpreter. The first is used until it proves to have none."""
+    def __init__(
+        self,
+        api: Api,
+        *,
+        images: Mapping[str, str],
+        python_images: list[str],
+        submitting: SubmitSettings,
+    ) -> None:
+        """`images` are by setting.
+
+        `python_images` may lend their interpreter. The first is used until it proves to have none.
+        """
         self._api = api
-        self._image = image
+        self._images = images
+        self._submitting = submitting
+        self._submitter: Submitter | None = None
         self._python_images = python_images
         self._secret_uid = NO_UID
         self._secret_lock = threading.Lock()
@@ -61,6 +75,9 @@ class KubernetesCluster:
         for order in list(distinct.values())[:MAX_PATCHES_CHECKED]:
             self._check_patch(tenant, order)
         self._put_secret(manifests.secret(tenant), dryRun="All")
+        if tenant.starts_pods:
+            # The other two refer to these, which a dry run doesn't make.
+            self._grant(manifests.rights(tenant, self._api.namespace, NO_UID)[:2], dryRun="All")
 
     def capacity(self, step: Step) -> Capacity:
         if (key := json.dumps([step.patches, step.size.gpus])) not in self._capacities:
@@ -74,7 +91,7 @@ class KubernetesCluster:
         usable = [image for image in self._python_images if image not in without]
         around = manifests.Surroundings(
             namespace=self._api.namespace,
-            image=self._image,
+            image=self._images[image_setting(order.step)],
             python_image=(usable or self._python_images)[0],
             secret_uid=self._secret_uid,
             cpu_limit=self._survey.cpu_limit(order.size.millicores),
@@ -86,24 +103,32 @@ class KubernetesCluster:
         self._post = post
         if tenant.bundle:
             self._survey  # noqa: B018 (taken now, because `create` must not block)
-            self._secret_uid = self._put_secret(manifests.secret(tenant))
+            self._put_job_objects()
         self._watcher = Watcher(self._api, tenant.slug, expected, post)
         self._requests = PodRequests(self._api, self._watcher, post)
+        self._submitter = Submitter(self._api, self._submitting, post, self._watcher.expect)
 
     def create(self, order: Create) -> None:
-        assert self._requests is not None
-        self._requests.create(order.container, functools.partial(self._next_pod, order))
+        assert self._requests is not None and self._submitter is not None
+        build = functools.partial(self._next_pod, order)
+        if order.step.spark_submit is None:
+            self._requests.create(order.container, build)
+        else:
+            self._submitter.submit(order, build)
 
     def remove(self, container: str, uid: str | None) -> None:
-        assert self._requests is not None
-        self._requests.delete(container, uid)
+        assert self._requests is not None and self._submitter is not None
+        self._requests.delete(
+            container, uid, first=functools.partial(self._submitter.abort, container)
+        )
 
     def clean_up(self) -> None:
         assert self._requests is not None
-        self._requests.submit("", lambda: self._post(CleanedUp(self._delete_secret())))
+        self._requests.submit("", lambda: self._post(CleanedUp(self._remove_job_objects())))
 
     def close(self) -> None:
-        if self._requests and self._watcher:
+        if self._requests and self._watcher and self._submitter:
+            self._submitter.close()
             self._requests.close()
             self._watcher.close()
         self._api.close()
@@ -117,7 +142,7 @@ class KubernetesCluster:
         with self._secret_lock:
             # Pods go with their Secret. If that is why, each new one would go too.
             if self._watcher.deleted_by_others.is_set():
-                self._secret_uid = self._put_secret(manifests.secret(self._tenant))
+                self._put_job_objects()
                 self._watcher.deleted_by_others.clear()
         return self.describe(self._tenant, order)
 
@@ -134,6 +159,34 @@ class KubernetesCluster:
                 raise BadInput(
                     f"the `pod` of action {order.step.name!r} is wrong: {cause}"
                 ) from None
+
+    def _put_job_objects(self) -> None:
+        self._secret_uid = self._put_secret(manifests.secret(self._tenant))
+        if self._tenant.starts_pods:
+            self._grant(manifests.rights(self._tenant, self._api.namespace, self._secret_uid))
+
+    def _grant(self, rights: list[tuple[str, Json]], **query: object) -> None:
+        with self._needing("give Spark's driver its rights, as deploy/rbac.yml would allow"):
+            for path, manifest in rights:
+                try:
+                    self._api.request("POST", path, manifest, **query)
+                except Refused as refusal:
+                    if refusal.status != 409:
+                        raise
+
+    def _remove_job_objects(self) -> str | None:
+        assert self._watcher is not None
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
+        # The cluster removes them, now that their drivers have gone.
+        while (helpers := list(self._watcher.helpers)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for path, manifest in manifests.rights(self._tenant, self._api.namespace, NO_UID)[::-1]:
+            with contextlib.suppress(Refused, Unavailable):  # they go with the Secret anyway
+                if self._tenant.starts_pods:
+                    self._api.request("DELETE", f"{path}/{manifest['metadata']['name']}")
+        return (
+            self._delete_secret() or (helpers and f"{', '.join(helpers[:10])} did not go") or None
+        )
 
     def _put_secret(self, secret: Json, **query: object) -> str:
         """Updates first, as a full quota would refuse even a Secret that exists."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import leader_executor
+from leader.clusters.kubernetes import helpers
 from leader.clusters.kubernetes.patch import merge
 from leader.core.amounts import show_cpu, show_memory
 from leader.core.names import label
@@ -53,6 +54,15 @@ def secret_name(tenant: Tenant) -> str:
     return f"{tenant.slug}-files-{tenant.round}"
 
 
+def rights_name(tenant: Tenant) -> str:
+    return f"{tenant.slug}-driver-{tenant.round}"
+
+
+def rights(tenant: Tenant, namespace: str, secret_uid: str) -> list[tuple[str, Json]]:
+    metadata = {"name": rights_name(tenant), "namespace": namespace, "labels": _labels(tenant)}
+    return helpers.rights({**metadata, "ownerReferences": _owned(tenant, secret_uid)})
+
+
 def secret(tenant: Tenant) -> Json:
     files = {
         pod.EXECUTOR_FILE: _executor_zip(),
@@ -81,8 +91,13 @@ def main_container(manifest: Json) -> Json:
 def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
     manifest = patched(order.step, _unpatched(tenant, order, around))
     spec, main = manifest["spec"], main_container(manifest)
+    users_own = {"spec": dict(spec), "metadata": patched(order.step).get("metadata", {})}
     # What Leader itself depends on goes in last, so that no patch can take it away.
     manifest["metadata"] = merge(manifest.get("metadata", {}), _metadata(tenant, order, around))
+    variables = [*({"name": name} for name in order.step.env), *_secret_variables(order.step)]
+    helper = order.step.starts_pods and helpers.template(
+        users_own, main, manifest["metadata"], variables
+    )
     spec["restartPolicy"] = "Never"
     spec["volumes"] = [
         {"name": "leader-files", "secret": {"secretName": secret_name(tenant)}},
@@ -100,6 +115,8 @@ def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
         *_boot_variables(tenant, order, spec),
     ]
     main["command"] = ["python3", *_EXECUTOR]
+    if helper:
+        helpers.equip(spec, main, helper, rights_name(tenant))
     if main.get("image") != around.python_image:
         main["command"] = [*interpreter.launcher(pod.INTERPRETER), *_EXECUTOR]
         shared: Json = {key: main[key] for key in ("resources", "securityContext") if key in main}
@@ -152,7 +169,6 @@ def _unpatched(tenant: Tenant, order: Create, around: Surroundings) -> Json:
 def _metadata(tenant: Tenant, order: Create, around: Surroundings) -> Json:
     step = order.step
     assignments = [f"{name}={shlex.quote(value)}" for name, value in step.env.items()]
-    owner = {"apiVersion": "v1", "kind": "Secret", "name": secret_name(tenant)}
     return {
         "name": order.container,
         "namespace": around.namespace,
@@ -165,7 +181,7 @@ def _metadata(tenant: Tenant, order: Create, around: Surroundings) -> Json:
             "leader/command": " ".join([*assignments, shlex.join(step.argv)])[:MAX_ANNOTATION],
         },
         # So that even a pod whose creation lands after the job's end is removed.
-        "ownerReferences": [{**owner, "uid": around.secret_uid}],
+        "ownerReferences": _owned(tenant, around.secret_uid),
     }
 
 
@@ -187,6 +203,10 @@ def _boot_variables(tenant: Tenant, order: Create, spec: Json) -> list[Json]:
         {"name": pod.BOOT_VARIABLE, "value": text},
         {"name": pod.UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
     ]
+
+
+def _owned(tenant: Tenant, secret_uid: str) -> list[Json]:
+    return [{"apiVersion": "v1", "kind": "Secret", "name": secret_name(tenant), "uid": secret_uid}]
 
 
 def _labels(tenant: Tenant) -> dict[str, str]:

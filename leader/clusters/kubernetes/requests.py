@@ -51,8 +51,9 @@ class PodRequests:
         """`build` may make requests too."""
         self.submit(name, lambda: self._post(self._create(name, build)))
 
-    def delete(self, name: str, uid: str | None) -> None:
+    def delete(self, name: str, uid: str | None, first: Callable[[], None] = lambda: None) -> None:
         self._watcher.releasing(name)
+        self.submit(name, first)
         self.submit(name, lambda: self._delete(name, uid))
 
     def close(self) -> None:
@@ -76,12 +77,12 @@ class PodRequests:
             except Refused as refusal:
                 # Admission comes first, so a pod that exists may be refused for its own quota.
                 if not (found := self._api.find(self._api.path("pods", name))):
-                    return _refused(name, refusal)
+                    return refused(name, refusal)
                 pod = found
         except (Unavailable, OSError) as error:
             return LaunchDeferred(name, str(error), outage=True)
         except Refused as refusal:
-            return _refused(name, refusal)
+            return refused(name, refusal)
         if (
             pod["metadata"].get("labels", {}).get(JOB_LABEL)
             != manifest["metadata"]["labels"][JOB_LABEL]
@@ -130,7 +131,7 @@ class PodRequests:
             self._watcher.explain(name, uid, event)
 
 
-def _refused(name: str, refusal: Refused) -> Fact:
+def refused(name: str, refusal: Refused) -> Fact:
     message = str(refusal).removeprefix(f'pods "{name}" is forbidden: ')
     if refusal.status == 409 or any(cause in message for cause in PASSING_REFUSALS):
         return LaunchDeferred(name, message)

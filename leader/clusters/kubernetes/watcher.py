@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 
+from leader.clusters.kubernetes import helpers
 from leader.clusters.kubernetes.api import Api, Json, Refused, Watch
 from leader.clusters.kubernetes.manifests import JOB_LABEL
 from leader.clusters.kubernetes.status import (
@@ -11,7 +12,14 @@ from leader.clusters.kubernetes.status import (
     is_released,
     read_status,
 )
-from leader.core.facts import Condition, ContainerGone, ContainerSeen, ServiceChanged, Status
+from leader.core.facts import (
+    Condition,
+    ContainerGone,
+    ContainerSeen,
+    HelperTroubled,
+    ServiceChanged,
+    Status,
+)
 from leader.errors import Unavailable
 from leader.ports.cluster import Post
 
@@ -24,6 +32,8 @@ SERVICE = "Kubernetes"
 class Watcher:
     def __init__(self, api: Api, slug: str, expected: Mapping[str, str], post: Post) -> None:
         self.images_without_python: set[str] = set()
+        self.helpers: dict[str, str] = {}
+        """The pods that actions have started, each with its trouble."""
         self.slug = slug
         self.deleted_by_others = threading.Event()
         self._releasing: set[str] = set()
@@ -96,12 +106,15 @@ class Watcher:
         # Only a pod that was known before the list began can be missed by it for being gone.
         with self._lock:
             missing = set(self._pods)
-        version = ""
+        version, unlisted = "", set(self.helpers)
         for page in self._api.pages(self._api.path("pods"), labelSelector=self._selector):
             version = page["metadata"]["resourceVersion"]
             for pod in page["items"] or ():
                 missing.discard((pod["metadata"]["name"], pod["metadata"]["uid"]))
+                unlisted.discard(pod["metadata"]["name"])
                 self._seen(pod, deleted=False)
+        for name in unlisted:
+            del self.helpers[name]
         for name, uid in missing:
             self.gone(name, uid)
         return version
@@ -124,8 +137,18 @@ class Watcher:
                 self._seen(event["object"], deleted=event["type"] == "DELETED")
         return version
 
+    def _helper_seen(self, name: str, driver: str, trouble: str, *, deleted: bool) -> None:
+        if trouble and trouble != self.helpers.get(name):
+            self._post(HelperTroubled(driver, f"the executor {name} {trouble}"))
+        self.helpers[name] = trouble
+        if deleted:
+            del self.helpers[name]
+
     def _seen(self, pod: Json, *, deleted: bool) -> None:
         name, uid, status = pod["metadata"]["name"], pod["metadata"]["uid"], read_status(pod)
+        if driver := pod["metadata"].get("labels", {}).get(helpers.DRIVER_LABEL):
+            self._helper_seen(name, driver, helpers.trouble(status), deleted=deleted)
+            return
         if image := image_without_python(pod):
             self.images_without_python.add(image)
         with self._lock:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -17,7 +16,10 @@ START = "import sys; sys.path.append(sys.argv[1]); from leader_executor.agent im
 
 class AgentProcess:
     def __init__(
-        self, on_answer: Callable[[str, str, str], None], on_exit: Callable[[], None]
+        self,
+        env: dict[str, str],
+        on_answer: Callable[[str, str, str], None],
+        on_exit: Callable[[], None],
     ) -> None:
         packages = Path(leader_executor.__file__).parent.parent
         self._process = subprocess.Popen(
@@ -26,7 +28,7 @@ class AgentProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env=_actions_environment(),
+            env=env,
             start_new_session=True,
         )
         self._reader = threading.Thread(
@@ -57,10 +59,3 @@ class AgentProcess:
                 on_answer(*json.loads(line))
         self._process.wait()
         on_exit()
-
-
-def _actions_environment() -> dict[str, str]:
-    """The user's, less Leader's settings. Leader's own Python serves where there is no other."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("LEADER_")}
-    env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-    return env

@@ -27,6 +27,7 @@ from leader.core.orders import Create
 from leader.core.plan import Step
 from leader.core.sizing import Capacity, Room
 from leader.errors import BadInput
+from leader.ports import variables
 from leader.ports.cluster import Post, Tenant
 
 # The agent tells of its own children at once. Those of an earlier agent have to be looked at.
@@ -47,7 +48,10 @@ class Tracked:
 
 
 class LocalCluster:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, dependencies: Path | None = None) -> None:
+        self._env = variables.for_children()
+        if dependencies:
+            self._env["LEADER_DEPS_CACHE"] = str(dependencies)
         self._root = root
         self._node = os.uname().nodename
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -130,6 +134,7 @@ class LocalCluster:
         try:
             uid = container.make()
             self._agent = self._agent or AgentProcess(
+                self._env,
                 lambda *answer: self._tasks.put(functools.partial(self._answered, *answer)),
                 lambda: self._tasks.put(self._agent_ended),
             )

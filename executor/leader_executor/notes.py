@@ -1,0 +1,40 @@
+"""Passes on what a command appends to $LEADER_NOTES: lines of JSON, each [kind, text]."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+
+from leader_executor import wire
+from leader_executor.line import GaveUp, Line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from leader_executor.masking import Masker
+
+MAX_LINE_BYTES = 2**20
+
+
+class Notes:
+    def __init__(self, path: str, line: Line, masker: Masker) -> None:
+        self._path = path
+        self._line = line
+        self._masker = masker
+        self._offset = 0
+        self._sent = 0
+
+    def send_new(self) -> None:
+        """A note that can't be read or sent changes no result."""
+        with contextlib.suppress(OSError, GaveUp), open(self._path, "rb") as file:
+            file.seek(self._offset)
+            while self._sent < wire.MAX_NOTES and (row := file.readline(MAX_LINE_BYTES)):
+                if not row.endswith(b"\n") and len(row) < MAX_LINE_BYTES:
+                    return  # it is still being written
+                self._offset += len(row)
+                with contextlib.suppress(ValueError, TypeError, RecursionError):
+                    level, text = json.loads(row)
+                    self._sent += 1
+                    text = self._masker.mask(str(text))[: wire.MAX_PROBLEM]
+                    self._line.deliver(
+                        wire.REPORTS, "note", number=self._sent, level=level, text=text
+                    )

@@ -1,0 +1,52 @@
+"""Where exports are: WORKING_DIR/JOB/ACTION/VARIABLE.
+
+A working folder on the action's own disk is gone with its pod, so they are then artifacts too.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from .action import FILES, description
+
+KEPT = "exports"
+
+
+def working_dir() -> str:
+    given = str(description().get("config", {}).get("workingDir") or FILES / "work").rstrip("/")
+    return given if urlsplit(given).scheme else f"file://{os.path.abspath(given)}"
+
+
+def job_folder() -> str:
+    return f"{working_dir()}/{os.environ['LEADER_JOB_ID']}"
+
+
+def to_write(variable: str) -> str:
+    return f"{job_folder()}/{os.environ['LEADER_ACTION']}/{variable}"
+
+
+def received() -> dict[str, str]:
+    """Those that came as artifacts, by ACTION/VARIABLE."""
+    found = Path(os.environ["LEADER_INPUTS"]).glob(f"*/{FILES.name}/{KEPT}/*")
+    return {f"{unquote(path.parts[-4])}/{path.name}": f"file://{path}" for path in found}
+
+
+def to_read(action: str, variable: str) -> str:
+    return received().get(f"{action}/{variable}") or f"{job_folder()}/{action}/{variable}"
+
+
+def keep() -> None:
+    for variable in description()["exports"]:
+        if (url := to_write(variable)).startswith("file:"):
+            path = "/" + url.removeprefix("file:").removeprefix("//").lstrip("/")
+            shutil.copytree(path, FILES / KEPT / variable, copy_function=_link)
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)

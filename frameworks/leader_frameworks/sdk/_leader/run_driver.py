@@ -1,0 +1,155 @@
+"""What spark-submit runs for a Python script or a query: `pyspark FILE…`, `sql FILE`, `fetch URL TO`."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import symtable
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkConf, StorageLevel
+from pyspark.sql import Row, SparkSession
+
+from . import exports
+from .action import Failure, description
+
+TABLE = re.compile(
+    r"""'(?:[^'\\]|\\.)*'|--.*|`(amacontext_[^`]+)`|\b(amacontext_\w+)""", re.IGNORECASE
+)
+READ_AS = re.compile(r"\s+READAS\s+(\w+)[\s;]*\Z", re.IGNORECASE)
+
+
+def main(arguments: list[str]) -> None:
+    kind, file, *rest = arguments
+    if kind == "fetch":
+        Path(rest[0]).write_bytes(session().sparkContext.binaryFiles(file).values().first())
+    elif kind == "sql":
+        _run_query(Path(file).read_text(encoding="utf-8-sig"))
+    else:
+        _run_script(file, rest)
+
+
+def session() -> Any:
+    return SparkSession.builder.getOrCreate()
+
+
+class OldContext:
+    """`ama_context`, as scripts of Amaterasu's first generation know it."""
+
+    def __init__(self) -> None:
+        config = description()["config"]
+        self.job_id = os.environ["LEADER_JOB_ID"]
+        self.env = types.SimpleNamespace(
+            name=config.get("name"),
+            master=config.get("master"),
+            input_root_path=config.get("inputRootPath"),
+            output_root_path=config.get("outputRootPath"),
+            working_dir=config.get("workingDir") or exports.working_dir(),
+            configuration=config["configuration"],
+        )
+
+    @property
+    def spark(self) -> Any:
+        return session()
+
+    @property
+    def sc(self) -> Any:
+        return session().sparkContext
+
+    def get_dataframe(self, action_name: str, dataset_name: str, format: str = "parquet") -> Any:
+        return session().read.format(format).load(exports.to_read(action_name, dataset_name))
+
+
+def _run_script(file: str, arguments: list[str]) -> None:
+    source, context = Path(file).read_bytes(), OldContext()
+    script = types.ModuleType("__main__")
+    names = vars(script)
+    names.update(
+        __file__=file, os=os, sys=sys, Row=Row, SparkSession=SparkSession, StorageLevel=StorageLevel
+    )
+    names.update(ama_context=context, env=context.env, job_id=context.job_id)
+    sys.argv, sys.path[0] = [file, *arguments], os.path.dirname(file)
+    # So that the script's own modules come first, even one called amaterasu.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "amaterasu"]:
+        del sys.modules[name]
+    sys.modules["_leader_start"], sys.modules["__main__"] = sys.modules["__main__"], script
+    try:
+        code = compile(source, file, "exec", dont_inherit=True)
+        # A script that makes its own session must find none there.
+        if {"sc", "spark", "conf", "sqlContext"} & _never_defined(source, file):
+            names.update(
+                spark=context.spark, sc=context.sc, conf=SparkConf(), sqlContext=context.spark
+            )
+        exec(code, names)
+    except SystemExit as end:
+        if end.code:
+            raise
+    except Exception as error:
+        traceback.print_exception(
+            type(error), error, error.__traceback__ and error.__traceback__.tb_next
+        )
+        sys.exit(1)
+    for name, form in description()["exports"].items():
+        if name not in names:
+            raise Failure(f"the script has no top-level variable {name!r} to export")
+        _save(names[name], name, form)
+
+
+def _never_defined(source: bytes, file: str) -> set[str]:
+    top = symtable.symtable(importlib.util.decode_source(source), file, "exec")
+    defined = {
+        each.get_name() for each in top.get_symbols() if each.is_assigned() or each.is_imported()
+    }
+    return set(_globals_read(top)) - defined
+
+
+def _globals_read(table: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
+    for inner in table.get_children():
+        yield from _globals_read(inner)
+
+
+def _save(value: Any, name: str, form: str) -> None:
+    if isinstance(value, (list, tuple, range)):
+        value = session().sparkContext.parallelize(value)
+    if hasattr(type(value), "saveAsTextFile"):  # an RDD
+        value = value.map(
+            lambda row: row if isinstance(row, (tuple, list, dict)) else Row(value=row)
+        )
+    if not hasattr(type(value), "write"):
+        value = session().createDataFrame(value)
+    value.write.mode("overwrite").format(form).save(exports.to_write(name))
+
+
+def _run_query(text: str) -> None:
+    from pyspark.errors import PySparkException
+
+    read_as, spark = READ_AS.search(text), session()
+    query = (text[: read_as.start()] if read_as else text).strip().rstrip(";")
+    tables = {
+        f"amacontext_{a}_{v}".lower(): (a, v, form) for a, v, form in description()["all_exports"]
+    }
+    try:
+        for table in {(quoted or bare).lower() for quoted, bare in TABLE.findall(query)} - {""}:
+            if table not in tables:
+                raise Failure(
+                    f"no action exports {table}; there are: {', '.join(tables) or 'none'}"
+                )
+            action, variable, form = tables[table]
+            frame = spark.read.format(read_as[1].lower() if read_as else form)
+            frame.load(exports.to_read(action, variable)).createOrReplaceTempView(f"`{table}`")
+        result = spark.sql(query)
+        for name, form in description()["exports"].items():
+            _save(result, name, form)
+        if not description()["exports"]:
+            result.show(truncate=False)
+    except PySparkException as error:
+        raise Failure(
+            f"the query failed: {str(error).partition('JVM stacktrace')[0].strip()}"
+        ) from None

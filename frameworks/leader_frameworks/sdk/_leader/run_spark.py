@@ -1,0 +1,119 @@
+"""Runs a Spark action through spark-submit, with this container as its driver."""
+
+from __future__ import annotations
+
+import math
+import os
+import signal
+import subprocess
+import sys
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from . import dependencies, downloads, executors, exports, scala, spark_install
+from .action import FILES, Failure, cache_folder, description, put_first, say
+
+MEBIBYTE = 2**20
+# Spark refuses to start with less.
+LEAST_HEAP = 471 * MEBIBYTE
+START = str(Path(__file__).with_name("start.py"))
+
+
+def main(arguments: list[str]) -> None:
+    action = description()
+    if problem := spark_install.lack(os.environ):
+        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+        raise Failure(f"{problem}. For pods, set `spark-image`" if in_pod else problem)
+    os.environ["SPARK_HOME"] = home = str(spark_install.spark_home(os.environ))
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable if not executors.wanted() else "python3")
+    packages = dependencies.install() if action["type"] == "pyspark" else None
+    command = [f"{home}/bin/spark-submit", *_options(action, packages)]
+    command += _program(action, command, arguments)
+    if not action["keeps_exports"] or executors.wanted():
+        os.execv(command[0], command)
+    # The executor signals every process, so this one only has to outlast Spark.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    if code := subprocess.call(command):
+        sys.exit(code if code > 0 else 128 - code)
+    exports.keep()
+
+
+def heap_within(memory: int, overhead: dict[str, Any]) -> int:
+    """The largest heap, in whole MiB, that fits with its overhead."""
+    heap = min(memory - overhead["least"], math.ceil(memory / (1 + overhead["factor"])))
+    return int(heap) // MEBIBYTE
+
+
+def _options(action: dict[str, Any], packages: Path | None) -> list[str]:
+    memory, cores = int(os.environ["LEADER_MEMORY"]), math.ceil(float(os.environ["LEADER_CPU"]))
+    heap = heap_within(memory, action["overhead"])
+    if heap * MEBIBYTE < LEAST_HEAP:
+        least = (LEAST_HEAP + action["overhead"]["least"]) // MEBIBYTE
+        raise Failure(
+            f"Spark needs {least}Mi of memory, and this action has {memory // MEBIBYTE}Mi"
+        )
+    conf = {
+        "spark.app.name": f"{os.environ['LEADER_JOB_ID']}-{os.environ['LEADER_ACTION']}",
+        "spark.log.level": "WARN",
+        "spark.ui.showConsoleProgress": "false",
+        **_jar_settings(action),
+        **action["conf"],
+        "spark.driver.cores": str(cores),
+    }
+    master, options = action["master"], ["--deploy-mode", "client", "--driver-memory", f"{heap}m"]
+    if executors.wanted():
+        master = executors.configure(conf, options, packages)
+    elif master in (None, "local[*]"):
+        master = f"local[{cores}]"
+        if action["on_cluster"]:
+            say(f"this is the local cluster, so Spark runs as {master}")
+    if master.startswith("local"):
+        # Otherwise the host's name must resolve, and the driver listens on the network.
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.update(action["executor_env"])
+        # So that what Spark leaves if it is killed goes with the container.
+        os.environ.setdefault("SPARK_LOCAL_DIRS", conf.get("spark.local.dir", str(FILES / "spark")))
+    conf.update(
+        (f"spark.executorEnv.{name}", value) for name, value in action["executor_env"].items()
+    )
+    settings = [word for pair in conf.items() for word in ("--conf", "=".join(pair))]
+    return ["--master", master, *options, *settings, *action["options"]]
+
+
+def _jar_settings(action: dict[str, Any]) -> dict[str, str]:
+    """The job's own repositories come before Maven Central, which Spark would ask first."""
+    settings = {"spark.jars.ivy": str(cache_folder("ivy"))}
+    if action["jars"]:
+        roots = [*action["repositories"], downloads.CENTRAL]
+        resolvers = "".join(
+            f'<ibiblio name="r{n}" m2compatible="true" root="{escape(url)}"/>'
+            for n, url in enumerate(roots)
+        )
+        (path := FILES / "ivy.xml").write_text(
+            '<ivysettings><settings defaultResolver="all"/><resolvers>'
+            f'<chain name="all" returnFirst="true">{resolvers}</chain></resolvers></ivysettings>'
+        )
+        settings.update(
+            {"spark.jars.packages": ",".join(action["jars"]), "spark.jars.ivySettings": str(path)}
+        )
+    return settings
+
+
+def _program(action: dict[str, Any], submit: list[str], arguments: list[str]) -> list[str]:
+    if action["artifact"]:
+        file = downloads.from_maven(action["artifact"], action["repository"])
+    elif action["file"].startswith("s3"):
+        # Through Spark, which has the job's settings for S3.
+        file = str(downloads.place_for(action["file"]))
+        local = ["--master", "local", *submit[3:]]
+        if subprocess.call([submit[0], *local, START, "driver", "fetch", action["file"], file]):
+            raise Failure(f"can't read {action['file']}")
+    else:
+        file = downloads.as_file(action["file"])
+    if action["type"] == "jar":
+        return [*(["--class", action["class"]] if action["class"] else []), file, *arguments]
+    if action["type"] == "scala":
+        return scala.prepare(file, arguments)
+    put_first("PYTHONPATH", os.path.dirname(file))  # for Python workers on this machine
+    return [START, "driver", action["type"], file, *arguments]

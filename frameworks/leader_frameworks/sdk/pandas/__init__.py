@@ -1,0 +1,1 @@
+"""For pandas actions: see `runtime`."""

@@ -1,0 +1,1 @@
+"""For pyspark actions: see `runtime`."""

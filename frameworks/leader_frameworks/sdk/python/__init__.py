@@ -1,0 +1,1 @@
+"""For python actions: see `runtime`."""

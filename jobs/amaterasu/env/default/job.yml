@@ -1,0 +1,4 @@
+name: default
+master: local
+configuration:
+  limit: 100

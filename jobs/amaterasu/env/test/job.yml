@@ -1,0 +1,4 @@
+name: test
+master: local[*]
+configuration:
+  limit: 10

@@ -1,0 +1,5 @@
+import os
+
+from amaterasu import notifier
+
+notifier.error(f"{os.environ['LEADER_FAILED_ACTION']} failed")

@@ -1,0 +1,2 @@
+master: cluster
+configuration: {count: 100}

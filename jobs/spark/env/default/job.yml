@@ -1,0 +1,1 @@
+configuration: {count: 100}

@@ -1,0 +1,1 @@
+spark.driver.memory: 512m

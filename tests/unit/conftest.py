@@ -1,0 +1,19 @@
+import itertools
+
+import pytest
+
+from leader.definition.load import Request, load
+from leader.definition.maki import Occasion
+from tests.support import repos
+
+
+@pytest.fixture
+def plan_of(tmp_path):
+    numbers = itertools.count()
+
+    def plan_of(maki, files=None, env="default", **occasion):
+        folder = tmp_path / str(next(numbers))
+        repos.write(folder / "job", {"maki.yml": maki, **(files or {})})
+        return load(Request(repo=str(folder / "job"), env=env), folder, Occasion(**occasion))[0]
+
+    return plan_of

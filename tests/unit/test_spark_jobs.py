@@ -1,0 +1,156 @@
+"""Amaterasu's dialects and Spark's settings, as a job is loaded."""
+
+import json
+
+import pytest
+
+from leader.core.plan import Size
+from leader.errors import BadInput
+from leader_frameworks.sdk._leader.run_spark import heap_within
+from leader_frameworks.sdk._leader.scala import statements
+
+MI = 2**20
+MAKI = "flow: [{name: a, file: a.scala}]"
+
+
+@pytest.fixture
+def loaded(plan_of):
+    def loaded(spark="", job="", maki=MAKI):
+        plan = plan_of(
+            maki, {"src/a.scala": "", "env/default/spark.yml": spark, "env/default/job.yml": job}
+        )
+        step = plan.steps[0]
+        return step, json.loads(step.files["action.json"]), [notice for _, notice in plan.notices]
+
+    return loaded
+
+
+@pytest.mark.parametrize(
+    "runner",
+    [
+        "runner: {group: spark, type: scala}, file: a.scala",
+        "group: spark, type: scala-shell, src: a.scala",
+        "type: spark-scala, file: a.scala",
+    ],
+)
+def test_each_way_to_write_a_runner_means_the_same(plan_of, runner):
+    def steps(keys):
+        return plan_of(
+            f"seq: [{{name: a, {keys}, error: {{name: e, {keys}}}}}]", {"src/a.scala": ""}
+        ).steps
+
+    assert steps(runner) == steps("file: a.scala")
+
+
+@pytest.mark.parametrize(
+    ("spark", "millicores", "heap", "memory"),
+    [
+        ("", 1000, 1024, 1408),
+        ("sparkConfiguration:", 1000, 1024, 1408),
+        ("spark.driver.memory: 512", 1000, 512, 896),
+        (
+            "sparkConfiguration: {spark.driver.memeory: 2GB, spark.driver.cores: 3}",
+            3000,
+            2048,
+            2432,
+        ),
+        (
+            "spark.driver.memory: 1g\nspark.yarn.am.memory: 10G\nspark.yarn.am.cores: 2",
+            2000,
+            10240,
+            11264,
+        ),
+        (
+            "sparkProperties: {spark.yarn.am.memory: 9g}\n"
+            "sparkOptions: {driver-memory: 600mb, driver-cores: 4}",
+            4000,
+            600,
+            984,
+        ),
+        ("spark.driver.memory: 4g\nspark.driver.memoryOverhead: 100", 1000, 4096, 4196),
+        ("spark.driver.memory: 5g\nspark.driver.memoryOverheadFactor: 0.4", 1000, 5120, 7168),
+    ],
+)
+def test_the_container_holds_the_heap_and_its_overhead(loaded, spark, millicores, heap, memory):
+    step, told, _ = loaded(spark)
+
+    assert step.size == Size(millicores, memory * MI)
+    assert heap_within(step.size.memory, told["overhead"]) == heap
+
+
+@pytest.mark.parametrize(
+    ("spark", "job", "master", "starts_pods", "submitted", "notices"),
+    [
+        ("", "", None, False, False, 0),
+        ("", "master: local", "local", False, False, 0),
+        ("", "master: mesos://host:5050", None, True, False, 1),
+        ("sparkOptions: {master: 'local[2]'}", "master: yarn", "local[2]", False, False, 0),
+        ("sparkOptions: {master: yarn, deploy-mode: cluster}", "", None, True, True, 1),
+        ("deploy-mode: cluster", "master: local", "local", False, False, 1),
+    ],
+)
+def test_what_the_master_means(loaded, spark, job, master, starts_pods, submitted, notices):
+    step, told, said = loaded(spark, job)
+
+    assert (told["master"], step.starts_pods, step.spark_submit is not None) == (
+        master,
+        starts_pods,
+        submitted,
+    )
+    assert len(said) == notices
+
+
+def test_other_settings_are_passed_on_and_a_misspelling_is_told(loaded):
+    _, told, said = loaded(
+        "sparkProperties: {spark.a: 1, spark.driver.memeory: 1g}\nsparkOptions: {jars: x.jar}"
+    )
+
+    assert (told["conf"], told["options"]) == ({"spark.a": "1"}, ["--jars", "x.jar"])
+    assert said == ["spark.yml: spark.driver.memeory is taken for spark.driver.memory"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "files", "told"),
+    [
+        ("file: a.py", {"a.py": "x = 1\nprint x"}, "a.py:2 is Python 2"),
+        ("file: a.sql, exports: {x: avro}", {}, "must be one of parquet, orc, json, csv"),
+        ("file: a.sql, src: a.sql", {}, "say the same"),
+        ("type: spark-r, file: a.sql", {}, "unknown runner type 'r'"),
+        ("artifact: {groupId: g}", {}, "needs artifactId, version"),
+        ("file: 'https://me:secret@host/a.py'", {}, "hold no login"),
+        ("file: 'https://host/a.sh'", {}, "the shell runner takes no URL"),
+        ("file: a.sql", {"env/default/job.yml": "master: slurm"}, "the master 'slurm' is unknown"),
+        (
+            "file: a.sql",
+            {"env/default/spark.yml": "sparkOptions:\n  driver-memory: x"},
+            "spark.yml:2: driver-memory",
+        ),
+        (
+            "file: a.sql",
+            {"deps/jars.yml": "artifacts: [{groupId: g}]"},
+            "each artifact in deps/jars.yml needs",
+        ),
+        ("file: a.py", {"a.py": "", "deps/python.yml": "filePaths: [x.txt]"}, "names 'x.txt'"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_is_named(plan_of, keys, files, told):
+    with pytest.raises(BadInput) as refusal:
+        plan_of(f"flow: [{{name: a, {keys}}}]", {"a.sql": "", **files})
+    assert told in str(refusal.value)
+
+
+def test_a_change_to_the_requirements_changes_the_action(plan_of):
+    plans = [
+        plan_of("flow: [{name: a, file: a.py}]", {"a.py": "", "deps/requirements.txt": pin})
+        for pin in "ab"
+    ]
+
+    assert plans[0].steps[0].file_digest != plans[1].steps[0].file_digest
+
+
+def test_a_script_is_cut_where_a_compiler_would_end_a_statement():
+    script = "// about\nval a = b\n\n// why\n.map(f)\nif (a) {\n  c\n}\nelse d\n"
+    script += "case class E()\nobject E\nval a = 2"
+
+    assert [line for line, _ in statements(script)] == [2, 6, 10, 12]

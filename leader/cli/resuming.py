@@ -13,7 +13,7 @@ from leader.cli.revising import Change
 from leader.cli.settings import Settings
 from leader.core.preview import first_orders
 from leader.core.records import JobState, State
-from leader.core.revision import Revision
+from leader.core.revision import Revision, must_end_first
 from leader.core.sizing import Sizes
 from leader.errors import BadInput, LeaderError, NotOwner
 from leader.ports.store import Lease, Owner, Store
@@ -49,6 +49,14 @@ def resume(
         lease = ownership.take_over(store, job_id, me, terminal.note)
         stack.callback(lease.release)
         state, head = journal.load(store, job_id)
+        if change and must_end_first(state):
+            with contextlib.ExitStack() as ending:
+                claim = Claim(store, lease, me, state, head.length)
+                tenure = _tenure(settings, ending, claim, takeover, Change(), canceling=True)
+                status = lead(tenure, Presentation("none", silent=True))
+            if not state.job.state.ended:
+                return status
+            state, head = journal.load(store, job_id)
         if state.job.state is State.COMPLETE and not change:
             terminal.note(f"{job_id} is complete already")
             if announcer:

@@ -58,6 +58,7 @@ class Lifecycle:
         # A superseded attempt is only ever stopped, and its action may be no more.
         action = None if attempt.superseded else ledger.state.actions[attempt.action]
         self._policy = ledger.state.step_of(action).policy if action else Policy()
+        self._final = bool(action and ledger.state.step_of(action).final)
         self._status: Status | None = None
         self._result: ResultReceived | None = None
         self._hello: HelloReceived | None = None
@@ -241,7 +242,7 @@ class Lifecycle:
             self._timer("drain", HELD_RESULT_SECONDS, lambda: self._after_drain(decide))
         else:
             self._after_drain(decide)
-        if self._ledger.job.canceling:
+        if self._ledger.job.forcing if self._final else self._ledger.job.canceling:
             self._timer("drain", CANCEL_DRAIN_SECONDS, decide)
 
     def _remove(self) -> None:

@@ -28,6 +28,11 @@ class Revision:
         return name in self.afresh or name in self.partly
 
 
+def must_end_first(state: JobState) -> bool:
+    """With no action left, an earlier leader may be cleaning up, and would hit what starts now."""
+    return not state.job.state.ended and all(each.state.ended for each in state.actions.values())
+
+
 def revise(state: JobState, plan: Plan, start_from: Collection[str] = ()) -> Revision:
     revision, steps = Revision(plan), {step.name: step for step in plan.steps}
     for step in in_dependency_order(steps):

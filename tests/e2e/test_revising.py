@@ -107,3 +107,16 @@ def test_new_code_replaces_only_the_running_actions_that_it_changes(leader, gate
     resumed.finish()
     assert (leader.reasons("kept"), leader.reasons("hangs")) == (["exit"], ["canceled", "exit"])
     assert leader.log("hangs") == "new file"
+
+
+def test_a_job_that_was_killed_as_it_ended_is_ended_and_then_reopened(kubernetes):
+    # A sidecar that ignores SIGTERM holds the job's end up.
+    slow = {"name": "slow", "image": kubernetes.env["LEADER_IMAGE"], "command": ["sleep", "600"]}
+    pod = {"terminationGracePeriodSeconds": 2, "containers": [slow]}
+    running = kubernetes.start_job(maki({"name": "a", "run": "true", "pod": pod}))
+    running.await_text("a: complete")
+    running.kill()
+
+    kubernetes("resume", "job", "--from", "a")
+
+    assert kubernetes.reasons("a") == ["exit", "exit"]

@@ -4,7 +4,7 @@ import functools
 
 from leader.core.approvals import awaits_answer
 from leader.core.records import Answer, State
-from leader.core.revision import revise
+from leader.core.revision import must_end_first, revise
 from leader.errors import NotOwner
 from leader.ports.cluster import Tenant
 from leader.runtime import journal, notes
@@ -162,6 +162,8 @@ class Leader:
         scenario, job = self._scenario, state.job
         wanted = job.state is State.COMPLETE or (job.started and self._world.random.random() < 0.3)
         if not scenario.changes_left or not wanted or (job.canceling and not job.state.ended):
+            return None
+        if must_end_first(state):
             return None
         scenario.changes_left -= 1
         plan, start_from, self.process.altered = change(self._world.random, state.plan)

@@ -263,7 +263,7 @@ def test_a_broker_is_reached_over_tls_only_if_it_is_trusted(laptop, testbed, rab
 
 
 def test_a_third_party_adds_a_framework_by_entry_point(leader, tmp_path):
-    documented = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
+    documented = (Path(__file__).parents[2] / "docs/frameworks/writing.md").read_text()
     site = repos.write(
         tmp_path / "site",
         {

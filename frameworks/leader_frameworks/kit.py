@@ -16,6 +16,7 @@ START = f"./{LIBRARY}/amaterasu/_leader/start.py"
 DESCRIPTION = "action.json"
 PYTHON_2 = re.compile(
     "Missing parentheses in call to|multiple exception types|leading zeros in decimal"
+    "|(Lambda expression|Function) parameters cannot be parenthesized"
 )
 MAX_CHECKED_BYTES = 2**20
 
@@ -27,14 +28,14 @@ def sdk_files() -> dict[str, str]:
     return {f"lib/amaterasu/{path.relative_to(root)}": path.read_text("utf-8") for path in paths}
 
 
-def describe(action: Action, **more: Any) -> dict[str, str]:
+def describe(action: Action, *, datasets: bool = True, **more: Any) -> dict[str, str]:
     config = dict(action.config)
     own = config.get("configuration") or config.get("configurations")
     config["configuration"] = own if isinstance(own, dict) else {}
     described = {
         "file": action.file,
         "config": config,
-        "datasets": action.read_environment("datasets"),
+        "datasets": action.read_environment("datasets") if datasets else {},
     }
     return {DESCRIPTION: json.dumps({**described, **more})}
 
@@ -106,7 +107,11 @@ def _parse(path: Path, _written: int) -> int | None:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(path.read_bytes())
     except SyntaxError as error:
-        return error.lineno if PYTHON_2.match(error.msg) else None
+        return (
+            error.lineno
+            if PYTHON_2.match(error.msg) or re.match(r"\s*raise [\w.]+,", error.text or "")
+            else None
+        )
     except (ValueError, RecursionError, MemoryError):
         pass
     return None

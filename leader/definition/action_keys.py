@@ -1,11 +1,9 @@
-"""The keys that an action may have, and how defaults combine with them."""
+"""The keys that an action may have."""
 
-import re
-from pathlib import PurePosixPath
 from typing import Any
 
 from leader.core.plan import MAX_ACTIONS, Cache, Wait
-from leader.definition import keys, pod_patch, values
+from leader.definition import action_values, keys, pod_patch, values
 from leader.definition.keys import AMOUNT, TEXT, TRUTH, Expressions, Key, either, one_or_more
 from leader.definition.node import Node
 from leader.definition.problems import Mistake
@@ -14,14 +12,8 @@ from leader.definition.values import Fields, Reader
 
 MAX_BUDGET = 1000
 PROBE_SECONDS = 60.0
-# Together these say what runs, so a default applies to none of them if the action has one.
-PROGRAM_KEYS = ("run", "command", "file", "artifact")
-# Defaults for these would keep an alert or a clean-up from running, or make it fail.
-FLOW_KEYS = ("needs", "when", "for-each", "wait", "approval", "cache", "inputs", "artifacts")
-
 # Leader reads these, and only a framework gives them a meaning.
 FRAMEWORK_KEYS = ("exports", "class", "artifact", "repo", "deploy-mode")
-EXPORT_FORMATS = ("parquet", "orc", "json", "csv")
 
 NEVER, BY_READER = Expressions.NEVER, Expressions.BY_READER
 
@@ -30,85 +22,14 @@ def _count(least: int, most: int, help: str) -> Key:
     return Key(values.whole(least, most), keys.whole(least, most), help)
 
 
-def _command(node: Node) -> tuple[str, ...]:
-    if isinstance(node.value, str):
-        raise Mistake(
-            node.place, "must be a list, as in [echo, hello]; for a shell script use `run`"
-        )
-    if not (argv := values.templates(node)) or not argv[0]:
-        raise Mistake(node.place, "names no program")
-    return argv
-
-
-def _needs(node: Node) -> dict[str, Node]:
-    return {values.name(item): item for item in values.one_or_more(node)}
-
-
-def _exit_codes(node: Node) -> tuple[int, ...]:
-    return tuple(map(values.whole(1, 255), values.one_or_more(node)))
-
-
-def _paths(node: Node) -> dict[str, Node]:
-    found = {}
-    for item in values.one_or_more(node):
-        path = PurePosixPath(written := values.word(item).strip())
-        if not written or path.is_absolute() or ".." in path.parts:
-            raise Mistake(item.place, f"{written!r} must be a path within the job's folder")
-        found[str(path)] = item
-    return found
-
-
-def _secrets(node: Node) -> dict[str, str]:
-    found = {}
-    for name, reference in values.mapping(node).items():
-        if not re.fullmatch(r"(?!LEADER_)[A-Za-z_]\w*", name, re.ASCII):
-            raise Mistake(node.place_of(name), f"{name!r} can't be the name of a secret's variable")
-        found[name] = values.text(reference).strip()
-        # Not quoted: it may be the secret itself.
-        if not re.fullmatch(
-            r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/[\w.-]{1,253}", found[name], re.ASCII
-        ):
-            raise Mistake(
-                reference.place, f"{name} must name a Secret and its key, as in db/password"
-            )
-    return found
-
-
-def _exports(node: Node) -> dict[str, str]:
-    exports = {}
-    for variable, form in values.mapping(node).items():
-        exports[variable] = "parquet" if form.is_null else values.text(form).strip().lower()
-        if not variable.isidentifier():
-            raise Mistake(node.place_of(variable), f"{variable!r} is no variable's name")
-        if exports[variable] not in EXPORT_FORMATS:
-            raise Mistake(
-                form.place, f"the format of {variable} must be one of {', '.join(EXPORT_FORMATS)}"
-            )
-    return exports
-
-
-def _coordinate(node: Node) -> str:
-    if not re.fullmatch(r"\w[\w.+-]*", value := values.text(node).strip()):
-        raise Mistake(node.place, f"{value[:80]!r} is no part of a Maven coordinate")
-    return value
-
-
-def _complete(read: Reader, *required: str) -> Reader:
-    def read_all(node: Node) -> dict[str, Any]:
-        found: Fields = read(node)
-        if missing := [key for key in required if key not in found and key not in found.wrong]:
-            raise Mistake(node.place, f"needs {', '.join(missing)}")
-        return dict(found)
-
-    return read_all
-
-
 POLICY_KEYS = {
     "attempts": _count(1, MAX_BUDGET, "Runs in all, when the command fails or times out."),
     "backoff": Key(values.duration, AMOUNT, "The pause before the second attempt. It doubles."),
     "max-backoff": Key(values.duration, AMOUNT, "The longest pause between attempts."),
     "retry-on": Key(
-        _exit_codes, one_or_more(keys.whole(1, 255)), "The exit codes worth another attempt."
+        action_values.exit_codes,
+        one_or_more(keys.whole(1, 255)),
+        "The exit codes worth another attempt.",
     ),
     "relaunches": _count(0, MAX_BUDGET, "A budget for containers that don't start or are lost."),
     "rerun-if-lost": Key(values.truth, TRUTH, "False for work that must never start twice."),
@@ -135,10 +56,11 @@ RUNNER_KEYS = {
     "type": Key(values.name, TEXT, "One of the framework's runners."),
 }
 ARTIFACT_KEYS = {
-    name: Key(_coordinate, TEXT, "As in Maven.") for name in ("groupId", "artifactId", "version")
+    name: Key(action_values.coordinate, TEXT, "As in Maven.")
+    for name in ("groupId", "artifactId", "version")
 }
 REPO_KEYS = {
-    "url": Key(values.word, TEXT, "The repository's address."),
+    "url": Key(action_values.repository, TEXT, "The repository's address."),
     **{name: Key(values.text, TEXT, "Ignored.") for name in ("id", "type")},
 }
 WAIT_KEYS = {
@@ -151,13 +73,19 @@ ENV_KEY = Key(
 )
 IMAGE_KEY = Key(values.image, TEXT, "The pod's image. The local cluster ignores it.")
 CONFIG_KEY = Key(
-    _paths, one_or_more(TEXT), "More files for `config`. Takes {env} and {action_name}.", NEVER
+    action_values.paths,
+    one_or_more(TEXT),
+    "More files for `config`. Takes {env} and {action_name}.",
+    NEVER,
 )
 PLAIN_KEYS = {
     "name": Key(values.name, TEXT, "Unique in the job.", NEVER),
     "run": Key(values.script, TEXT, "A shell script.", BY_READER),
     "command": Key(
-        _command, keys.list_of(TEXT), "A program and its arguments, with no shell.", BY_READER
+        action_values.command,
+        keys.list_of(TEXT),
+        "A program and its arguments, with no shell.",
+        BY_READER,
     ),
     "file": Key(values.word, TEXT, "A file to run, under src/ or else in the job's folder.", NEVER),
     "src": Key(values.word, TEXT, "Another name for file.", NEVER),
@@ -166,7 +94,9 @@ PLAIN_KEYS = {
         values.name, TEXT, "The runner's type, written flat, or both, as in spark-scala.", NEVER
     ),
     "exports": Key(
-        _exports, keys.by_name({"enum": [*EXPORT_FORMATS, None]}), "Spark variables to keep."
+        action_values.exports,
+        keys.by_name({"enum": [*action_values.EXPORT_FORMATS, None]}),
+        "Spark variables to keep.",
     ),
     "class": Key(values.name, TEXT, "A jar's main class."),
     "deploy-mode": Key(
@@ -177,7 +107,9 @@ PLAIN_KEYS = {
     ),
     "env": ENV_KEY,
     "secrets": Key(
-        _secrets, keys.by_name({"type": "string"}), "Variable to secret/key. Masked in logs."
+        action_values.secrets,
+        keys.by_name({"type": "string"}),
+        "Variable to secret/key. Masked in logs.",
     ),
     "image": IMAGE_KEY,
     "pod": Key(
@@ -187,8 +119,14 @@ PLAIN_KEYS = {
         values.expression, TEXT, "An expression. If it is false, the action is skipped.", BY_READER
     ),
     "approval": Key(values.template, TEXT, "A question that someone must answer first.", BY_READER),
-    "artifacts": Key(_paths, one_or_more(TEXT), "Files, folders and patterns to keep."),
-    "inputs": Key(_paths, one_or_more(TEXT), "The paths, and params.NAMEs, that the action reads."),
+    "artifacts": Key(
+        action_values.paths, one_or_more(TEXT), "Files, folders and patterns to keep."
+    ),
+    "inputs": Key(
+        action_values.paths,
+        one_or_more(TEXT),
+        "The paths, and params.NAMEs, that the action reads.",
+    ),
     **POLICY_KEYS,
 }
 
@@ -202,6 +140,7 @@ class ActionKeys:
         of = keys.object_of
         self.of_error = {
             **PLAIN_KEYS,
+            "config": CONFIG_KEY,
             "runner": Key(
                 self._runner, either(TEXT, of(RUNNER_KEYS, "group")), "What runs `file`.", NEVER
             ),
@@ -209,12 +148,14 @@ class ActionKeys:
                 scope.reader(RESOURCE_KEYS), of(RESOURCE_KEYS), "The size.", BY_READER
             ),
             "artifact": Key(
-                _complete(scope.reader(ARTIFACT_KEYS), *ARTIFACT_KEYS),
+                action_values.complete(scope.reader(ARTIFACT_KEYS), *ARTIFACT_KEYS),
                 of(ARTIFACT_KEYS),
                 "A jar from Maven.",
             ),
             "repo": Key(
-                _complete(scope.reader(REPO_KEYS), "url"), of(REPO_KEYS), "Where `artifact` is."
+                action_values.complete(scope.reader(REPO_KEYS), "url"),
+                of(REPO_KEYS),
+                "Where `artifact` is.",
             ),
             "wait": Key(self._wait, either(TRUTH, of(WAIT_KEYS)), "Run it until it exits 0."),
             "cache": Key(
@@ -224,7 +165,10 @@ class ActionKeys:
         self.of_action = {
             **self.of_error,
             "needs": Key(
-                _needs, one_or_more(TEXT), "What must end first. Default: the action above.", NEVER
+                action_values.needs,
+                one_or_more(TEXT),
+                "What must end first. Default: the action above.",
+                NEVER,
             ),
             "for-each": Key(
                 self._for_each,
@@ -238,7 +182,6 @@ class ActionKeys:
                 "An action to run when this one has failed for good.",
                 BY_READER,
             ),
-            "config": CONFIG_KEY,
         }
         self.of_defaults = {
             k: key for k, key in self.of_action.items() if k not in ("name", "config")
@@ -303,30 +246,3 @@ def _in_any_dialect(scope: Scope, table: keys.Table) -> Reader:
         return found
 
     return read_action
-
-
-def over(base: Fields, own: Fields) -> Fields:
-    """`env`, `secrets` and `resources` merge by key, `pod` patches stack, and the rest is replaced."""
-    combined = Fields(own.node)
-    combined.wrong = base.wrong | own.wrong
-    combined.nodes = {**base.nodes, **own.nodes}
-    combined.update(base)
-    if any(key in own for key in (*PROGRAM_KEYS, "approval")):
-        for key in PROGRAM_KEYS:
-            combined.pop(key, None)
-        if "file" not in own and "artifact" not in own:
-            combined.pop("runner", None)
-    for key, value in own.items():
-        if key in ("env", "secrets", "resources"):
-            combined[key] = {**base.get(key, {}), **value}
-        else:
-            combined[key] = base.get(key, ()) + value if key == "pod" else value
-    return combined
-
-
-def outside_the_flow(defaults: Fields) -> Fields:
-    """What error actions and those under `finally` take of the defaults."""
-    kept = over(defaults, Fields(defaults.node))
-    for key in FLOW_KEYS:
-        kept.pop(key, None)
-    return kept

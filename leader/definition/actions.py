@@ -10,13 +10,8 @@ from typing import Any
 
 from leader.core.plan import MAX_ACTIONS, Step
 from leader.definition import steps, values
-from leader.definition.action_keys import (
-    CONFIG_KEY,
-    PROGRAM_KEYS,
-    ActionKeys,
-    outside_the_flow,
-    over,
-)
+from leader.definition.action_keys import CONFIG_KEY, ActionKeys
+from leader.definition.defaults import PROGRAM_KEYS, outside_the_flow, over
 from leader.definition.environment import Environment
 from leader.definition.frameworks import Frameworks
 from leader.definition.job_files import JobFiles
@@ -41,6 +36,14 @@ class Backdrop:
     typed_config: dict[str, Any]
     defaults: Fields
     lesser_defaults: Fields
+
+    def written(self, name: str, own: Fields, keys: Fields, **role: Any) -> Written:
+        shared: dict[str, Any] = {
+            "scope": self.scope,
+            "config": self.config,
+            "typed_config": self.typed_config,
+        }
+        return Written(name=name, own=own, keys=keys, **shared, **role)
 
 
 class Actions:
@@ -106,19 +109,7 @@ class Actions:
             raise Mistake(node.place, f"the name {name!r} is used twice, first on line {first}")
         if name:
             keys = over(backdrop.lesser_defaults if final else backdrop.defaults, own)
-            scope, config = backdrop.scope, backdrop.config
-            actions[name] = (
-                Written(
-                    name=name,
-                    own=own,
-                    keys=keys,
-                    scope=scope,
-                    config=config,
-                    typed_config=backdrop.typed_config,
-                    final=final,
-                ),
-                backdrop,
-            )
+            actions[name] = backdrop.written(name, own, keys, final=final), backdrop
         elif "name" not in own.wrong:
             raise Mistake(node.place, "this action has no `name`")
 
@@ -176,7 +167,8 @@ class Actions:
                 continue
             taken.add(handler)
             keys = over(backdrop.lesser_defaults, error)
-            yield dataclasses.replace(action, name=handler, own=error, keys=keys, handles=name)
+            own_config = self._backdrop_of(error.node) if "config" in error else backdrop
+            yield own_config.written(handler, error, keys, final=action.final, handles=name)
 
 
 def _predecessors(actions: dict[str, Written], problems: Problems) -> dict[str, tuple[str, ...]]:

@@ -26,8 +26,13 @@ class Environment:
             for path in listed
             if path.is_dir() or path.suffix == ".json"
         ]
-        if name != DEFAULT and name not in known:
-            choices = f"there are: {', '.join(known)}" if known else "the job has none under env/"
+        own = (each.split("/") for each in files.below("src"))
+        known += sorted(
+            {parts[2] for parts in own if len(parts) > 3 and parts[1] == "env"} - set(known)
+        )
+        self.is_absent = name != DEFAULT and not known
+        if name != DEFAULT and known and name not in known:
+            choices = f"there are: {', '.join(known)}"
             raise BadInput(f"unknown environment {name!r}{suggest(name, known)}; {choices}")
         if (
             name != DEFAULT
@@ -101,7 +106,8 @@ class Environment:
     def _mapping(self, name: str) -> Node:
         try:
             node = self._files.read(name)
-            if node.value != []:  # which Amaterasu's jobs have for an empty file
+            # Amaterasu's jobs have such files lying about.
+            if not (isinstance(node.value, list) and (name.endswith(".json") or not node.value)):
                 values.mapping(node)
                 return node
         except Mistake as mistake:

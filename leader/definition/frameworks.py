@@ -12,13 +12,8 @@ from typing import Any
 
 from leader.core.plan import Size, Step
 from leader.definition import values
-from leader.definition.action_keys import (
-    ENV_KEY,
-    FRAMEWORK_KEYS,
-    IMAGE_KEY,
-    PROGRAM_KEYS,
-    RESOURCE_KEYS,
-)
+from leader.definition.action_keys import ENV_KEY, FRAMEWORK_KEYS, IMAGE_KEY, RESOURCE_KEYS
+from leader.definition.defaults import PROGRAM_KEYS
 from leader.definition.environment import Environment, merged
 from leader.definition.job_files import JobFiles
 from leader.definition.node import Node

@@ -14,6 +14,7 @@ from leader.definition.keys import AMOUNT, TEXT, TRUTH, Expressions, Key, Schema
 from leader.definition.node import Node
 from leader.definition.problems import Problems
 from leader.definition.scope import Scope
+from leader.errors import BadInput
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,13 @@ def read_maki(
         scope, files, environment, defaults=defaults, config_paths=config_paths
     ).read(flow, last)
     problems.check()
+    if environment.is_absent:
+        # Amaterasu's jobs, which have no shell actions, are run with an --env whether or not they have any.
+        if any(step.framework == "shell" for step in steps):
+            raise BadInput(f"unknown environment {source.env!r}; the job has none under env/")
+        frameworks.notices[f"the job has no environments, so --env {source.env} sets nothing"] = (
+            steps[0].name
+        )
     return Plan(
         name=name,
         source=source,

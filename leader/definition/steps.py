@@ -8,7 +8,8 @@ from typing import Any
 
 from leader.core.briefing import MAX_LAUNCH_BYTES
 from leader.core.plan import Approval, Inputs, Policy, Size, Step
-from leader.definition.action_keys import POLICY_KEYS, PROGRAM_KEYS
+from leader.definition.action_keys import POLICY_KEYS
+from leader.definition.defaults import PROGRAM_KEYS
 from leader.definition.frameworks import Frameworks, Prepared
 from leader.definition.job_files import JobFiles
 from leader.definition.problems import Mistake, Place, suggest

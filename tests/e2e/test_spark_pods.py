@@ -172,3 +172,12 @@ def test_a_driver_that_is_not_found_is_remembered_killed_and_forgotten(submit_wi
     assert (user.status()["leaked"], gate.arrivals) == ([name], ["submit"])
     user("gc", "--spark-leak-retention", "0s")
     assert user.status()["leaked"] == []
+
+
+def test_a_submission_that_fails_after_it_made_the_pod_is_told_as_that(spark_pods):
+    spark_pods.namespace.quota(services="0")
+
+    done = spark_pods.run(maki(SUBMITTED), files=QUERY, expect=1)
+
+    assert "spark-submit exited 1" in done.err and "exceeded quota" in done.err
+    assert spark_pods.reasons("a") == ["launch-failed"]

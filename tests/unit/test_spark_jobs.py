@@ -6,8 +6,10 @@ import pytest
 
 from leader.core.plan import Size
 from leader.errors import BadInput
+from leader_frameworks.sdk._leader import queries
+from leader_frameworks.sdk._leader.free_names import free_names
 from leader_frameworks.sdk._leader.run_spark import heap_within
-from leader_frameworks.sdk._leader.scala import statements
+from leader_frameworks.sdk._leader.scala_statements import statements
 
 MI = 2**20
 MAKI = "flow: [{name: a, file: a.scala}]"
@@ -114,6 +116,8 @@ def test_other_settings_are_passed_on_and_a_misspelling_is_told(loaded):
     [
         ("file: a.py", {"a.py": "x = 1\nprint x"}, "a.py:2 is Python 2"),
         ("file: a.sql, exports: {x: avro}", {}, "must be one of parquet, orc, json, csv"),
+        ("file: a.py", {"a.py": "f(lambda (a, b): a)"}, "a.py:1 is Python 2"),
+        ("file: a.sql, repo: {url: 'http://me:secret@host'}", {}, "with no login"),
         ("file: a.sql, src: a.sql", {}, "say the same"),
         ("type: spark-r, file: a.sql", {}, "unknown runner type 'r'"),
         ("artifact: {groupId: g}", {}, "needs artifactId, version"),
@@ -149,8 +153,70 @@ def test_a_change_to_the_requirements_changes_the_action(plan_of):
     assert plans[0].steps[0].file_digest != plans[1].steps[0].file_digest
 
 
-def test_a_script_is_cut_where_a_compiler_would_end_a_statement():
-    script = "// about\nval a = b\n\n// why\n.map(f)\nif (a) {\n  c\n}\nelse d\n"
-    script += "case class E()\nobject E\nval a = 2"
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ["val a = b\n\n// why\n  .map(f)", "if (a) {\n  c\n}\nelse d", "val a = 2"],
+        ["case class E()\n/** doc */\nobject E", "object F"],
+        ["println(1)", "{ 2 }", "def f(): Int\n{ 3 }"],
+        [
+            "val a = Seq(1,\n2)",
+            'val b = """(\n/*\n"""',
+            "val c = '('",
+            'val d = "\\"(" + "http://x"',
+        ],
+        ['val e = s"${p.replace("//", "/")}"', "val f = 1"],
+    ],
+)
+def test_a_script_is_cut_where_a_compiler_would_end_a_statement(pieces):
+    script = "/*\n * Licence /* nested */ (\n */\n" + " // end\n  /* note */\n  ".join(pieces)
 
-    assert [line for line, _ in statements(script)] == [2, 6, 10, 12]
+    assert [text for _, text in statements(script.replace('/")}" // end', '/")}"'))] == pieces
+    assert statements(script)[0][0] == 4
+
+
+def test_what_only_amaterasu_or_a_shell_would_take_is_left_out():
+    script = "import org.apache.amaterasu.runtime.{\n  A,\n  B\n}\n"
+    script += ":paste\nval a = 1\nSystem.exit(0)\nval b = 2"
+
+    assert statements(script) == [(6, "val a = 1")]
+
+
+@pytest.mark.parametrize(
+    ("script", "given"),
+    [
+        ("sc.range(1)", True),
+        ("def f(sc): pass\nf(sc)", True),
+        ("def f(): return sc", True),
+        ("sc = wrap(sc)", True),
+        ("sc = make()\nsc.stop()", False),
+        ("def f(sc): return sc", False),
+        ("def init():\n global sc\n sc = make()\ninit()\nsc.stop()", False),
+        ("from mine import sc\nsc.stop()", False),
+        ("def f(): return sc\nif True:\n with make() as sc: f(sc)", False),
+    ],
+)
+def test_only_a_script_that_makes_no_context_is_given_one(script, given):
+    assert ("sc" in free_names(script)) == given
+
+
+def test_only_a_querys_code_names_tables_and_a_format():
+    sql = """/* don't amacontext_no */ SELECT "it's", 'amacontext_no' """
+    sql += """FROM AmaContext_a_b, `amacontext_c-d_e`"""
+
+    assert queries.parse(f"{sql} readas JSON;\n-- end") == (
+        sql,
+        {"amacontext_a_b", "amacontext_c-d_e"},
+        "json",
+    )
+    assert queries.parse("SELECT 'x';") == ("SELECT 'x'", set(), None)
+
+
+def test_an_amaterasu_job_needs_no_environment_and_minds_no_stray_file(plan_of):
+    files = {"src/a.scala": "", "deps/jars.json": "[1]"}
+
+    assert "--env test sets nothing" in plan_of(MAKI, files, "test").notices[0][1]
+    assert plan_of(MAKI, {**files, "src/a/env/test/job.yml": "name: own"}, "test").notices == ()
+    assert plan_of(
+        MAKI, {**files, "env/test/datasets.yml": "- x", "env/test/spark.yml": "master: ~"}, "test"
+    )

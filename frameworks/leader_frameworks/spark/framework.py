@@ -45,6 +45,8 @@ class Spark(Framework):
         exports = _exports(action, kind, notices)
         working_dir = str(action.config.get("workingDir") or "")
         keeps_exports = bool(exports) and not re.match(r"(?!file:)[a-z][a-z0-9+.-]*:", working_dir)
+        if keeps_exports and on_cluster:
+            notices.append("executor pods can export only to a workingDir that they all share")
         described = {
             "type": kind,
             "master": master,
@@ -68,7 +70,7 @@ class Spark(Framework):
             command=["python3", kit.START, "spark", *action.args],
             env={"PYTHONUNBUFFERED": "1"},
             paths={"PYTHONPATH": kit.LIBRARY},
-            files=kit.describe(action, **described),
+            files=kit.describe(action, datasets=kind == "pyspark", **described),
             reads=sources,
             artifacts=[f"{FILES_FOLDER}/exports/*"] * keeps_exports,
             notices=[*settings.notices, *notices],

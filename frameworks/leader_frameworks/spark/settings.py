@@ -20,6 +20,7 @@ MASTER = ("master", "spark.master")
 DEPLOY_MODE = ("deploy-mode", "spark.submit.deployMode")
 # Leader works these out, and passes them to spark-submit itself.
 TAKEN = frozenset((*CORES, *HEAP, *OVERHEAD, *MASTER, *DEPLOY_MODE, "cpu", "memory"))
+NOTHING = ("", "~", "null")
 SWITCHES = ("verbose", "supervise")
 
 
@@ -102,7 +103,7 @@ def _factor(text: str) -> float:
 
 
 def _section(name: str, entries: Any, prefix: str = "") -> dict[str, str]:
-    if entries in ("", "~", "null"):
+    if entries in NOTHING:
         return {}
     if not isinstance(entries, Mapping):
         raise FrameworkError("must hold keys and values", key=name)
@@ -110,6 +111,6 @@ def _section(name: str, entries: Any, prefix: str = "") -> dict[str, str]:
     for key, value in entries.items():
         if isinstance(value, Mapping):
             flat.update(_section(name, value, f"{prefix}{key}."))
-        elif value != "":
+        elif value not in NOTHING:
             flat[prefix + key] = ",".join(map(str, value)) if isinstance(value, list) else value
     return flat

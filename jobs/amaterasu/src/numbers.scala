@@ -1,3 +1,4 @@
+/* Makes the numbers up to the environment's limit. */
 import org.apache.amaterasu.executor.runtime._
 
 case class Number(value: Int, parity: Int)

@@ -104,9 +104,9 @@ class KubernetesCluster:
         if tenant.bundle:
             self._survey  # noqa: B018 (taken now, because `create` must not block)
             self._put_job_objects()
-        self._watcher = Watcher(self._api, tenant.slug, expected, post)
+        self._submitter = Submitter(self._api, self._submitting, post, self._expect)
+        self._watcher = Watcher(self._api, tenant.slug, expected, self._submitter.post_in_turn)
         self._requests = PodRequests(self._api, self._watcher, post)
-        self._submitter = Submitter(self._api, self._submitting, post, self._watcher.expect)
 
     def create(self, order: Create) -> None:
         assert self._requests is not None and self._submitter is not None
@@ -136,6 +136,10 @@ class KubernetesCluster:
     @functools.cached_property
     def _survey(self) -> Survey:
         return Survey.take(self._api)
+
+    def _expect(self, name: str, uid: str) -> None:
+        assert self._watcher is not None
+        self._watcher.expect(name, uid)
 
     def _next_pod(self, order: Create) -> Json:
         assert self._watcher is not None

@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -20,7 +21,15 @@ from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.manifests import MAIN, main_container
 from leader.clusters.kubernetes.requests import refused
 from leader.core.amounts import show_cpu, show_duration
-from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused, Submitted
+from leader.core.facts import (
+    ContainerCreated,
+    ContainerGone,
+    ContainerSeen,
+    Fact,
+    LaunchDeferred,
+    LaunchRefused,
+    Submitted,
+)
 from leader.core.orders import Create
 from leader.errors import Unavailable
 from leader.ports import variables
@@ -49,6 +58,8 @@ class Submitter:
         self._on_found = on_found
         self._slots = threading.Semaphore(settings.workers)
         self._under_way: dict[str, tuple[threading.Thread, threading.Event]] = {}
+        self._held: dict[str, list[Fact]] = {}
+        self._lock = threading.Lock()
         self._closed = False
 
     def submit(self, order: Create, build: Callable[[], Json]) -> None:
@@ -57,12 +68,21 @@ class Submitter:
         def work() -> None:
             if fact := self._launch(order, build, stop):
                 self._post(fact)
+            self._release(order.container)
             if self._under_way.get(order.container) == (thread, stop):
                 del self._under_way[order.container]
 
         thread = threading.Thread(target=work, name="leader-submit", daemon=True)
         self._under_way[order.container] = (thread, stop)
         thread.start()
+
+    def post_in_turn(self, fact: Fact) -> None:
+        """News of a pod waits for its spark-submit, which removes it again if it then fails."""
+        with self._lock:
+            if isinstance(fact, ContainerSeen | ContainerGone) and fact.container in self._held:
+                self._held[fact.container].append(fact)
+            else:
+                self._post(fact)
 
     def abort(self, container: str) -> None:
         """Returns once no spark-submit of this leader's can create that pod."""
@@ -73,6 +93,11 @@ class Submitter:
     def close(self) -> None:
         """One that has begun runs on: killed now, it could leave a pod without its ConfigMap."""
         self._closed = True
+
+    def _release(self, container: str) -> None:
+        with self._lock:
+            for fact in self._held.pop(container, ()):
+                self._post(fact)
 
     def _launch(
         self, order: Create, build: Callable[[], Json], stop: threading.Event
@@ -89,6 +114,7 @@ class Submitter:
             self._slots.release()
         if isinstance(outcome, Submitted):
             self._post(outcome)
+            self._release(order.container)
             return self._await_pod(order.container, stop, began)
         return outcome
 
@@ -106,6 +132,7 @@ class Submitter:
             return refused(name, refusal)
         except Unavailable as error:
             return LaunchDeferred(name, str(error), outage=True)
+        self._held[name] = []
         try:
             code, errors = self._run(order, manifest, env, stop)
         except OSError as error:
@@ -121,7 +148,10 @@ class Submitter:
     ) -> tuple[int | None, str]:
         """Returns no exit code if it had to be killed."""
         deadline = time.monotonic() + self._settings.find_timeout
-        with tempfile.TemporaryDirectory(prefix="leader-scratch-") as folder:
+        with contextlib.ExitStack() as stack:
+            # Not removed at exit, as spark-submit may outlive the leader. `gc` knows this prefix.
+            folder = tempfile.mkdtemp(prefix="leader-scratch-")
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
             with open(template := f"{folder}/driver.json", "w") as file:
                 json.dump(manifest, file)
             conf = _conf(order, manifest, template, self._api.context)

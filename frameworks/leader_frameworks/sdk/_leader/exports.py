@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from .action import FILES, description
+from .action import FILES, Failure, description
 
 KEPT = "exports"
 
@@ -38,11 +38,19 @@ def to_read(action: str, variable: str) -> str:
     return received().get(f"{action}/{variable}") or f"{job_folder()}/{action}/{variable}"
 
 
-def keep() -> None:
+def keep(*, shared: bool) -> None:
+    """`shared`: executor pods wrote them, so they are on a volume that all mount, or else lost."""
     for variable in description()["exports"]:
-        if (url := to_write(variable)).startswith("file:"):
-            path = "/" + url.removeprefix("file:").removeprefix("//").lstrip("/")
+        path = Path("/" + to_write(variable).removeprefix("file:").lstrip("/"))
+        if not path.is_dir():
+            raise Failure(f"the script ended before its export {variable} was written")
+        if not shared:
             shutil.copytree(path, FILES / KEPT / variable, copy_function=_link)
+        elif not any(path.glob("part-*")):
+            raise Failure(
+                f"the export {variable} went to the executors' own disks: set workingDir to a place "
+                "that they share, such as s3a://BUCKET/work"
+            )
 
 
 def _link(source: str, target: str) -> None:

@@ -4,25 +4,18 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import re
-import symtable
 import sys
 import traceback
 import types
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pyspark import SparkConf, StorageLevel
 from pyspark.sql import Row, SparkSession
 
-from . import exports
+from . import exports, queries
 from .action import Failure, description
-
-TABLE = re.compile(
-    r"""'(?:[^'\\]|\\.)*'|--.*|`(amacontext_[^`]+)`|\b(amacontext_\w+)""", re.IGNORECASE
-)
-READ_AS = re.compile(r"\s+READAS\s+(\w+)[\s;]*\Z", re.IGNORECASE)
+from .free_names import free_names
 
 
 def main(arguments: list[str]) -> None:
@@ -82,10 +75,9 @@ def _run_script(file: str, arguments: list[str]) -> None:
     try:
         code = compile(source, file, "exec", dont_inherit=True)
         # A script that makes its own session must find none there.
-        if {"sc", "spark", "conf", "sqlContext"} & _never_defined(source, file):
-            names.update(
-                spark=context.spark, sc=context.sc, conf=SparkConf(), sqlContext=context.spark
-            )
+        if {"sc", "spark", "sqlContext"} & free_names(importlib.util.decode_source(source)):
+            names.update(spark=context.spark, sc=context.sc, sqlContext=context.spark)
+        names["conf"] = SparkConf()
         exec(code, names)
     except SystemExit as end:
         if end.code:
@@ -99,20 +91,6 @@ def _run_script(file: str, arguments: list[str]) -> None:
         if name not in names:
             raise Failure(f"the script has no top-level variable {name!r} to export")
         _save(names[name], name, form)
-
-
-def _never_defined(source: bytes, file: str) -> set[str]:
-    top = symtable.symtable(importlib.util.decode_source(source), file, "exec")
-    defined = {
-        each.get_name() for each in top.get_symbols() if each.is_assigned() or each.is_imported()
-    }
-    return set(_globals_read(top)) - defined
-
-
-def _globals_read(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
-    for inner in table.get_children():
-        yield from _globals_read(inner)
 
 
 def _save(value: Any, name: str, form: str) -> None:
@@ -130,21 +108,20 @@ def _save(value: Any, name: str, form: str) -> None:
 def _run_query(text: str) -> None:
     from pyspark.errors import PySparkException
 
-    read_as, spark = READ_AS.search(text), session()
-    query = (text[: read_as.start()] if read_as else text).strip().rstrip(";")
+    query, spark = queries.parse(text), session()
     tables = {
         f"amacontext_{a}_{v}".lower(): (a, v, form) for a, v, form in description()["all_exports"]
     }
     try:
-        for table in {(quoted or bare).lower() for quoted, bare in TABLE.findall(query)} - {""}:
+        for table in sorted(query.tables):
             if table not in tables:
                 raise Failure(
                     f"no action exports {table}; there are: {', '.join(tables) or 'none'}"
                 )
             action, variable, form = tables[table]
-            frame = spark.read.format(read_as[1].lower() if read_as else form)
+            frame = spark.read.format(query.read_as or form)
             frame.load(exports.to_read(action, variable)).createOrReplaceTempView(f"`{table}`")
-        result = spark.sql(query)
+        result = spark.sql(query.sql)
         for name, form in description()["exports"].items():
             _save(result, name, form)
         if not description()["exports"]:

@@ -30,13 +30,13 @@ def main(arguments: list[str]) -> None:
     packages = dependencies.install() if action["type"] == "pyspark" else None
     command = [f"{home}/bin/spark-submit", *_options(action, packages)]
     command += _program(action, command, arguments)
-    if not action["keeps_exports"] or executors.wanted():
+    if not action["keeps_exports"]:
         os.execv(command[0], command)
     # The executor signals every process, so this one only has to outlast Spark.
     signal.signal(signal.SIGTERM, lambda *_: None)
     if code := subprocess.call(command):
         sys.exit(code if code > 0 else 128 - code)
-    exports.keep()
+    exports.keep(shared=executors.wanted())
 
 
 def heap_within(memory: int, overhead: dict[str, Any]) -> int:
@@ -57,8 +57,9 @@ def _options(action: dict[str, Any], packages: Path | None) -> list[str]:
         "spark.app.name": f"{os.environ['LEADER_JOB_ID']}-{os.environ['LEADER_ACTION']}",
         "spark.log.level": "WARN",
         "spark.ui.showConsoleProgress": "false",
-        **_jar_settings(action),
+        "spark.jars.ivy": str(cache_folder("ivy")),
         **action["conf"],
+        **_jar_settings(action),
         "spark.driver.cores": str(cores),
     }
     master, options = action["master"], ["--deploy-mode", "client", "--driver-memory", f"{heap}m"]
@@ -83,7 +84,7 @@ def _options(action: dict[str, Any], packages: Path | None) -> list[str]:
 
 def _jar_settings(action: dict[str, Any]) -> dict[str, str]:
     """The job's own repositories come before Maven Central, which Spark would ask first."""
-    settings = {"spark.jars.ivy": str(cache_folder("ivy"))}
+    settings, own = {}, action["conf"]
     if action["jars"]:
         roots = [*action["repositories"], downloads.CENTRAL]
         resolvers = "".join(
@@ -95,7 +96,12 @@ def _jar_settings(action: dict[str, Any]) -> dict[str, str]:
             f'<chain name="all" returnFirst="true">{resolvers}</chain></resolvers></ivysettings>'
         )
         settings.update(
-            {"spark.jars.packages": ",".join(action["jars"]), "spark.jars.ivySettings": str(path)}
+            {
+                "spark.jars.packages": ",".join(
+                    filter(None, [own.get("spark.jars.packages"), *action["jars"]])
+                ),
+                "spark.jars.ivySettings": own.get("spark.jars.ivySettings", str(path)),
+            }
         )
     return settings
 

@@ -4,29 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from . import exports
 from .action import FILES, description
+from .scala_statements import statements
 
 ENV_FIELDS = ("name", "master", "inputRootPath", "outputRootPath", "workingDir")
-# Their names are there already, and the packages aren't.
-AMATERASU_IMPORT = re.compile(
-    r"^[ \t]*import[ \t]+(org\.apache|io\.shinto)\.amaterasu\b[^;\n]*", re.MULTILINE
-)
-# A line that a compiler would join to the one above, where a REPL has run that one already.
-CONTINUATION = re.compile(r"\s*(\.|\{|(else|catch|finally|yield|match|extends|with)\b)")
-ONLY_COMMENT = re.compile(r"\s*(//.*)?$")
-# A class and its companion must be defined together.
-DEFINITION = re.compile(r"(?:(?:case|sealed|abstract|final)\s+)*(?:class|trait|object)\s+(\w+)")
 
 
 def prepare(file: str, arguments: list[str]) -> list[str]:
     """Returns the end of spark-submit's command line."""
     here, action = Path(__file__).parent, description()
-    script = AMATERASU_IMPORT.sub("", Path(file).read_text(encoding="utf-8-sig", errors="replace"))
+    script = Path(file).read_text(encoding="utf-8-sig", errors="replace")
     pieces = [
         ("the prelude", _values(action["config"], arguments) + (here / "prelude.scala").read_text()),
         *((f"{action['file']}:{line}", text) for line, text in statements(script)),
@@ -52,27 +43,6 @@ def prepare(file: str, arguments: list[str]) -> list[str]:
         "-I",
         str(here / "feed.scala"),
     ]
-
-
-def statements(script: str) -> list[tuple[int, str]]:
-    """Each with its first line's number. The REPL joins those that prove to be incomplete."""
-    found: list[tuple[int, list[str]]] = []
-    defined: dict[str, int] = {}
-    for number, line in enumerate(script.split("\n"), 1):
-        name = DEFINITION.match(line)
-        companion = name and defined.get(name[1]) == len(found) - 1
-        within = found and (_indent(line) > _indent(found[-1][1][0]) or line.startswith(("}", ")")))
-        if found and (companion or within or CONTINUATION.match(line) or ONLY_COMMENT.match(line)):
-            found[-1][1].append(line)
-        elif not ONLY_COMMENT.match(line):
-            found.append((number, [line]))
-        if name:
-            defined[name[1]] = len(found) - 1
-    return [(number, "\n".join(lines)) for number, lines in found]
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _values(config: dict[str, Any], arguments: list[str]) -> str:

@@ -7,7 +7,9 @@ example: $(BIN)/leader
 	$(BIN)/leader run --repo jobs/diamond
 
 test: check
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	@# Where Python is told to write no bytecode, each of the tests' commands would compile it all again.
+	$(BIN)/python -m compileall -q leader executor frameworks
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 simulate: $(BIN)/pytest
 	$(BIN)/python -m tests.simulation $(ARGS)

@@ -44,6 +44,7 @@ def remains(raw):
     """Of a job whose creator died midway."""
     raw.create("/jobs/job", b"dead 0\n")
     raw.create("/jobs/job/cancel", b"0")
+    raw.create("/jobs/job/notes")
     raw.create("/jobs/job/journal/0", b"half a plan", makepath=True)
 
 

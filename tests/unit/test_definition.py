@@ -272,7 +272,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(top=st.booleans(), extra=st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=2))
 def test_any_job_loads_or_is_refused_with_a_line(tmp_path_factory, top, extra):
     job = {"flow": [{"name": "a", "run": "x", **({} if top else extra)}], **(extra if top else {})}

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from leader.clusters.local.container import Container
 from leader_executor import archive, outputs
 from leader_executor.masking import Masker
 from tests.support import repos
@@ -164,3 +165,19 @@ def test_any_damage_to_an_archive_is_noticed(sound, position, cut):
 
     with pytest.raises(archive.BadArtifacts):
         archive.unpack(iter([damaged]), next(folders), digest)
+
+
+def test_a_local_container_that_is_half_deleted_is_still_known(tmp_path, monkeypatch):
+    container = Container(repos.write(tmp_path / "c", {"job/file": "", "z/file": ""}), "node")
+    uid = container.make()
+
+    def killed(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "rmdir", killed)
+        container.delete()
+    assert container.uid() == uid
+
+    container.delete()
+    assert not container.folder.exists()

@@ -91,6 +91,8 @@ class LocalCluster:
         for name in os.listdir(self._folder) if self._folder.is_dir() else ():
             if uid := self._container(name).uid():
                 self._tracked[name] = Tracked(self._container(name), uid)
+            else:  # a leader was killed as it began to make this one, or had all but deleted it
+                self._container(name).delete()
         for name, uid in expected.items():
             if name not in self._tracked or self._tracked[name].uid != uid:
                 post(ContainerGone(name, uid))

@@ -50,15 +50,12 @@ class Container:
         return bool(pid)
 
     def delete(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-        if self.folder.exists():
-            # The command has left folders that are read-only, as Go's module cache is.
-            for parent, folders, _ in os.walk(self.folder):
-                for path in (Path(parent, name) for name in folders):
-                    with contextlib.suppress(OSError):
-                        if not path.is_symlink():
-                            path.chmod(stat.S_IRWXU)
-            shutil.rmtree(self.folder, ignore_errors=True)
+        """The UID goes last: by it a later leader knows what this one left half deleted."""
+        with contextlib.suppress(OSError):
+            for path in list(self.folder.iterdir()):
+                if path.name != UID:
+                    _remove(path)
+        _remove(self.folder)
 
     def kill_command(self) -> bool:
         """For a command whose executor is dead. Returns whether any of it was still there."""
@@ -96,3 +93,19 @@ class Container:
             return (self.folder / name).read_text(errors="replace")
         except (FileNotFoundError, NotADirectoryError):
             return ""
+
+
+def _remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        with contextlib.suppress(OSError):
+            path.unlink()
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        # The command has left folders that are read-only, as Go's module cache is.
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent), *(Path(parent, name) for name in folders)):
+                with contextlib.suppress(OSError):
+                    if not folder.is_symlink():
+                        folder.chmod(stat.S_IRWXU)
+        shutil.rmtree(path, ignore_errors=True)

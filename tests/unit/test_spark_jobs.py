@@ -118,6 +118,7 @@ def test_other_settings_are_passed_on_and_a_misspelling_is_told(loaded):
         ("file: a.sql, exports: {x: avro}", {}, "must be one of parquet, orc, json, csv"),
         ("file: a.py", {"a.py": "f(lambda (a, b): a)"}, "a.py:1 is Python 2"),
         ("file: a.sql, repo: {url: 'http://me:secret@host'}", {}, "with no login"),
+        ("artifact: {groupId: g, artifactId: a, version: 1}", {}, "needs `repo"),
         ("file: a.sql, src: a.sql", {}, "say the same"),
         ("type: spark-r, file: a.sql", {}, "unknown runner type 'r'"),
         ("artifact: {groupId: g}", {}, "needs artifactId, version"),

@@ -85,6 +85,8 @@ def _kind(action: Action) -> str:
         raise FrameworkError("the spark runners take `file`, and not `run`")
     if action.file is None and "artifact" not in action.keys:
         raise FrameworkError(f"the {kind} runner needs `file`{' or `artifact`' * (kind == 'jar')}")
+    if "artifact" in action.keys and "repo" not in action.keys:
+        raise FrameworkError("`artifact` needs `repo: {url: …}`, the Maven repository that has it")
     return kind
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from .action import FILES, Failure
 
 SECONDS = 60
-CENTRAL = "https://repo.maven.apache.org/maven2"
 
 
 def as_file(name: str) -> str:
@@ -29,9 +28,9 @@ def place_for(url: str) -> Path:
     return folder / (re.sub(r"[^\w.-]", "_", url.partition("?")[0].rpartition("/")[2]) or "file")
 
 
-def from_maven(artifact: dict[str, str], repository: str | None) -> str:
+def from_maven(artifact: dict[str, str], repository: str) -> str:
     name, version = artifact["artifactId"], artifact["version"]
-    root = (repository or CENTRAL).rstrip("/")
+    root = repository.rstrip("/")
     folder = "/".join([root, *artifact["groupId"].split("."), name, version])
     if version.endswith("-SNAPSHOT") and (listing := _text(f"{folder}/maven-metadata.xml")):
         stamp, build = (

@@ -86,10 +86,10 @@ def _jar_settings(action: dict[str, Any]) -> dict[str, str]:
     """The job's own repositories come before Maven Central, which Spark would ask first."""
     settings, own = {}, action["conf"]
     if action["jars"]:
-        roots = [*action["repositories"], downloads.CENTRAL]
+        # With no root, Ivy asks Maven Central.
+        roots = [*(f'root="{escape(url)}"' for url in action["repositories"]), ""]
         resolvers = "".join(
-            f'<ibiblio name="r{n}" m2compatible="true" root="{escape(url)}"/>'
-            for n, url in enumerate(roots)
+            f'<ibiblio name="r{n}" m2compatible="true" {root}/>' for n, root in enumerate(roots)
         )
         (path := FILES / "ivy.xml").write_text(
             '<ivysettings><settings defaultResolver="all"/><resolvers>'

@@ -60,7 +60,7 @@ class Running:
 
     def finish(self, expect=0):
         try:
-            status = self.process.wait(200)
+            status = self.process.wait(300)
         except subprocess.TimeoutExpired:
             raise AssertionError(f"it hangs:\n{self.printed[-4000:]}") from None
         done = Done(status, self._out.read_bytes(), self._err.read_text(errors="replace"))

@@ -1,36 +1,79 @@
-"""Runs the `leader` command, with the settings in the environment."""
+"""Runs commands, `leader` with the settings in the environment, and compares their times."""
 
+import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+LEADER = Path(sys.executable).with_name("leader")
+PEERS = Path(__file__).with_name("peers")
+Definition = str | Mapping[str, object]
 
 
 class Measured(NamedTuple):
     seconds: float
     mebibytes: float
     """The peak resident memory of the command's own process."""
+    output: str
     errors: str
 
 
-def measure(command: str, definition: str | Mapping[str, object], *, expect: int = 0) -> Measured:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
-        text = definition if isinstance(definition, str) else json.dumps(definition)
-        Path(folder, "maki.yml").write_text(text)
+def timed(*command: object, expect: int = 0, env: Mapping[str, str] | None = None) -> Measured:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.monotonic()
         process = subprocess.Popen(
-            [sys.executable, "-m", "leader", command, "--repo", folder],
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
+            list(map(str, command)), stdout=output, stderr=errors, env={**os.environ, **(env or {})}
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.monotonic() - began
+        output.seek(0)
         errors.seek(0)
         if os.waitstatus_to_exitcode(status) != expect:
-            sys.exit(f"leader {command} did not exit {expect}: {errors.read()}")
-        return Measured(seconds, usage.ru_maxrss / 1024, errors.read())
+            sys.exit(f"{command} did not exit {expect}: {errors.read()[-3000:]}")
+        return Measured(seconds, usage.ru_maxrss / 1024, output.read(2**26), errors.read())
+
+
+@contextlib.contextmanager
+def job_folder(definition: Definition) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        text = definition if isinstance(definition, str) else json.dumps(definition)
+        Path(folder, "maki.yml").write_text(text)
+        yield folder
+
+
+def measure(command: str, definition: Definition, *flags: object, expect: int = 0) -> Measured:
+    with job_folder(definition) as folder:
+        return timed(LEADER, command, "--repo", folder, *flags, expect=expect)
+
+
+def peer(script: str, *arguments: object, tuned: bool = False) -> Measured:
+    env = {"PEER_TUNED": "1"} if tuned else {}
+    return timed(sys.executable, PEERS / f"{script}.py", *arguments, env=env)
+
+
+def compare(
+    work: str, contenders: Mapping[str, Callable[[], float]], runs: int, *, before=lambda: None
+) -> None:
+    """Runs them in turn, and sets the first against each of the others, pair by pair."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(runs):
+        for name, run in contenders.items():
+            before()
+            times[name].append(run())
+    print(work)
+    first = next(iter(times.values()))
+    for name, seconds in times.items():
+        ratios = [ours / theirs for ours, theirs in zip(first, seconds, strict=True)]
+        against = "" if seconds is first else f"   ratio {spread(ratios)}"
+        print(f"  {name:<22} {spread(seconds)} s{against}", flush=True)
+
+
+def spread(figures: Sequence[float]) -> str:
+    return f"{statistics.median(figures):.3g} ({min(figures):.3g} to {max(figures):.3g})"

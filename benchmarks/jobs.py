@@ -1,0 +1,18 @@
+"""The jobs that the benchmarks run."""
+
+DEFAULTS = {"run": "true", "resources": {"cpu": "10m"}}
+
+
+def chain(count: int, **keys: object) -> dict[str, object]:
+    flow = [{"name": f"step-{number}"} for number in range(count)]
+    return {"job-name": "chain", "defaults": {**DEFAULTS, **keys}, "flow": flow}
+
+
+def fan(count: int, **keys: object) -> dict[str, object]:
+    flow = [{"name": f"step-{number}", "needs": []} for number in range(count)]
+    return {"job-name": "fan", "defaults": {**DEFAULTS, **keys}, "flow": flow}
+
+
+def for_each(count: int) -> dict[str, object]:
+    flow = [{"name": "step", "for-each": list(range(count))}]
+    return {"job-name": "for-each", "defaults": DEFAULTS, "flow": flow}

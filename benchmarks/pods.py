@@ -1,0 +1,70 @@
+"""Times Leader on Kubernetes beside the floor, with the settings in the environment."""
+
+import argparse
+import itertools
+import json
+import os
+import subprocess
+import time
+
+from benchmarks import jobs
+from benchmarks.measuring import compare, measure, peer, spread
+
+
+def await_quiet() -> None:
+    """The node goes on tearing pods down after a run, which would slow the next."""
+    while subprocess.check_output(["kubectl", "get", "pods", "--output=name"]):
+        time.sleep(0.5)
+    time.sleep(3)
+
+
+def against_the_floor(shape: str, count: int, runs: int) -> None:
+    contenders = {
+        "Leader": lambda: measure("run", getattr(jobs, shape)(count)).seconds,
+        "floor.py": lambda: float(peer("floor", shape, count).output),
+    }
+    compare(f"{shape} of {count}", contenders, runs, before=await_quiet)
+
+
+def slow_starts(runs: int) -> None:
+    wait = {"name": "wait", "image": os.environ["LEADER_IMAGE"], "command": ["sleep", "3"]}
+    keys = {"run": "sleep 3", "pod": {"initContainers": [wait]}}
+    contenders = {
+        "Leader": lambda: measure("run", jobs.chain(10, **keys)).seconds,
+        "prestart: false": lambda: measure("run", jobs.chain(10, **keys, prestart=False)).seconds,
+    }
+    compare("chain of 10, each 3 s to start and 3 s to work", contenders, runs, before=await_quiet)
+
+
+def hand_offs(runs: int) -> None:
+    """Each command works for a second, in which the next pod gets ready, and reads the node's clock."""
+    script = 'a=$EPOCHREALTIME; sleep 1; echo "times=$a $EPOCHREALTIME" >> "$LEADER_OUTPUTS"'
+    gaps = []
+    for _ in range(runs):
+        await_quiet()
+        definition = jobs.chain(20, run=script, runner="shell/bash")
+        actions = json.loads(measure("run", definition, "--json").output)["actions"]
+        times = [list(map(float, action["outputs"]["times"].split())) for action in actions]
+        gaps += [1000 * (after[0] - before[1]) for before, after in itertools.pairwise(times)]
+    print(f"from one command's end to the next one's start: {spread(gaps)} ms, of {len(gaps)}")
+
+
+WORK = {
+    "chain": lambda runs: against_the_floor("chain", 20, runs),
+    "fan": lambda runs: against_the_floor("fan", 50, runs),
+    "hand-offs": hand_offs,
+    "slow-starts": slow_starts,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=WORK, nargs="+", default=WORK)
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    for name in options.only:
+        WORK[name](options.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -17,8 +17,8 @@ os.environ.update(
     PREFECT_SERVER_EPHEMERAL_ENABLED="true",
 )
 
-from prefect import flow, task  # noqa: E402
-from prefect.task_runners import ThreadPoolTaskRunner  # noqa: E402
+from prefect import flow, task
+from prefect.task_runners import ThreadPoolTaskRunner
 
 WHERE, SHAPE, COUNT = sys.argv[1], sys.argv[2], int(sys.argv[3])
 IMAGE = os.environ.get("PEER_IMAGE", "testbed.invalid/busybox:1")

@@ -70,6 +70,8 @@ class Launch:
     """Name to text, written under `FILES_FOLDER` first."""
     paths: Mapping[str, str] = field(default_factory=dict)
     """A variable such as PYTHONPATH, to a folder of the action's that is added at its end."""
+    prepare: Sequence[str] = ()
+    """May run while the action waits for its turn, and may not have ended when `command` starts."""
     reads: Sequence[str] = ()
     """Files of the job that count as its `file` does, for the cache and for a resume."""
     artifacts: Sequence[str] = ()

@@ -31,5 +31,6 @@ class Python(Framework):
             env={"PYTHONUNBUFFERED": "1"},
             paths={"PYTHONPATH": kit.LIBRARY},
             files=kit.describe(action, requirements=requirements),
+            prepare=kit.PREPARE if requirements else (),
             reads=sources,
         )

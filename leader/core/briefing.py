@@ -12,7 +12,7 @@ from msgspec import structs
 
 from leader.core import fanout
 from leader.core.graph import Suppliers
-from leader.core.orders import SendGo
+from leader.core.orders import SendGo, SendPreparation
 from leader.core.plan import MAX_ACTIONS, Step
 from leader.core.records import Action, Archive, Attempt, Job, JobState, State
 from leader.expressions import evaluation, functions, syntax
@@ -126,6 +126,14 @@ class Briefing:
         return SendGo(
             attempt.container, step, attempt.number, attempt.nonce, shared, variables, inputs
         )
+
+    def preparation(self, attempt: Attempt) -> SendPreparation | None:
+        """With only the variables that are known before its turn."""
+        if not (step := self._state.steps[attempt.action]).prepare:
+            return None
+        env = {name: value for name, value in step.env.items() if syntax.OPENING not in value}
+        shared = self._state.plan.shared_files.get(step.framework, {})
+        return SendPreparation(attempt.container, structs.replace(step, env=env), shared)
 
     def inputs(self, step: Step) -> list[tuple[str, Archive]]:
         found = []

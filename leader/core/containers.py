@@ -1,5 +1,6 @@
 """All of a job's containers: routes facts to live attempts, and removes what ended ones leave."""
 
+import itertools
 from collections.abc import Callable
 
 from leader.core.agenda import Agenda
@@ -24,6 +25,12 @@ class Containers:
         on_cleared: Callable[[Attempt], None],
     ) -> None:
         self.live: dict[str, Lifecycle] = {}
+        self.standing_by: dict[str, Lifecycle] = {}
+        """The live ones that are early, by action."""
+        self.unplaced: set[str] = set()
+        """Those that have no node yet."""
+        self.crowded: set[str] = set()
+        """The attempts that lack room in the cluster, or may need more of it at any moment."""
         # The names under which a container may exist, each with the UIDs seen there.
         self.present: dict[str, set[str]] = {}
         self._ledger = ledger
@@ -33,9 +40,14 @@ class Containers:
         self._on_cleared = on_cleared
         self._attempts = {
             attempt.container: attempt
-            for attempts in ledger.state.attempts.values()
+            for attempts in (*ledger.state.attempts.values(), ledger.state.early.values())
             for attempt in attempts
         }
+
+    @property
+    def attempts(self) -> int:
+        """How many are live, less the early ones."""
+        return len(self.live) - len(self.standing_by)
 
     def adopt(self) -> None:
         for attempt in self._attempts.values():
@@ -45,21 +57,14 @@ class Containers:
                 self._ledger.order(Remove(attempt.container, attempt.uid))
 
     def launch(self, action: str, size: Size) -> None:
-        ledger = self._ledger
-        number = len(ledger.state.attempts[action]) + 1
-        name = container_name(ledger.job.slug, action, number)
-        attempt = Attempt(
-            action=action,
-            number=number,
-            container=name,
-            size=size,
-            asked=ledger.now,
-            commit=ledger.job.source.commit,
-        )
-        ledger.state.attempts[action].append(attempt)
-        ledger.save_attempt(attempt)
-        self._attempts[name] = attempt
-        self._follow(attempt, inherited=False)
+        if lifecycle := self.standing_by.pop(action, None):
+            lifecycle.take_turn()
+            self._note_place(lifecycle)
+        else:
+            self._begin(action, size, early=False)
+
+    def prestart(self, action: str, size: Size) -> None:
+        self._begin(action, size, early=True)
 
     def of_action(self, action: str) -> Lifecycle | None:
         """The live attempt whose result counts."""
@@ -84,16 +89,50 @@ class Containers:
             uids.add(fact.uid)
         if lifecycle := self.live.get(name):
             lifecycle.handle(fact)
+            self._note_place(lifecycle)
+
+    def _begin(self, action: str, size: Size, *, early: bool) -> None:
+        ledger = self._ledger
+        number = len(ledger.state.attempts[action]) + 1
+        names = (container_name(ledger.job.slug, action, number, n) for n in itertools.count())
+        attempt = Attempt(
+            action=action,
+            number=number,
+            container=next(name for name in names if name not in self._attempts),
+            size=size,
+            asked=ledger.now,
+            commit=ledger.job.source.commit,
+            prestarted=early,
+            early=early,
+        )
+        ledger.state.put(attempt)
+        ledger.save_attempt(attempt)
+        self._attempts[attempt.container] = attempt
+        self._follow(attempt, inherited=False)
 
     def _follow(self, attempt: Attempt, *, inherited: bool) -> None:
         lifecycle = Lifecycle(attempt, self._ledger, self._agenda, self._briefing, self._ended)
         self.live[attempt.container] = lifecycle
         self.present[attempt.container] = {attempt.uid} if attempt.uid else set()
+        if attempt.early:
+            self.standing_by[attempt.action] = lifecycle
         lifecycle.begin(inherited=inherited)
+        self._note_place(lifecycle)
+
+    def _note_place(self, lifecycle: Lifecycle) -> None:
+        attempt = lifecycle.attempt
+        unplaced = not (attempt.node or attempt.nonce)
+        for names, holds in ((self.unplaced, unplaced), (self.crowded, lifecycle.needs_room)):
+            if holds and not attempt.outcome:
+                names.add(attempt.container)
+            else:
+                names.discard(attempt.container)
 
     def _ended(self, attempt: Attempt, product: Product | None) -> None:
         name = attempt.container
-        del self.live[name]
+        self._note_place(self.live.pop(name))
+        if attempt.early:
+            del self.standing_by[attempt.action]
         if name in self.present:
             for uid in sorted(self.present[name]) or [""]:
                 self._ledger.order(Remove(name, uid or None))

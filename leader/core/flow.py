@@ -27,11 +27,13 @@ class Flow:
         self._ledger = ledger
         self._state = state = ledger.state
         self._briefing = Briefing(state)
+        self._successors = graph.successors(state.steps)
         self.runs = Runs(
             ledger,
             agenda,
             self._briefing,
             sizes,
+            self._successors,
             settle=self._settle,
             why_stopped=self._why_stopped,
         )
@@ -43,7 +45,6 @@ class Flow:
         )
         self.due: deque[Action] = deque()
         """Pending actions whose fate can be told."""
-        self._successors = graph.successors(state.steps)
         self._awaited = {
             name: sum(not state.actions[each].state.ended for each in graph.predecessors(step))
             for name, step in state.steps.items()
@@ -71,7 +72,7 @@ class Flow:
                 self._consider(action)
             if not self.due:
                 break
-        self.runs.launch_ready()
+        self.runs.launch_ready(more_to_come=bool(self.due))
 
     def stop(self) -> None:
         """Stops all that the job's cancel or halt applies to."""
@@ -186,6 +187,7 @@ class Flow:
                     parent, *fanout.conclude(instances, may_fail=step.policy.allow_failure)
                 )
         else:
+            self.runs.prestarts.settled(action.name)
             self._pass_on(action)
             if not step.final and not self.before_finally:
                 last = (s for s in self._state.plan.steps if s.final and self._has_its_turn(s))

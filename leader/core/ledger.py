@@ -43,7 +43,7 @@ class Ledger:
 
     def save_attempt(self, attempt: Attempt, message: str | None = None) -> None:
         self._attempts[attempt.container] = attempt
-        if message is not None:
+        if message is not None and not attempt.early:
             self._report("attempt", message, state=attempt.phase, attempt=attempt)
 
     def set_job(self, state: State, message: str) -> None:

@@ -2,6 +2,7 @@
 
 asked -> submitted -> running -> ended. Before its go an attempt can end at once, because its
 command can then never start. After it, only a result or a stopped container ends it.
+An early one gets no go until `take_turn`.
 """
 
 import functools
@@ -38,6 +39,8 @@ CANCEL_DRAIN_SECONDS = 5.0
 # A deposed leader may hold a result, until it notices or the broker drops it.
 HELD_RESULT_SECONDS = 15.0
 
+# An executor that waits repeats its hello sooner than this, as long as it lives.
+FRESH_HELLO_SECONDS = 5.0
 TIMERS = ("ask", "limit", "quiet", "drain")
 
 
@@ -59,6 +62,9 @@ class Lifecycle:
         action = None if attempt.superseded else ledger.state.actions[attempt.action]
         self._policy = ledger.state.step_of(action).policy if action else Policy()
         self._final = bool(action and ledger.state.step_of(action).final)
+        self._starts_pods = bool(action and ledger.state.step_of(action).starts_pods)
+        self._turned_away = False
+        self._hello_at = 0.0
         self._status: Status | None = None
         self._result: ResultReceived | None = None
         self._hello: HelloReceived | None = None
@@ -77,6 +83,27 @@ class Lifecycle:
         elif not attempt.uid and not attempt.superseded:
             self._ask(inherited=inherited)
         self.restart_clock()
+
+    @property
+    def at_the_gate(self) -> bool:
+        return self._hello is not None
+
+    @property
+    def needs_room(self) -> bool:
+        return not self.attempt.early and (self._turned_away or self._starts_pods)
+
+    def take_turn(self) -> None:
+        attempt = self.attempt
+        attempt.early = False
+        self._ledger.state.put(attempt)
+        submitted = f"submitted {attempt.container} ahead, with {show_size(attempt.size)}"
+        self._ledger.save_attempt(attempt, submitted if attempt.uid else None)
+        self.restart_clock()
+        # A go to an executor that has died meanwhile would count as a start.
+        stale = self._ledger.now - self._hello_at > FRESH_HELLO_SECONDS
+        if stale or not self._policy.rerun_if_lost:
+            self._hello = None
+        self._answer_hello()
 
     def restart_clock(self) -> None:
         """Also called after an outage or a stall, whose time doesn't count against the attempt."""
@@ -99,17 +126,14 @@ class Lifecycle:
             case ContainerGone(uid=uid) if uid and uid == self.attempt.uid:
                 self._seen(Status(Condition.LOST, "the container was deleted"))
             case HelloReceived():
-                self._hello = fact
+                self._hello_came(fact)
             case HeartbeatReceived() if fact.nonce == self.attempt.nonce:
                 self._heartbeat(fact.doing)
             case ResultReceived() if fact.nonce == self.attempt.nonce:
                 self._reported(fact)
             case _:
                 remarks.take(fact, self.attempt, self._ledger)
-        # A hello can overtake the news that its container exists.
-        if self._hello and self.attempt.uid and not self.attempt.outcome:
-            hello, self._hello = self._hello, None
-            self._greeted(hello)
+        self._answer_hello()
 
     def stop(self, verdict: Outcome) -> None:
         attempt = self.attempt
@@ -127,7 +151,8 @@ class Lifecycle:
 
     def _ask(self, *, inherited: bool = False) -> None:
         attempt = self.attempt
-        step = self._briefing.step(attempt.action)
+        written = self._ledger.state.steps
+        step = written[attempt.action] if attempt.early else self._briefing.step(attempt.action)
         self._ledger.order(Create(attempt.container, step, attempt.number, attempt.size, inherited))
 
     def _not_created(self, fact: LaunchDeferred | LaunchRefused) -> None:
@@ -138,8 +163,11 @@ class Lifecycle:
                 self._ledger.job.leaked[fact.container] = self._ledger.now
             self._end(Outcome(Reason.LAUNCH_FAILED, fact.message, final=fact.final))
             return
+        self._turned_away = not fact.outage
         self._note(fact.message)
-        if fact.outage:
+        if self.attempt.early:
+            self._end(Outcome(Reason.CANCELED, fact.message))
+        elif fact.outage:
             self.restart_clock()
         pause = ASK_AGAIN_SECONDS[min(self._asks, len(ASK_AGAIN_SECONDS) - 1)]
         self._asks += 1
@@ -151,19 +179,19 @@ class Lifecycle:
             return
         attempt.uid, attempt.waiting = uid, ""
         attempt.submitted = attempt.submitted or self._ledger.now
+        self._turned_away = False
         self._cancel("ask")
-        self._ledger.save_attempt(
-            attempt, f"submitted {attempt.container} with {show_size(attempt.size)}"
-        )
+        self._save(f"submitted {attempt.container} with {show_size(attempt.size)}")
 
     def _seen(self, status: Status) -> None:
         attempt, before = self.attempt, self._status
         if status == before or (before and before.stopped):
             return
         self._status = status
+        self._turned_away = status.condition is Condition.QUEUED and bool(status.detail)
         if status.node and not attempt.node:
             attempt.node, attempt.image, attempt.waiting = status.node, status.image, ""
-            self._ledger.save_attempt(attempt)
+            self._save()
             if not attempt.nonce:
                 self.restart_clock()
         if status.stopped:
@@ -172,13 +200,31 @@ class Lifecycle:
             self.stop(Outcome(Reason.LOST, status.detail))
         elif status.condition is Condition.UNSTARTABLE and not attempt.nonce:
             self._end(Outcome(Reason.LAUNCH_FAILED, status.detail))
+        elif self._turned_away and attempt.early:
+            self._end(Outcome(Reason.CANCELED, status.detail))
         elif status.condition is Condition.UNKNOWN or (status.detail and not attempt.nonce):
             self._note(status.detail)
-        elif status.condition is Condition.RUNNING and not attempt.nonce:
+        elif status.condition is Condition.RUNNING and not attempt.nonce and not self._hello:
             silent = "the container runs, but has not reported: can it reach the broker?"
             self._timer("quiet", NO_HELLO_SECONDS, lambda: self._note_silence(silent))
 
     # Running
+
+    def _hello_came(self, hello: HelloReceived) -> None:
+        first = self.attempt.early and not self._hello
+        if first and (preparation := self._briefing.preparation(self.attempt)):
+            self._ledger.order(preparation)
+        if self.attempt.early:
+            self._cancel("quiet")
+        self._hello, self._hello_at = hello, self._ledger.now
+
+    def _answer_hello(self) -> None:
+        """A hello can overtake the news that its container exists or, after a wait, that it's gone."""
+        attempt = self.attempt
+        known = attempt.uid and (self._status or attempt.nonce or not attempt.prestarted)
+        if self._hello and known and not attempt.early and not attempt.outcome:
+            hello, self._hello = self._hello, None
+            self._greeted(hello)
 
     def _greeted(self, hello: HelloReceived) -> None:
         attempt = self.attempt
@@ -284,8 +330,13 @@ class Lifecycle:
         if message != self.attempt.waiting:
             self.attempt.waiting = message
             gist = "".join(letter for letter in message if letter.isalpha())
-            self._ledger.save_attempt(self.attempt, None if gist in self._shown else message)
+            self._save(None if gist in self._shown else message)
             self._shown.add(gist)
+
+    def _save(self, message: str | None = None) -> None:
+        """A later leader finds an early container by its name, so its progress needs no write."""
+        if not self.attempt.early:
+            self._ledger.save_attempt(self.attempt, message)
 
     def _timer(self, name: str, seconds: float, task: Task) -> None:
         if not self.attempt.outcome:

@@ -8,10 +8,14 @@ from leader.core.records import Attempt, Outcome, Reason
 # The executor enforces the timeout. The leader steps in this much later, for one that hangs.
 TIMEOUT_SLACK = 30.0
 STOP_DEADLINE = 900.0
+# For a container that is prestarted by default.
+IDLE_SECONDS = 60.0
 
 
 def limit_for(attempt: Attempt, policy: Policy, *, heard: bool) -> tuple[float, Outcome] | None:
     """The seconds allowed, and the outcome past them. `heard`: the command is known to have started."""
+    if attempt.early:
+        return policy.prestart or IDLE_SECONDS, Outcome(Reason.CANCELED, "its turn has not come")
     if attempt.verdict:
         message = (
             f"its container did not stop within {show_duration(STOP_DEADLINE)}, and may still run"

@@ -23,6 +23,15 @@ def job_slug(name: str, suffix: str) -> str:
     return f"{simplify(name, MAX_JOB_STEM) or 'job'}-{suffix}"
 
 
-def container_name(slug: str, action: str, attempt: int) -> str:
-    """Derived, so that asking twice for an attempt's container can't make two."""
-    return f"{slug}-{label(action, MAX_LABEL - len(f'{slug}--{attempt}'))}-{attempt}"
+def container_name(slug: str, action: str, attempt: int, spare: int = 0) -> str:
+    """Derived, so that asking twice for an attempt's container can't make two.
+
+    `spare` counts the containers that were prestarted for this attempt in vain.
+    """
+    ending = f"{attempt}x{spare}" if spare else str(attempt)
+    return f"{slug}-{label(action, MAX_LABEL - len(f'{slug}--{ending}'))}-{ending}"
+
+
+def is_container_of(name: str, slug: str, action: str, attempt: int) -> bool:
+    spare = re.search(r"-[0-9]+x([0-9]{1,9})\Z", name)
+    return name == container_name(slug, action, attempt, int(spare[1]) if spare else 0)

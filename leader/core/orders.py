@@ -30,6 +30,15 @@ class SendGo:
 
 
 @dataclass(frozen=True, slots=True)
+class SendPreparation:
+    """Lets a container that waits for its turn run its step's `prepare`."""
+
+    container: str
+    step: Step
+    shared_files: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
 class Remove:
     """Stop and delete. Without a `uid`: whichever container has this name."""
 
@@ -65,4 +74,4 @@ class CleanUp:
     """No container is left: take in the last output, and remove what served the whole job."""
 
 
-Order = Create | SendGo | Remove | SendMarker | Recall | Remember | CleanUp
+Order = Create | SendGo | SendPreparation | Remove | SendMarker | Recall | Remember | CleanUp

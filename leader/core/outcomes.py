@@ -43,7 +43,8 @@ def from_status(attempt: Attempt, status: Status, result: ResultReceived | None)
         return Outcome(Reason.LOST, status.detail or "the container is gone", code)
     if not attempt.nonce:
         cause = "out of memory" if status.oom else status.detail or f"exit code {code}"
-        return Outcome(Reason.LAUNCH_FAILED, f"ended before its command started: {cause}")
+        reason = Reason.LOST if attempt.prestarted else Reason.LAUNCH_FAILED
+        return Outcome(reason, f"ended before its command started: {cause}")
     if status.gave_up:
         return Outcome(Reason.LOST, status.detail)
     if result:

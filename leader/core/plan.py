@@ -32,6 +32,8 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):
     grow_to: int | None = None
     parallelism: int | None = None
     """Of a fan-out's instances."""
+    prestart: float | None = None
+    """How long its container may wait for its turn: 0 for not at all, None to go by its size."""
 
 
 class Wait(Struct, frozen=True, kw_only=True):
@@ -76,6 +78,8 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     framework: str = "shell"
     paths: dict[str, str] = {}
     """Variable to a folder that is added to it."""
+    prepare: tuple[str, ...] = ()
+    """A command that saves `argv` time, for a container that waits for its turn."""
     starts_pods: bool = False
     spark_submit: dict[str, str] | None = None
     image: str | None = None

@@ -114,6 +114,9 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     outlived: bool = False
     """It runs on from an earlier plan, so its result says nothing about this one's cache keys."""
     archive: Archive | None = None
+    prestarted: bool = False
+    early: bool = False
+    """It is prestarted and its turn has not come, so it isn't among its action's attempts."""
 
     @property
     def phase(self) -> Phase:
@@ -239,6 +242,8 @@ class JobState:
     """The plan's, and their instances."""
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
     """Also those of actions that a revision has dropped."""
+    early: dict[str, Attempt] = field(default_factory=dict)
+    """By container. Also those that were removed before their turn."""
     events: int = 0
 
     def __post_init__(self) -> None:
@@ -265,8 +270,15 @@ class JobState:
         for action in changes.actions:
             self.add(action)
         for attempt in changes.attempts:
-            self.attempts[attempt.action][attempt.number - 1 : attempt.number] = [attempt]
+            self.put(attempt)
         self.events += len(changes.events)
+
+    def put(self, attempt: Attempt) -> None:
+        if attempt.early:
+            self.early[attempt.container] = attempt
+        else:
+            self.early.pop(attempt.container, None)
+            self.attempts[attempt.action][attempt.number - 1 : attempt.number] = [attempt]
 
     def step_of(self, action: Action) -> Step:
         return self.steps[action.parent or action.name]
@@ -298,4 +310,6 @@ class JobState:
         return State.CANCELED if self.job.canceling else State.FAILED
 
     def live_attempts(self) -> list[Attempt]:
-        return [each[-1] for each in self.attempts.values() if each and not each[-1].outcome]
+        """With the early ones."""
+        latest = (each[-1] for each in self.attempts.values() if each)
+        return [each for each in (*latest, *self.early.values()) if not each.outcome]

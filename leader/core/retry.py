@@ -27,6 +27,8 @@ def decide(
     assert outcome is not None
     if outcome.final:
         return Decision(None)
+    if outcome.reason is Reason.LOST and attempt.prestarted and not attempt.nonce:
+        return Decision(0.0, "gets another container, as the prestarted one was lost")
     if outcome.reason in (Reason.LOST, Reason.LAUNCH_FAILED):
         return _relaunch(step.policy, action, started=attempt.nonce is not None)
     if outcome.reason is Reason.OOM and attempt.size.memory < most_memory:

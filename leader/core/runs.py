@@ -9,8 +9,10 @@ from leader.core.containers import Containers
 from leader.core.facts import ContainerFact, Recalled
 from leader.core.fingerprints import CacheKeys
 from leader.core.ledger import Ledger
+from leader.core.lifecycle import Lifecycle
 from leader.core.orders import Recall, Remember
 from leader.core.plan import Size, Step
+from leader.core.prestart import Prestarts
 from leader.core.records import Action, Attempt, Outcome, Product, Reason, State
 from leader.core.sizing import Sizes
 from leader.core.turns import Turns
@@ -25,6 +27,7 @@ class Runs:
         agenda: Agenda,
         briefing: Briefing,
         sizes: Sizes,
+        successors: dict[str, list[str]],
         *,
         settle: Callable[[Action, State, str], None],
         why_stopped: Callable[[Step], str],
@@ -40,6 +43,7 @@ class Runs:
         self._settle = settle
         self._why_stopped = why_stopped
         self._turns = Turns(ledger.state)
+        self.prestarts = Prestarts(ledger.state, self.containers, successors, self._size)
         self._keys = CacheKeys(ledger.state, briefing)
         self._behind_a_container: set[str] = set()
         self._cache_failed = False
@@ -51,6 +55,7 @@ class Runs:
                 lifecycle.stop(SUPERSEDED)
             else:
                 self._turns.hold(self._state.actions[lifecycle.attempt.action])
+        self.prestarts.adopt()
 
     def start(self, action: Action, message: str) -> None:
         """Raises `ExpressionError`, before anything is asked for."""
@@ -82,21 +87,23 @@ class Runs:
             action.product, action.cached_from = fact.product, fact.job
             self._settle(action, State.COMPLETE, f"cached from {fact.job}")
 
-    def launch_ready(self) -> None:
+    def launch_ready(self, *, more_to_come: bool) -> None:
         room = self._ledger.job.parallelism
-        while len(self.containers.live) < room and (action := self._turns.next()):
+        while self.containers.attempts < room and (action := self._turns.next()):
             if action.since is None and self._state.step_of(action).wait:
                 action.since = self._ledger.now
             self._ledger.set_action(action, State.QUEUED)
+            self.prestarts.turn_came(action.name)
             self.containers.launch(action.name, self._size(action))
+            self._note_start(self.containers.of_action(action.name))
+            more = more_to_come or self._turns.any_ready
+            if not (action.parent and (more or self._turns.holds_back(action.parent))):
+                self.prestarts.under_way(action.parent or action.name)
+        self.prestarts.advance(others_wait=more_to_come or self._turns.any_ready)
 
     def handle(self, fact: ContainerFact) -> None:
         self.containers.handle(fact)
-        lifecycle = self.containers.live.get(fact.container)
-        if lifecycle and lifecycle.attempt.nonce and not lifecycle.attempt.superseded:
-            action = self._state.actions[lifecycle.attempt.action]
-            if action.state is State.QUEUED:
-                self._ledger.set_action(action, State.RUNNING)
+        self._note_start(self.containers.live.get(fact.container))
 
     def stop(self, action: Action, cause: str) -> bool:
         """Returns whether it has an attempt, whose end then settles it."""
@@ -104,6 +111,12 @@ class Runs:
         if lifecycle := self.containers.of_action(action.name):
             lifecycle.stop(Outcome(Reason.CANCELED, cause))
         return lifecycle is not None
+
+    def _note_start(self, lifecycle: Lifecycle | None) -> None:
+        if lifecycle and lifecycle.attempt.nonce and not lifecycle.attempt.superseded:
+            action = self._state.actions[lifecycle.attempt.action]
+            if action.state is State.QUEUED:
+                self._ledger.set_action(action, State.RUNNING)
 
     def _size(self, action: Action) -> Size:
         name = action.parent or action.name
@@ -130,6 +143,9 @@ class Runs:
                 self._await_turn(action)
 
     def _ended(self, attempt: Attempt, product: Product | None) -> None:
+        if attempt.early:
+            self.prestarts.discarded(attempt)
+            return
         if attempt.superseded:
             self._cleared(attempt)
             return

@@ -27,6 +27,13 @@ class Turns:
                 return action
         return None
 
+    @property
+    def any_ready(self) -> bool:
+        return bool(self._ready)
+
+    def holds_back(self, fan_out: str) -> bool:
+        return bool(self._held_back.get(fan_out))
+
     def hold(self, action: Action) -> None:
         if action.parent:
             self._holders.add(action.name)

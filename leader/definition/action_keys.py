@@ -41,6 +41,11 @@ POLICY_KEYS = {
     "allow-failure": Key(
         values.truth, TRUTH, "A failure stops no dependent, and doesn't fail the job."
     ),
+    "prestart": Key(
+        action_values.prestart,
+        either(TRUTH, AMOUNT),
+        "Whether its container starts before its turn, or for how long it may wait.",
+    ),
     "parallelism": _count(1, MAX_ACTIONS, "How many instances of for-each run at once."),
 }
 RESOURCE_KEYS = {

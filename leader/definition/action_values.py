@@ -9,6 +9,7 @@ from leader.definition.node import Node
 from leader.definition.problems import Mistake
 from leader.definition.values import Fields, Reader
 
+PRESTART_SECONDS = 600.0
 EXPORT_FORMATS = ("parquet", "orc", "json", "csv")
 
 
@@ -89,3 +90,12 @@ def complete(read: Reader, *required: str) -> Reader:
         return dict(found)
 
     return read_all
+
+
+def prestart(node: Node) -> float:
+    """The seconds that a container may wait for its turn."""
+    if (text := values.text(node)).lower() in values.TRUTH:
+        return PRESTART_SECONDS if values.truth(node) else 0.0
+    if not text[:1].isdigit():
+        raise Mistake(node.place, f"must be true, false or a time such as 30m, not {text!r}")
+    return values.duration(node)

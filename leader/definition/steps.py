@@ -71,6 +71,7 @@ def build(
         files=dict(launch.files),
         framework=prepared.group,
         paths=dict(launch.paths),
+        prepare=tuple(launch.prepare),
         starts_pods=launch.starts_pods,
         spark_submit=None if launch.spark_submit is None else dict(launch.spark_submit),
         image=own.get("image") or shared.get("image") or action.get("image"),

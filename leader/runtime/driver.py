@@ -13,7 +13,17 @@ import msgspec
 
 from leader.core.facts import CleanedUp, Fact, LeaderStalled
 from leader.core.machine import Machine
-from leader.core.orders import CleanUp, Create, Order, Recall, Remember, Remove, SendGo, SendMarker
+from leader.core.orders import (
+    CleanUp,
+    Create,
+    Order,
+    Recall,
+    Remember,
+    Remove,
+    SendGo,
+    SendMarker,
+    SendPreparation,
+)
 from leader.core.records import Changes, Event, JobState, State
 from leader.core.revision import Revision
 from leader.core.sizing import Sizes
@@ -25,7 +35,7 @@ from leader.ports.store import Lease
 from leader.runtime import journal, notes
 from leader.runtime.cache import Background, Cache
 from leader.runtime.closing import Closing
-from leader.runtime.go import encode_go
+from leader.runtime.go import encode_go, encode_preparation
 from leader.runtime.inbound import Inbound, Report
 from leader.runtime.views import event_json
 from leader_executor import wire
@@ -221,6 +231,9 @@ class Driver:
                     cluster.create(order)
                 case SendGo():
                     channel.reply(order.container, self._go(order))
+                case SendPreparation():
+                    key = self._inbound.key_for(order.container)
+                    channel.reply(order.container, encode_preparation(order, key))
                 case Remove():
                     cluster.remove(order.container, order.uid)
                 case SendMarker():

@@ -5,7 +5,7 @@ import json
 import zlib
 from typing import Any
 
-from leader.core.orders import SendGo
+from leader.core.orders import SendGo, SendPreparation
 from leader.ports.storage import Artifacts
 from leader.runtime.requests import MAX_RELAYED
 from leader_executor import wire
@@ -33,6 +33,19 @@ def encode_go(order: SendGo, key: str, artifacts: Artifacts, *, on_this_machine:
         listed = [(folder, each.name, each.size, each.digest) for folder, each in order.inputs]
         inputs = zlib.compress(json.dumps(listed).encode(), 1)
     return wire.encode(key, header, inputs)
+
+
+def encode_preparation(order: SendPreparation, key: str) -> bytes:
+    step = order.step
+    header = {
+        "kind": "prepare",
+        "container": order.container,
+        "argv": step.prepare,
+        "env": step.env,
+        "files": {**order.shared_files, **step.files},
+        "paths": step.paths,
+    }
+    return wire.encode(key, header)
 
 
 def _own(variables: dict[str, str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from leader.core.facts import (
     ResultReceived,
     ServiceChanged,
 )
-from leader.core.names import container_name
+from leader.core.names import is_container_of
 from leader.core.records import Archive, Job, Product
 from leader.ports.channel import Channel
 from leader.ports.storage import LogChunk, Storage
@@ -140,8 +140,8 @@ class Inbound:
     def _is_entitled(self, message: Message) -> bool:
         match message:
             case Output():
-                return message.container == container_name(
-                    self._slug, message.action, message.attempt
+                return is_container_of(
+                    message.container, self._slug, message.action, message.attempt
                 )
             case Marker():
                 return message.container == LEADER and message.tenure == self._tenure

@@ -41,7 +41,8 @@ def job_json(job: Job, owner: Owner | None) -> Json:
 
 def status_json(state: JobState, owner: Owner | None) -> Json:
     actions = [_action_json(state, action) for action in state.in_order()]
-    return {**job_json(state.job, owner), "actions": actions}
+    waiting = {each.action: each.container for each in state.early.values() if not each.outcome}
+    return {**job_json(state.job, owner), "actions": actions, "prestarted": waiting}
 
 
 def event_json(job_id: str, event: Event) -> Json:
@@ -143,6 +144,7 @@ def _attempt_json(attempt: Attempt) -> Json:
         "commit": attempt.commit,
         "node": attempt.node,
         "image": attempt.image,
+        "prestarted": attempt.prestarted,
         "phase": attempt.phase,
         "reason": outcome.reason if outcome else None,
         "exit_code": outcome.exit_code if outcome else None,

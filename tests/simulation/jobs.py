@@ -36,6 +36,7 @@ def _generate_list(random, prefix, count, chance, *, final=False):
             "timeout": random.choice((None, None, 3)),
             "start_timeout": 15,
             "queue_timeout": random.choice((None, None, 5)),
+            "prestart": random.choice((None, None, 0.0, 4.0)),
             "needs": tuple(each.name for each in needs),
             "follows": follows,
             "final": final,

@@ -45,12 +45,18 @@ class Promises:
             before = state.actions.get(name)
             if before and before.state is State.COMPLETE:
                 promise((before.parent or name) in may_change, "a complete action changed")
-        earlier = [
-            state.attempts.get(a.action, [])[a.number - 1 : a.number] for a in changes.attempts
-        ]
+        attempts = [each for each in changes.attempts if not each.early]
+        earlier = [state.attempts.get(a.action, [])[a.number - 1 : a.number] for a in attempts]
+        for attempt in changes.attempts:
+            promise(not (attempt.early and attempt.nonce), "a go was given before its turn")
+            before = state.early.get(attempt.container)
+            promise(not (before and before.outcome), "a discarded container was used")
         state.apply(changes)
-        for attempt, before in zip(changes.attempts, earlier, strict=True):
+        for attempt, before in zip(attempts, earlier, strict=True):
             self._check_attempt(attempt, before)
+        live = state.live_attempts()
+        starved = any(each.waiting == "exceeded quota" for each in live)
+        promise(not (starved and any(e.early for e in live)), "a waiting pod starves an action")
         for action in changes.actions:
             if action.state is State.COMPLETE:
                 self.meaning.check_complete(action)
@@ -160,7 +166,8 @@ class Promises:
                 or (command and command.result in self.misdelivered),
                 "an outage or a leader's fault cost an attempt",
             )
-            self._spent[name, "launches"] += 1
+            waited = attempt.prestarted and not attempt.nonce and outcome.reason is Reason.LOST
+            self._spent[name, "launches"] += not waited
             self._spent[name, "lost while running"] += command is not None
         elif outcome.reason is Reason.OOM and attempt.size.memory < (policy.grow_to or 0):
             pass
@@ -179,6 +186,7 @@ class Promises:
             all(action.state.ended for action in actions.values()),
             "the job ended before its actions",
         )
+        promise(not self.state.live_attempts(), "the job ended before its containers")
         for name, before in self._stale.items():
             if (action := actions.get(name)) and action.state is State.COMPLETE:
                 anew = action.cached_from or action.instances is not None

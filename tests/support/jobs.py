@@ -14,8 +14,9 @@ PLACEMENT = Placement(
 
 
 def step(name, **keys):
-    """Takes the fields of a step and of its policy alike."""
+    """Takes the fields of a step and of its policy alike. It is prestarted only if they say so."""
     policy = {key: keys.pop(key) for key in Policy.__struct_fields__ if key in keys}
+    policy.setdefault("prestart", 0.0)
     return Step(**{"name": name, "argv": ("true",), "size": SIZE, **keys}, policy=Policy(**policy))
 
 

@@ -71,6 +71,7 @@ class Spark(Framework):
             env={"PYTHONUNBUFFERED": "1"},
             paths={"PYTHONPATH": kit.LIBRARY},
             files=kit.describe(action, datasets=kind == "pyspark", **described),
+            prepare=kit.PREPARE if requirements else (),
             reads=sources,
             artifacts=[f"{FILES_FOLDER}/exports/*"] * keeps_exports,
             notices=[*settings.notices, *notices],

@@ -1,0 +1,13 @@
+"""Installs an action's dependencies before its turn. Its own install then waits for this one."""
+
+from __future__ import annotations
+
+from . import dependencies
+from .action import Failure, say
+
+
+def main(_arguments: list[str]) -> None:
+    try:
+        dependencies.install()
+    except Failure:
+        say("that install was ahead of the action's turn, and is tried again")

@@ -1,59 +1,76 @@
-"""The local cluster's agent: forks an executor for each container, and records how it ended.
+"""The local cluster's agent: gives each container a worker, and records how it ended.
 
-It runs detached, so its executors outlive the leader as pods do, and it ends with the last of
-them. Requests are JSON lines on standard input, and it answers in JSON lines that a container
-has started, failed to, or ended. A container is a folder with the files named below.
+It runs detached, so its workers outlive the leader as pods do, and it ends with the last of them.
+Requests are JSON lines on standard input: to start a container, or to stop one. It answers in
+JSON lines that one has started, failed to, was found there already, or has ended. A container is
+a folder with the files named below and in `worker`.
 """
 
 from __future__ import annotations
 
-import contextlib
+import _socket
 import fcntl
-import json
 import os
+import resource
 import select
-import signal
-import sys
 
-from leader_executor import attempt, tree, wire
+from leader_executor import lean, tree, wire, worker
+from leader_executor.lean import signal, suppress
+from leader_executor.workspace import write_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Each holds a process id, and is locked while that process lives. Unlike a bare id, a lock
-# can't be mistaken after a reboot.
+UID = "uid"
+# Holds a process id, and is locked while that process serves the container. Unlike a bare id, a
+# lock can't be mistaken after a reboot.
 EXECUTOR = "executor"
-COMMAND = "command"
 EXIT = "exit"
-LAST_WORDS = "last-words"
-# The two marks that a command's processes inherit. The number is high, so no script reuses it.
-UID_VARIABLE = "LEADER_CONTAINER_UID"
-COMMAND_LOCK = 199
+MAX_IDLE = 16
 
 
 def main() -> None:
-    # Loaded once here, rather than in every executor.
-    __import__("zipfile")
-    __import__("encodings.cp437")
+    # Loaded once here, rather than in every worker.
     __import__("leader_executor.spool")
+    lean.hmac_sha256(b"", b"")
     tree.adopt_orphans()
     Agent().serve()
+    os._exit(0)
+
+
+class Assignment:
+    def __init__(self, name: str, folder: str, lock: int) -> None:
+        self.name = name
+        self.folder = folder
+        self.lock = lock
+        self.signalled = False
 
 
 class Agent:
     def __init__(self) -> None:
-        self._children: dict[int, tuple[dict[str, Any], int]] = {}
+        self._sockets: dict[int, _socket.socket] = {}
+        self._busy: dict[int, Assignment] = {}
+        self._pids: dict[str, int] = {}
+        self._idle: list[int] = []
+        self._answers: list[bytes] = []
+        self._done, self._done_sink = os.pipe()
         self._wake, wake_sink = os.pipe()
         os.set_blocking(wake_sink, False)
         signal.set_wakeup_fd(wake_sink)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._usual_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # each container takes two descriptors
+            resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_limit[1],) * 2)
 
     def serve(self) -> None:
-        sources = [0, self._wake]
+        sources = [0, self._wake, self._done]
         unread = b""
-        while 0 in sources or self._children:
+        while 0 in sources or self._sockets:
             ready = select.select(sources, [], [])[0]
+            if self._done in ready:
+                for line in os.read(self._done, 65536).splitlines():
+                    self._finished(*map(int, line.split()))
             if self._wake in ready:
                 os.read(self._wake, 4096)
                 self._reap()
@@ -62,35 +79,50 @@ class Agent:
                 if not data:
                     sources.remove(0)
                 *requests, unread = (unread + data).split(b"\n")
-                for request in requests:
-                    self._start(json.loads(request))
+                for request in map(lean.loads, requests):
+                    (self._stop if isinstance(request, str) else self._start)(request)
+            while len(self._idle) > (MAX_IDLE if 0 in sources else 0):
+                self._sockets[self._idle.pop(0)].close()
+            self._flush()
 
     def _start(self, boot: dict[str, Any]) -> None:
-        folder = boot["scratch"]
+        name, folder = boot["container"], boot["scratch"]
         try:
+            boot["uid"] = _make(folder)
             lock = os.open(f"{folder}/{EXECUTOR}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        except FileExistsError:
-            return _answer("started", boot)
+        except FileExistsError as error:
+            found = "uid" in boot
+            return self._answer("found" if found else "failed", name, boot.get("uid", str(error)))
         except OSError as error:
-            return _answer("failed", boot, str(error))
+            return self._answer("failed", name, str(error))
+        pid = 0
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            pid = os.fork()
-            if pid == 0:
-                self._become_executor(boot, lock)
+            pid = self._assign(boot, lock)
+            os.write(lock, b"%d" % pid)
         except OSError as error:
+            if pid:
+                tree.send(pid, signal.SIGKILL)
             os.close(lock)
-            return _answer("failed", boot, str(error))
+            return self._answer("failed", name, str(error))
         # The lock stays open here too: it is freed only once the exit is on record.
-        self._children[pid] = (boot, lock)
-        try:
-            os.write(lock, str(pid).encode())
-        except OSError as error:
-            tree.send(pid, signal.SIGKILL)
-            return _answer("failed", boot, str(error))
-        return _answer("started", boot)
+        self._busy[pid], self._pids[name] = Assignment(name, folder, lock), pid
+        return self._answer("started", name, boot["uid"])
 
-    def _become_executor(self, boot: dict[str, Any], lock: int) -> None:
+    def _assign(self, boot: dict[str, Any], lock: int) -> int:
+        while self._idle:
+            with suppress(ConnectionError):  # someone has killed it
+                worker.hand_over(self._sockets[pid := self._idle.pop()], boot, lock)
+                return pid
+        ours, theirs = _socket.socketpair()
+        if (pid := os.fork()) == 0:
+            self._become_worker(theirs, ours)
+        theirs.close()
+        self._sockets[pid] = ours
+        worker.hand_over(ours, boot, lock)
+        return pid
+
+    def _become_worker(self, socket: _socket.socket, agents_end: _socket.socket) -> None:
         code = wire.GAVE_UP
         try:
             signal.set_wakeup_fd(-1)
@@ -99,55 +131,73 @@ class Agent:
             null = os.open(os.devnull, os.O_RDWR)
             for stream in (0, 1, 2):
                 os.dup2(null, stream)
-            os.closerange(3, lock)
-            os.closerange(lock + 1, max([lock, null, *(f for _, f in self._children.values())]) + 1)
-            folder = boot["scratch"]
-            boot.update(last_words=f"{folder}/{LAST_WORDS}", in_pod=False)
-            env = {**os.environb, UID_VARIABLE.encode(): boot["uid"].encode()}
-            for name in boot["withheld"]:
-                env.pop(name.encode(), None)
-            code = attempt.execute(boot, env, lambda: _mark_command(folder))
-        except SystemExit as stopped:
-            code = int(stopped.code or 0)
-        except Exception as error:
-            attempt.say_last_words(boot["last_words"], repr(error))
+            # The agent's objects live on here, so none of them closes a number that is used again.
+            others = [each.fileno() for each in (agents_end, *self._sockets.values())]
+            last = max(null, *others, *(each.lock for each in self._busy.values()))
+            first, second = sorted((socket.fileno(), self._done_sink))
+            for start, end in ((3, first), (first + 1, second), (second + 1, last + 1)):
+                os.closerange(start, end)
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._usual_limit)
+            code = worker.serve(socket, self._done_sink)
         finally:
             os._exit(code)
 
+    def _stop(self, name: str) -> None:
+        """Only the agent knows for sure that a worker has not gone on to another container."""
+        if pid := self._pids.get(name):
+            self._busy[pid].signalled = True
+            tree.send(pid, signal.SIGTERM)
+
+    def _finished(self, pid: int, code: int) -> None:
+        if pid in self._busy:
+            if self._busy[pid].signalled:  # which it may yet take for the next container's
+                self._sockets[pid].close()
+            else:
+                self._idle.append(pid)
+            self._record_exit(pid, code)
+
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
+        with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] in self._children:
-                    self._record_exit(ended[0], os.waitstatus_to_exitcode(ended[1]))
+                pid, code = ended[0], os.waitstatus_to_exitcode(ended[1])
+                if socket := self._sockets.pop(pid, None):
+                    socket.close()
+                if pid in self._idle:
+                    self._idle.remove(pid)
+                if pid in self._busy and code < 0:
+                    # The worker was killed before it could end its command.
+                    for orphan in tree.descendants(sparing=frozenset(self._sockets)):
+                        tree.send(orphan, signal.SIGKILL)
+                if pid in self._busy:
+                    self._record_exit(pid, code)
 
     def _record_exit(self, pid: int, code: int) -> None:
-        boot, lock = self._children.pop(pid)
-        if code < 0:
-            # The executor was killed before it could end its command.
-            for orphan in tree.descendants(sparing=frozenset(self._children)):
-                tree.send(orphan, signal.SIGKILL)
-        with contextlib.suppress(OSError):
-            _write(f"{boot['scratch']}/{EXIT}", str(code))
-        os.close(lock)
-        _answer("ended", boot)
+        ended = self._busy.pop(pid)
+        del self._pids[ended.name]
+        with suppress(OSError):
+            write_file(f"{ended.folder}/{EXIT}", [b"%d\n" % code])
+        os.close(ended.lock)
+        self._answer("ended", ended.name, str(code))
+
+    def _answer(self, what: str, name: str, detail: str = "") -> None:
+        self._answers.append(lean.dumps([what, name, detail]) + b"\n")
+
+    def _flush(self) -> None:
+        data, self._answers = b"".join(self._answers), []
+        with suppress(BrokenPipeError):
+            while data:
+                data = data[os.write(1, data) :]
 
 
-def _mark_command(folder: str) -> None:
-    """Lets a leader find and end the command even if its executor and the agent are both killed."""
-    opened = os.open(f"{folder}/{COMMAND}", os.O_WRONLY | os.O_CREAT, 0o600)
-    lock = os.dup2(opened, COMMAND_LOCK)
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    os.write(lock, str(os.getpid()).encode())
-
-
-def _write(path: str, text: str) -> None:
-    with open(path + ".new", "w") as file:
-        file.write(text)
-    os.rename(path + ".new", path)
-
-
-def _answer(what: str, boot: dict[str, Any], detail: str = "") -> None:
-    with contextlib.suppress(BrokenPipeError):
-        os.write(
-            sys.stdout.fileno(), json.dumps([what, boot["container"], detail]).encode() + b"\n"
-        )
+def _make(folder: str) -> str:
+    """Returns the container's UID, whether it is new or not."""
+    try:
+        os.mkdir(folder, 0o700)
+    except FileNotFoundError:
+        os.makedirs(folder, 0o700, exist_ok=True)
+    except FileExistsError:
+        with suppress(FileNotFoundError), open(f"{folder}/{UID}") as file:
+            if uid := file.read():
+                return uid
+    write_file(f"{folder}/{UID}", [(uid := os.urandom(8).hex()).encode()])
+    return uid

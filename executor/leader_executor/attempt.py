@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-import signal
 
-from leader_executor import outputs, tree, wire, workspace
+from leader_executor import outputs, wire, workspace
 from leader_executor.command import STOP_SIGNALS, Command
+from leader_executor.lean import loads, signal, suppress
 from leader_executor.line import GaveUp, Line
 from leader_executor.masking import Masker
 from leader_executor.notes import Notes
@@ -21,22 +19,21 @@ if TYPE_CHECKING:
 
     from leader_executor.transfer import Transfer
 
+OUTPUTS = "outputs"
 FAILED = 1
 TIMED_OUT = 124
 OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 RESULT_MATTERS = "it succeeded, but its outputs and artifacts never reached the leader"
 
 
-def execute(
-    boot: dict[str, Any], env: dict[bytes, bytes], on_start: Callable[[], None] = lambda: None
-) -> int:
+def execute(boot: dict[str, Any], env: dict[bytes, bytes], mark: int | None = None) -> int:
     """Returns the container's exit code: 0 only for a success that the broker has received."""
-    _on_stop_signals(_leave)
+    on_stop_signals(_leave)
     masker = Masker([env.get(name.encode(), b"") for name in boot["secrets"]])
     try:
         line = Line(boot)
         try:
-            return _Attempt(line, boot, masker).run(env, on_start)
+            return _Attempt(line, boot, masker, env, mark).run()
         finally:
             line.link.close()
     except (GaveUp, OSError) as error:
@@ -46,44 +43,50 @@ def execute(
 
 def say_last_words(path: str, text: str, *, aloud: bool = True) -> None:
     words = f"{wire.GAVE_UP_PREFIX}{text}".encode(errors="replace")
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         os.write(2, words + b"\n" if aloud else b"")
-    with contextlib.suppress(OSError), open(path, "wb") as file:
+    with suppress(OSError), open(path, "wb") as file:
         file.write(words)
 
 
 class _Attempt:
-    def __init__(self, line: Line, boot: dict[str, Any], masker: Masker) -> None:
+    def __init__(
+        self,
+        line: Line,
+        boot: dict[str, Any],
+        masker: Masker,
+        env: dict[bytes, bytes],
+        mark: int | None,
+    ) -> None:
         self._line = line
         self._boot = boot
         self._masker = masker
         self._folder = f"{boot['scratch']}/job"
         self._inputs = f"{boot['scratch']}/inputs"
-        self._outputs = f"{boot['scratch']}/outputs"
-        self._notes = f"{boot['scratch']}/notes"
+        self._outputs = f"{boot['scratch']}/{OUTPUTS}"
+        self._notes_path = f"{boot['scratch']}/notes"
         self._result: dict[str, Any] = {"exit_code": 0, "log_length": 0}
+        self._env = env
+        self._files: dict[str, str] = {}
+        self._notes = Notes(self._notes_path, line, masker)
+        self._reporter = Reporter(line, self._notes.send_new)
+        self._command = Command(
+            self._reporter, masker, grace=boot["grace"], echo=boot["in_pod"], mark=mark
+        )
 
-    def run(self, env: dict[bytes, bytes], on_start: Callable[[], None]) -> int:
-        self._prepare()
-        go, inputs = self._await_go()
-        workspace.add_files(self._folder, go["files"])
-        if not inputs or self._fetch(go, inputs):
-            places = {
-                "LEADER_INPUTS": self._inputs,
-                "LEADER_OUTPUTS": self._outputs,
-                "LEADER_NOTES": self._notes,
-            }
-            given = {"PWD": self._folder, **go["env"], **places}
-            encoded = {k.encode(): v.encode(errors="surrogateescape") for k, v in given.items()}
-            env = {**env, **encoded}
-            for name, folder in go["paths"].items():
-                folders = (env.get(name.encode()), os.fsencode(f"{self._folder}/{folder}"))
-                env[name.encode()] = b":".join(filter(None, folders))
-            self._run_command(go, env, on_start)
-            self._keep(go)
-        return self._report()
+    def run(self) -> int:
+        try:
+            self._unpack()
+            go, inputs = self._await_go()
+            self._add_files(go["files"])
+            if not inputs or self._fetch(go, inputs):
+                self._run_command(go)
+                self._keep(go)
+            return self._report()
+        finally:
+            self._command.close()
 
-    def _prepare(self) -> None:
+    def _unpack(self) -> None:
         boot = self._boot
         if boot["bundle"]:
             workspace.unpack(boot["bundle"], self._folder)
@@ -92,19 +95,47 @@ class _Attempt:
             workspace.download(self._line, bundle, boot["digest"], boot["bundle_size"])
             workspace.unpack(bundle, self._folder)
             os.unlink(bundle)
-        os.makedirs(self._inputs, exist_ok=True)
-        with open(self._outputs, "wb"):
-            os.chdir(self._folder)
+        with suppress(FileExistsError):
+            os.mkdir(self._inputs)
+        workspace.write_file(self._outputs, ())
+        os.chdir(self._folder)
 
     def _await_go(self) -> tuple[dict[str, Any], bytes]:
         """The leader stores a go before it sends it, and gives one an attempt, to one nonce."""
         line = self._line
+        line.on_other_order = self._prepare
         go, inputs = line.ask(wire.REPORTS, "hello", {"kind": "go"}, uid=self._boot["uid"])
         if go["nonce"] != line.nonce:
             raise GaveUp("this attempt has started once already")
+        line.on_other_order = lambda _: None
         if not go.get("way"):
             line.link.stop_listening()
         return go, inputs
+
+    def _prepare(self, order: dict[str, Any]) -> None:
+        if order.get("kind") == "prepare" and not self._files:
+            self._add_files(order["files"])
+            self._command.prepare(order["argv"], self._environment(order))
+
+    def _add_files(self, files: dict[str, str]) -> None:
+        """A preparation may be reading those that are there already."""
+        if files != self._files:
+            workspace.add_files(self._folder, files)
+            self._files = files
+
+    def _environment(self, order: dict[str, Any]) -> dict[bytes, bytes]:
+        places = {
+            "LEADER_INPUTS": self._inputs,
+            "LEADER_OUTPUTS": self._outputs,
+            "LEADER_NOTES": self._notes_path,
+        }
+        given = {"PWD": self._folder, **order["env"], **places}
+        encoded = {k.encode(): v.encode(errors="surrogateescape") for k, v in given.items()}
+        env = {**self._env, **encoded}
+        for name, folder in order["paths"].items():
+            folders = (env.get(name.encode()), os.fsencode(f"{self._folder}/{folder}"))
+            env[name.encode()] = b":".join(filter(None, folders))
+        return env
 
     def _fetch(self, go: dict[str, Any], inputs: bytes) -> bool:
         import zlib
@@ -112,26 +143,20 @@ class _Attempt:
         from leader_executor.archive import BadArtifacts
 
         try:
-            self._transfer(go).fetch(json.loads(zlib.decompress(inputs)), self._inputs)
+            self._transfer(go).fetch(loads(zlib.decompress(inputs)), self._inputs)
         except BadArtifacts as error:
             self._fail(str(error))
             self._result["run"] = False
             return False
         return True
 
-    def _run_command(
-        self, go: dict[str, Any], env: dict[bytes, bytes], on_start: Callable[[], None]
-    ) -> None:
-        in_pod = self._boot["in_pod"]
+    def _run_command(self, go: dict[str, Any]) -> None:
+        in_pod, command, reporter = self._boot["in_pod"], self._command, self._reporter
         kills_before = _oom_kills() if in_pod else 0
-        tree.adopt_orphans()
-        notes = Notes(self._notes, self._line, self._masker)
-        reporter = Reporter(self._line, notes.send_new)
-        command = Command(reporter, self._masker, grace=self._boot["grace"], echo=in_pod)
-        code = command.run(go["argv"], env, timeout=go["timeout"], on_start=on_start)
+        code = command.run(go["argv"], self._environment(go), timeout=go["timeout"])
         oom = in_pod and _oom_kills() > kills_before
         reporter.finish()
-        notes.send_new()
+        self._notes.send_new()
         self._result.update(
             exit_code=code,
             signal=command.signal,
@@ -152,11 +177,11 @@ class _Attempt:
         # A container that was told to stop has seconds left, which its report needs.
         if go["artifacts"] and not result["interrupted"]:
             try:
-                _on_stop_signals(_leave)
+                on_stop_signals(_leave)
                 self._store(go)
-                _on_stop_signals(lambda *_: None)
+                on_stop_signals(lambda *_: None)
             except SystemExit:
-                _on_stop_signals(lambda *_: None)
+                on_stop_signals(lambda *_: None)
                 result["interrupted"] = True
 
     def _store(self, go: dict[str, Any]) -> None:
@@ -201,7 +226,7 @@ class _Attempt:
         return 0
 
 
-def _on_stop_signals(handler: Callable[[int, object], None]) -> None:
+def on_stop_signals(handler: Callable[[int, object], None] | signal.Handlers) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, handler)
 
@@ -212,7 +237,7 @@ def _leave(number: int, _frame: object) -> None:
 
 def _oom_kills() -> int:
     for path in OOM_COUNTERS:
-        with contextlib.suppress(OSError), open(path, "rb") as file:
+        with suppress(OSError), open(path, "rb") as file:
             for row in file:
                 if row.startswith(b"oom_kill "):
                     return int(row.split()[1])

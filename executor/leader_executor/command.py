@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import select
-import signal
 import time
 
 from leader_executor import tree, wire
+from leader_executor.lean import signal, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from typing import Any
 
     from leader_executor.masking import Masker
     from leader_executor.reporter import Reporter
@@ -21,10 +20,16 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 PASSED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 NOT_RUNNABLE = 126
 NOT_FOUND = 127
+# Where a command inherits its container's mark. The number is high, so no script reuses it.
+MARK_DESCRIPTOR = 199
+ALONE_SECONDS = 0.03
 
 
 class Command:
-    def __init__(self, reporter: Reporter, masker: Masker, *, grace: float, echo: bool) -> None:
+    def __init__(
+        self, reporter: Reporter, masker: Masker, *, grace: float, echo: bool, mark: int | None
+    ) -> None:
+        """`mark` is a locked file, which the command holds open, and which gets its process id."""
         self.code: int | None = None
         self.signal: int | None = None
         self.interrupted = False
@@ -33,43 +38,74 @@ class Command:
         self._masker = masker
         self._grace = grace
         self._echo = echo
+        self._mark = mark
         self._pid = 0
         self._kill_at: float | None = None
+        self._output, self._sink = os.pipe()
+        self._signals, self._signals_sink = os.pipe()
+        self._open = [self._output, self._signals, self._signals_sink, self._sink]
+        for end in self._open[:-1]:
+            os.set_blocking(end, False)
 
-    def run(
-        self,
-        argv: list[str],
-        env: dict[bytes, bytes],
-        *,
-        timeout: float | None,
-        on_start: Callable[[], None],
-    ) -> int:
-        """Returns the exit code once the command and all that it started have ended.
+    def prepare(self, argv: list[str], env: dict[bytes, bytes]) -> None:
+        """Starts a program whose output opens the command's, and which ends with that at the latest."""
+        with suppress(OSError):
+            self._pid = self._spawn(argv, env)
 
-        `on_start` runs in the command's process, just before the program replaces it.
-        """
-        signals = _signal_pipe()
-        output, sink = os.pipe()
-        self._pid = os.fork()
-        if self._pid == 0:
-            _become(argv, env, sink, on_start)
-        with contextlib.suppress(OSError):
-            os.setpgid(self._pid, self._pid)  # as the child does: whichever comes first
-        os.close(sink)
-        os.set_blocking(output, False)
-        self._reporter.start()
-        self._supervise(output, signals, None if timeout is None else time.monotonic() + timeout)
+    def run(self, argv: list[str], env: dict[bytes, bytes], *, timeout: float | None) -> int:
+        """Returns the exit code once the command and all that it started have ended."""
+        signal.set_wakeup_fd(self._signals_sink)
+        for number in (*STOP_SIGNALS, *PASSED_SIGNALS, signal.SIGCHLD):
+            signal.signal(number, _ignore)
+        try:
+            self._pid = self._spawn(argv, env)
+        except OSError as error:
+            self.code = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
+            self._write(f"leader: can't run {argv[0]!r}: {error.strerror}\n".encode())
+            return self.code
+        os.close(self._open.pop())
+        if self._mark is not None:
+            with suppress(OSError):
+                os.write(self._mark, b"%d" % self._pid)
+        time_limit = None if timeout is None else time.monotonic() + timeout
+        self._supervise(self._output, self._signals, time_limit)
         tree.end_tree(self._pid)
+        self._pid = 0
         # A process that got away may hold the pipe open, so take only what is there now.
         for _ in range(16):
-            if not self._pass_on(output):
+            if not self._pass_on(self._output):
                 break
         self._write(self._masker.flush())
         assert self.code is not None
         return self.code
 
+    def close(self) -> None:
+        if self._pid:
+            tree.end_tree(self._pid)
+        signal.set_wakeup_fd(-1)
+        for end in self._open:
+            os.close(end)
+
+    def _spawn(self, argv: list[str], env: dict[bytes, bytes]) -> int:
+        streams: list[tuple[Any, ...]] = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, self._sink, 1),
+            (os.POSIX_SPAWN_DUP2, self._sink, 2),
+        ]
+        if self._mark is not None:
+            streams.append((os.POSIX_SPAWN_DUP2, self._mark, MARK_DESCRIPTOR))
+        words = [word.encode() for word in argv]
+        return os.posix_spawn(
+            _program(words[0], env.get(b"PATH", os.defpath.encode())),
+            words,
+            env,
+            file_actions=streams,
+            setpgroup=0,
+            setsigdef=(*STOP_SIGNALS, *PASSED_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ),
+        )
+
     def _supervise(self, output: int, signals: int, time_limit: float | None) -> None:
-        output_open = True
+        output_open, alone_until = True, time.monotonic() + ALONE_SECONDS
         while not self._has_ended():
             now = time.monotonic()
             if self._kill_at is None:
@@ -82,13 +118,17 @@ class Command:
             pause = 0.02 if self._reporter.full or self._kill_at else 1.0
             if time_limit is not None and time_limit > now:
                 pause = min(pause, time_limit - now)
+            if not self._reporter.started:
+                if now >= alone_until or self._reporter.full:
+                    self._reporter.start()
+                pause = min(pause, ALONE_SECONDS)
             ready = select.select([signals, output] if reading else [signals], [], [], pause)[0]
             if signals in ready:
                 self._forward(os.read(signals, 256))
             if output in ready:
                 output_open = self._pass_on(output)
         # A stop signal that came with the command's end may have caused it.
-        with contextlib.suppress(BlockingIOError):
+        with suppress(BlockingIOError):
             self._forward(os.read(signals, 256))
 
     def _forward(self, numbers: bytes) -> None:
@@ -124,39 +164,26 @@ class Command:
         return bool(data)
 
     def _write(self, data: bytes) -> None:
+        if not data:
+            return
         self._reporter.write(data)
         if self._echo:
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 os.write(1, data)
 
 
-def _signal_pipe() -> int:
-    """A pipe that receives the number of each signal."""
-    read_end, write_end = os.pipe()
-    os.set_blocking(read_end, False)
-    os.set_blocking(write_end, False)
-    signal.set_wakeup_fd(write_end)
-    for number in (*STOP_SIGNALS, *PASSED_SIGNALS, signal.SIGCHLD):
-        signal.signal(number, lambda *_: None)
-    return read_end
+def _ignore(_number: int, _frame: object) -> None:
+    """The signal's number is read from a pipe."""
 
 
-def _become(
-    argv: list[str], env: dict[bytes, bytes], sink: int, on_start: Callable[[], None]
-) -> None:
-    code = NOT_RUNNABLE
-    try:
-        signal.set_wakeup_fd(-1)
-        for number in (*STOP_SIGNALS, *PASSED_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        os.setpgid(0, 0)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(sink, 1)
-        os.dup2(sink, 2)
-        on_start()
-        os.execvpe(argv[0].encode(), [word.encode() for word in argv], env)
-    except OSError as error:
-        code = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
-        os.write(2, f"leader: can't run {argv[0]!r}: {error.strerror}\n".encode())
-    finally:
-        os._exit(code)
+def _program(name: bytes, path: bytes) -> bytes:
+    """As `execvp` finds it, but on the command's PATH. One that can't be run is the last choice."""
+    if b"/" in name:
+        return name
+    candidates = [(folder or b".") + b"/" + name for folder in path.split(b":")]
+    for candidate in candidates:
+        if os.access(candidate, os.X_OK) and not os.path.isdir(candidate):
+            return candidate
+    if refused := next(filter(os.path.exists, candidates), None):
+        return refused
+    raise FileNotFoundError(2, "No such file or directory")

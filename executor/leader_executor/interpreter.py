@@ -20,11 +20,11 @@ LATE_IMPORTS = (
     "ctypes",
     "encodings.cp437",
     "encodings.idna",
-    "runpy",
+    "hmac",
+    "json",
+    "socket",
     "traceback",
     "warnings",
-    "zipfile",
-    "zlib",
 )
 ARTIFACT_IMPORTS = ("leader_executor.transfer", "urllib.request", "ssl")
 # glibc loads these by name when it ends a thread or, before 2.34, resolves a host.

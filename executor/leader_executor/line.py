@@ -9,6 +9,7 @@ from leader_executor import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from leader_executor.spool import SpoolLink
@@ -26,6 +27,7 @@ class Line:
         self._patience: float = boot["patience"]
         self._sender = {name: boot[name] for name in ("job", "action", "attempt", "container")}
         self._sequence = 0
+        self.on_other_order: Callable[[dict[str, Any]], None] = lambda _: None
         self.link = link_for(boot)
 
     def tell(self, queue: str, kind: str, payload: bytes = b"", /, **fields: object) -> None:
@@ -81,12 +83,15 @@ class Line:
         self, answer: dict[str, object], deadline: float
     ) -> tuple[dict[str, Any], bytes] | None:
         while (left := deadline - time.monotonic()) > 0:
+            if not (data := self.link.receive(left)):
+                continue
             try:
-                header, payload = wire.decode(self.link.receive(left) or b"", lambda _: self._key)
+                header, payload = wire.decode(data, lambda _: self._key)
             except wire.BadMessage:
                 continue
             if all(header.get(name) == value for name, value in answer.items()):
                 return header, payload
+            self.on_other_order(header)
         return None
 
     def _encode(self, kind: str, fields: dict[str, object], payload: bytes) -> bytes:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
-
 from leader_executor import wire
+from leader_executor.lean import loads, suppress
 from leader_executor.line import GaveUp, Line
 
 TYPE_CHECKING = False
@@ -25,14 +23,14 @@ class Notes:
 
     def send_new(self) -> None:
         """A note that can't be read or sent changes no result."""
-        with contextlib.suppress(OSError, GaveUp), open(self._path, "rb") as file:
+        with suppress(OSError, GaveUp), open(self._path, "rb") as file:
             file.seek(self._offset)
             while self._sent < wire.MAX_NOTES and (row := file.readline(MAX_LINE_BYTES)):
                 if not row.endswith(b"\n") and len(row) < MAX_LINE_BYTES:
                     return  # it is still being written
                 self._offset += len(row)
-                with contextlib.suppress(ValueError, TypeError, RecursionError):
-                    level, text = json.loads(row)
+                with suppress(ValueError, TypeError, RecursionError):
+                    level, text = loads(row)
                     self._sent += 1
                     text = self._masker.mask(str(text))[: wire.MAX_PROBLEM]
                     self._line.deliver(

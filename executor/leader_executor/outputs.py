@@ -13,7 +13,7 @@ class BadOutputs(Exception):
 
 
 def read(path: str) -> dict[str, str]:
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) or not os.path.getsize(path):
         return {}
     with open(path, "rb") as file:
         return parse(file.read(MAX_BYTES + 1))

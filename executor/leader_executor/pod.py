@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
@@ -20,17 +19,17 @@ LAST_WORDS = "/dev/termination-log"
 
 
 def main() -> None:
-    from leader_executor import attempt, wire
+    from leader_executor import attempt, lean, tree, wire
 
     with open(f"{FILES}/{ROUTE_FILE}", "rb") as file:
-        route = json.load(file)
+        route = lean.loads(file.read())
     if sys.argv[1:2] == ["copy-interpreter"]:
         from leader_executor import interpreter
 
         interpreter.copy(INTERPRETER, tls=route["broker"]["tls"], artifacts="artifacts" in sys.argv)
         return
     env = _original_environment()
-    boot = json.loads(env.pop(BOOT_VARIABLE.encode()))
+    boot = lean.loads(env.pop(BOOT_VARIABLE.encode()))
     bundle = f"{FILES}/{wire.bundle_name(boot['digest'])}"
     boot.update(
         route=route,
@@ -42,6 +41,7 @@ def main() -> None:
     )
     if os.path.exists(trusted := f"{INTERPRETER}/ca.pem"):
         os.environ["SSL_CERT_FILE"] = trusted
+    tree.adopt_orphans()
     os._exit(attempt.execute(boot, env))
 
 

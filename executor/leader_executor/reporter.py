@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
+import _thread
 import time
 
 from leader_executor import wire
+from leader_executor.lean import suppress
 from leader_executor.line import GaveUp, Line
 
 TYPE_CHECKING = False
@@ -29,28 +29,53 @@ class Reporter:
         self._each_turn = each_turn
         self._unsent = bytearray()
         self._finished = False
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._guard = _thread.allocate_lock()
+        # Held, except from a change until the thread has seen it.
+        self._unchanged = _thread.allocate_lock()
+        self._unchanged.acquire()
+        self._running = _thread.allocate_lock()
+        self.started = False
 
     def start(self) -> None:
-        self._thread.start()
+        """A command that ends at once needs no thread."""
+        self.started = self._running.acquire()
+        _thread.start_new_thread(self._run_to_the_end, ())
 
     @property
     def full(self) -> bool:
         return len(self._unsent) >= BUFFER_BYTES
 
     def write(self, data: bytes) -> None:
-        with self._changed:
+        with self._guard:
             self._unsent += data
             self.length += len(data)
-            self._changed.notify()
+        self._notify()
 
     def finish(self) -> None:
         """Returns once the broker has all the output that it will get."""
-        with self._changed:
-            self._finished = True
-            self._changed.notify()
-        self._thread.join()
+        self._finished = True
+        if self.started:
+            self._notify()
+            self._running.acquire()
+        else:
+            self._run()
+
+    def _notify(self) -> None:
+        if self._unchanged.locked():
+            self._unchanged.release()
+
+    def _wait_for(self, least: int, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while len(self._unsent) < least and not self._finished:
+            if not self._unchanged.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                return False
+        return True
+
+    def _run_to_the_end(self) -> None:
+        try:
+            self._run()
+        finally:
+            self._running.release()
 
     def _run(self) -> None:
         offset, patient = 0, True
@@ -62,7 +87,7 @@ class Reporter:
             self._each_turn()
             if time.monotonic() >= next_beat:
                 next_beat = time.monotonic() + HEARTBEAT_SECONDS
-                with contextlib.suppress(OSError):
+                with suppress(OSError):
                     self._line.tell(wire.REPORTS, "heartbeat")
             if not chunk:
                 continue
@@ -71,17 +96,15 @@ class Reporter:
                 offset, patient = offset + len(chunk), True
             except GaveUp:
                 # A gap in the log is better than a command that is held up for ever.
-                with self._changed:
+                with self._guard:
                     self._unsent.clear()
                     offset, patient = self.length, False
 
     def _next_chunk(self, seconds: float) -> bytes | None:
         """Empty if none comes in time; None at the end."""
-        with self._changed:
-            if self._changed.wait_for(lambda: self._unsent or self._finished, seconds):
-                self._changed.wait_for(
-                    lambda: len(self._unsent) >= wire.CHUNK_BYTES or self._finished, LINGER_SECONDS
-                )
+        if self._wait_for(1, seconds):
+            self._wait_for(wire.CHUNK_BYTES, LINGER_SECONDS)
+        with self._guard:
             if self._finished and not self._unsent:
                 return None
             chunk = bytes(self._unsent[: wire.CHUNK_BYTES])

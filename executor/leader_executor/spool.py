@@ -1,23 +1,26 @@
 """A queue made of files, which stands in for the broker on one machine.
 
 A message is a file, and acknowledging it is removing it, so messages outlive their reader.
-A named pipe wakes the reader.
+A bell wakes the reader, and carries what needs no file.
 """
 
 from __future__ import annotations
 
-import contextlib
 import os
-import select
 import time
 from collections import deque
 
 from leader_executor import wire
+from leader_executor.bell import Bell, ring
+from leader_executor.lean import suppress
+from leader_executor.workspace import write_file
 
 BELL = ".bell"
 # A writer waits while its reader is this far behind, so that a flood can't fill the disk.
 MAX_BACKLOG_BYTES = 2**30
 BLOCK_BYTES = 4096
+# An order is either in its message, or in the file whose ending the message gives.
+INLINE, IN_FILE = b"=", b"@"
 
 
 class Writer:
@@ -28,18 +31,21 @@ class Writer:
         self._unread: deque[tuple[str, int]] = deque()
         self._unread_bytes = 0
 
+    def offer(self, data: bytes) -> None:
+        """For what is said again. Files don't expire, so it waits until the last one was read."""
+        if not self.backlog() and not ring(f"{self._folder}/{BELL}", data):
+            self.put(data)
+
     def put(self, data: bytes) -> None:
         if self.backlog() > MAX_BACKLOG_BYTES:
             raise BlockingIOError("too many reports are waiting for a leader")
-        partial = f"{self._folder}/.{self._name}"
-        with open(partial, "wb") as file:
-            file.write(data)
+        write_file(partial := f"{self._folder}/.{self._name}", [data])
         self._stamp = max(self._stamp + 1, time.time_ns())
         path = f"{self._folder}/{self._stamp:020d}-{self._name}"
         os.rename(partial, path)
         self._unread.append((path, size := max(len(data), BLOCK_BYTES)))
         self._unread_bytes += size
-        ring(self._folder)
+        ring(f"{self._folder}/{BELL}")
 
     def backlog(self) -> int:
         while self._unread and not os.path.exists(self._unread[0][0]):
@@ -47,33 +53,10 @@ class Writer:
         return self._unread_bytes
 
 
-def ring(folder: str) -> None:
-    # No reader, or a full pipe: either way there is nobody to wake.
-    with contextlib.suppress(OSError):
-        bell = os.open(f"{folder}/{BELL}", os.O_WRONLY | os.O_NONBLOCK)
-        try:
-            os.write(bell, b"!")
-        finally:
-            os.close(bell)
-
-
 class Reader:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            os.mkfifo(f"{folder}/{BELL}", 0o600)
-        # Open for writing too, or the pipe would read as ended whenever no writer has it.
-        self._bell = os.open(f"{folder}/{BELL}", os.O_RDWR | os.O_NONBLOCK)
-
-    def wait(self, timeout: float) -> None:
-        if select.select([self._bell], [], [], timeout)[0]:
-            with contextlib.suppress(BlockingIOError):
-                os.read(self._bell, 65536)
-
-    def interrupt(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.write(self._bell, b"!")
+        self.bell = Bell(f"{folder}/{BELL}")
 
     def names(self) -> list[str]:
         """The waiting messages, oldest first, with none left out."""
@@ -83,26 +66,22 @@ class Reader:
         return [name for name in self._list() if name <= first[-1]] if first else []
 
     def read(self, name: str) -> bytes:
-        """A message that another reader has taken reads as empty."""
-        try:
-            with open(f"{self.folder}/{name}", "rb") as file:
-                return file.read()
-        except FileNotFoundError:
-            return b""
+        return _read(f"{self.folder}/{name}")
 
     def remove(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{self.folder}/{name}")
-
-    def close(self) -> None:
-        os.close(self._bell)
+        _remove(f"{self.folder}/{name}")
 
     def _list(self) -> list[str]:
         return sorted(name for name in os.listdir(self.folder) if not name.startswith("."))
 
 
-def orders_folder(spool: str, container: str) -> str:
-    return f"{spool}/orders/{container}"
+def send_order(spool: str, container: str, data: bytes) -> None:
+    path = _orders_bell(spool, container)
+    if not ring(path, INLINE + data):
+        ending = f".{os.urandom(6).hex()}"
+        write_file(path + ending, [data])
+        if not ring(path, IN_FILE + ending.encode()):
+            _remove(path + ending)
 
 
 class SpoolLink:
@@ -110,33 +89,46 @@ class SpoolLink:
 
     def __init__(self, spool: str, container: str) -> None:
         self._writers = {queue: Writer(f"{spool}/{queue}") for queue in (wire.REPORTS, wire.BULK)}
-        self._orders: Reader | None = Reader(orders_folder(spool, container))
+        self._bell: Bell | None = Bell(_orders_bell(spool, container))
+        self._orders: list[bytes] = []
 
     def send(self, queue: str, data: bytes, *, durable: bool) -> None:
         writer = self._writers[queue]
-        # Files don't expire, so a repeated message waits until the last one was read.
-        if durable or not writer.backlog():
-            writer.put(data)
+        (writer.put if durable else writer.offer)(data)
 
     def receive(self, timeout: float) -> bytes | None:
-        assert self._orders is not None
-        if not (names := self._orders.names()):
-            self._orders.wait(timeout)
-            names = self._orders.names()
-        if not names:
+        assert self._bell is not None
+        self._orders = self._orders or self._bell.wait(timeout)
+        if not self._orders:
             return None
-        data = self._orders.read(names[0])
-        self._orders.remove(names[0])
-        return data
+        if (order := self._orders.pop(0)).startswith(IN_FILE):
+            data = _read(path := self._bell.path + order[1:].decode())
+            _remove(path)
+            return data
+        return order[1:]
 
     def stop_listening(self) -> None:
-        if self._orders is None:
-            return
-        self._orders.close()
-        with contextlib.suppress(OSError):
-            for name in os.listdir(self._orders.folder):
-                self._orders.remove(name)
-            os.rmdir(self._orders.folder)
-        self._orders = None
+        if self._bell is not None:
+            self._bell.close()
+            _remove(self._bell.path)
+            self._bell = None
 
     close = stop_listening
+
+
+def _orders_bell(spool: str, container: str) -> str:
+    return f"{spool}/orders/{container}"
+
+
+def _read(path: str) -> bytes:
+    """A message that another reader has taken reads as empty."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except FileNotFoundError:
+        return b""
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)

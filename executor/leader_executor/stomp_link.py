@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import socket
+import _socket
 import time
 
 from leader_executor import wire
+from leader_executor.lean import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class StompLink:
         self._broker = broker
         self._job = job
         self._container = container
-        self._socket: socket.socket | None = None
+        self._socket: _socket.socket | None = None
         self._buffer = bytearray()
         self._receipts = 0
         self._listening = True
@@ -48,7 +49,7 @@ class StompLink:
             self._connect()
             while not self._orders:
                 self._read(deadline)
-        except socket.timeout:
+        except _socket.timeout:
             return None
         except OSError:
             self.close()
@@ -75,20 +76,21 @@ class StompLink:
             return
         try:
             self._open()
-        except socket.timeout:
+        except _socket.timeout:
             raise ConnectionError("the broker does not answer") from None
 
     def _open(self) -> None:
         broker = self._broker
         # A host given as bytes spares the import of the idna codec.
-        address: Any = (broker["host"].encode(), broker["port"])
-        self._socket = socket.create_connection(address, CONNECT_SECONDS)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = _connected(host := broker["host"].encode(), broker["port"])
+        self._socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         if broker["tls"]:
+            import socket
             import ssl
 
-            context = ssl.create_default_context()
-            self._socket = context.wrap_socket(self._socket, server_hostname=address[0])
+            plain = socket.socket(fileno=self._socket.detach())
+            plain.settimeout(CONNECT_SECONDS)
+            self._socket = ssl.create_default_context().wrap_socket(plain, server_hostname=host)
         hello = {"accept-version": "1.2", "host": broker["vhost"], "heart-beat": "0,0"}
         if broker["user"] is not None:
             hello.update(login=broker["user"], passcode=broker["password"] or "")
@@ -133,6 +135,25 @@ class StompLink:
         if command == "MESSAGE" and self._listening:
             self._orders.append(body)
         return command, headers
+
+
+def _connected(host: bytes, port: int) -> _socket.socket:
+    *others, last = _socket.getaddrinfo(host, port, 0, _socket.SOCK_STREAM)
+    for each in others:
+        with suppress(OSError):
+            return _connected_to(each[0], each[4])
+    return _connected_to(last[0], last[4])
+
+
+def _connected_to(family: int, address: Any) -> _socket.socket:
+    connection = _socket.socket(family, _socket.SOCK_STREAM)
+    try:
+        connection.settimeout(CONNECT_SECONDS)
+        connection.connect(address)
+    except OSError:
+        connection.close()
+        raise
+    return connection
 
 
 def _take_frame(buffer: bytearray) -> tuple[str, dict[str, str], bytes] | None:

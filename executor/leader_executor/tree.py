@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import signal
 import sys
 import time
+
+from leader_executor.lean import signal, suppress
 
 PR_SET_CHILD_SUBREAPER = 36
 REAP_SECONDS = 5
@@ -15,7 +15,7 @@ REAP_SECONDS = 5
 def adopt_orphans() -> None:
     """Keeps daemons among this process's descendants. Elsewhere than Linux they get away."""
     if sys.platform == "linux" and os.getpid() != 1:
-        with contextlib.suppress(ImportError, OSError):
+        with suppress(ImportError, OSError):
             import ctypes
 
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -26,7 +26,7 @@ def descendants(*, sparing: frozenset[int] = frozenset()) -> dict[int, int]:
     children: dict[int, list[tuple[int, int]]] = {}
     for name in os.listdir("/proc") if os.path.exists("/proc/self/stat") else ():
         if name.isdigit():
-            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
                 fields = file.read().rpartition(b")")[2].split()
                 children.setdefault(int(fields[1]), []).append((int(name), int(fields[2])))
     found: dict[int, int] = {}
@@ -47,7 +47,7 @@ def signal_tree(group: int, number: int) -> None:
 
 
 def send(pid: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
+    with suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
 
 
@@ -55,8 +55,14 @@ def end_tree(group: int) -> None:
     """Kills what a command left behind, and waits until it is gone."""
     send(-group, signal.SIGKILL)
     deadline = time.monotonic() + REAP_SECONDS
-    with contextlib.suppress(ChildProcessError):
+    with suppress(ChildProcessError):
         while time.monotonic() < deadline:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
                 signal_tree(group, signal.SIGKILL)
                 time.sleep(0.002)
+
+
+def has_children() -> bool:
+    with suppress(ChildProcessError):
+        return bool(os.waitpid(-1, os.WNOHANG))
+    return False

@@ -6,8 +6,7 @@ belongs to the container that the header names, so no action can speak for anoth
 
 from __future__ import annotations
 
-import hmac
-import json
+from leader_executor import lean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,11 +41,11 @@ class BadMessage(ValueError):
 
 
 def derive_key(secret: str, container: str) -> str:
-    return hmac.digest(secret.encode(), container.encode(errors="replace"), "sha256").hex()
+    return lean.hmac_sha256(secret.encode(), container.encode(errors="replace")).hex()
 
 
 def encode(key: str, header: dict[str, Any], payload: bytes = b"") -> bytes:
-    body = json.dumps({"v": VERSION, **header}, separators=(",", ":")).encode() + b"\n" + payload
+    body = lean.dumps({"v": VERSION, **header}) + b"\n" + payload
     return _sign(key, body) + b"\n" + body
 
 
@@ -57,12 +56,12 @@ def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[dict[str, Any], 
     if len(line) > MAX_HEADER_BYTES:
         raise BadMessage("the header is too long")
     try:
-        header = json.loads(line)
+        header = lean.loads(line)
     except (ValueError, RecursionError):
         raise BadMessage("the header is not JSON") from None
     if not isinstance(header, dict) or not isinstance(header.get("container"), str):
         raise BadMessage("the header names no container")
-    if not hmac.compare_digest(signature, _sign(key_for(header["container"]), body)):
+    if not lean.same(signature, _sign(key_for(header["container"]), body)):
         raise BadMessage("the signature is wrong")
     if header.get("v") != VERSION:
         raise BadMessage(f"version {header.get('v')!r} is unknown")
@@ -70,7 +69,7 @@ def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[dict[str, Any], 
 
 
 def _sign(key: str, body: bytes) -> bytes:
-    return hmac.digest(key.encode(), body, "sha256").hex().encode()
+    return lean.hmac_sha256(key.encode(), body).hex().encode()
 
 
 def bundle_name(digest: str) -> str:

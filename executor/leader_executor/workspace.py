@@ -5,8 +5,13 @@ from __future__ import annotations
 import os
 import stat
 
-from leader_executor import wire
+from leader_executor import unzip, wire
+from leader_executor.lean import suppress
 from leader_executor.line import GaveUp, Line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 # Where the files that a framework adds are put, inside the copy.
 FRAMEWORK_FILES = ".leader"
@@ -24,23 +29,18 @@ def download(line: Line, path: str, digest: str, size: int) -> None:
 
 
 def unpack(bundle: str, folder: str) -> None:
-    import zipfile
-
-    os.makedirs(folder, exist_ok=True)
+    with suppress(FileExistsError):
+        os.mkdir(folder)
     links = []
     try:
-        with zipfile.ZipFile(bundle) as archive:
-            for member in archive.infolist():
-                mode = member.external_attr >> 16
-                path = _place(folder, member.filename)
-                if stat.S_ISLNK(mode):
-                    links.append((archive.read(member), path))
-                    continue
-                with archive.open(member) as source, open(path, "wb") as target:
-                    while chunk := source.read(wire.CHUNK_BYTES):
-                        target.write(chunk)
-                os.chmod(path, 0o755 if mode & 0o100 else 0o644)
-    except zipfile.BadZipFile as error:
+        with open(bundle, "rb") as file:
+            for member in unzip.members(file):
+                path = _place(folder, member.name)
+                if stat.S_ISLNK(member.mode):
+                    links.append((b"".join(member.chunks(file)), path))
+                else:
+                    write_file(path, member.chunks(file), 0o755 if member.mode & 0o100 else 0o644)
+    except unzip.Damaged as error:
         raise GaveUp(f"the job's files are damaged: {error}") from None
     # Links come last, so that no member is written through one.
     for destination, path in links:
@@ -49,8 +49,29 @@ def unpack(bundle: str, folder: str) -> None:
 
 def add_files(folder: str, files: dict[str, str]) -> None:
     for name, text in files.items():
-        with open(_place(f"{folder}/{FRAMEWORK_FILES}", name), "wb") as file:
-            file.write(text.encode())
+        write_file(_place(folder, f"{FRAMEWORK_FILES}/{name}"), [text.encode()])
+
+
+def write_file(path: str | bytes, chunks: Iterable[bytes], mode: int | None = None) -> None:
+    """With a third of the system calls that `open` makes."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    try:
+        for chunk in chunks:
+            written = 0
+            while written < len(chunk):
+                written += os.write(file, chunk[written:])
+        if mode is not None:
+            os.fchmod(file, mode)
+    finally:
+        os.close(file)
+
+
+def remove_tree(folder: str) -> None:
+    """As far as it goes. Follows no link."""
+    with suppress(OSError, RecursionError):
+        for entry in list(os.scandir(folder)):
+            (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+        os.rmdir(folder)
 
 
 def _place(folder: str, name: str) -> bytes:
@@ -58,5 +79,6 @@ def _place(folder: str, name: str) -> bytes:
     if name.startswith("/") or ".." in name.split("/"):
         raise GaveUp(f"the path {name!r} leads out of the job's folder")
     path = os.fsencode(folder) + b"/" + name.encode()
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if "/" in name:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
     return path

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import shutil
 import threading
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ BULK_BATCH = 32
 # Writers ring. This only bounds the harm of a ring that a frozen leader took.
 RESCAN_SECONDS = 1.0
 CLOSE_SECONDS = 5.0
+# Takes the messages that came by the bell and, if the folder was looked at, the names in it.
+Offer = Callable[[spool.Reader, Listener, list[bytes], list[str] | None], None]
 
 
 class LocalChannel:
@@ -57,7 +60,7 @@ class LocalChannel:
 
     def reply(self, recipient: str, data: bytes) -> None:
         with contextlib.suppress(OSError):
-            spool.Writer(spool.orders_folder(self._spool, recipient)).put(data)
+            spool.send_order(self._spool, recipient, data)
 
     def publish(self, event: bytes) -> None:
         """Followers on this machine read the store."""
@@ -65,43 +68,51 @@ class LocalChannel:
     def suspend(self, suspended: bool) -> None:
         self._suspended = suspended
         for reader, _ in self._readers:
-            reader.interrupt()
+            reader.bell.interrupt()
 
     def close(self) -> None:
         self._closed.set()
         for reader, thread in self._readers:
-            reader.interrupt()
+            reader.bell.interrupt()
             thread.join(CLOSE_SECONDS)
-            reader.close()
+            reader.bell.close()
         self._readers.clear()
 
     def discard(self, mailbox: Mailbox) -> None:
         shutil.rmtree(self._root / str(mailbox), ignore_errors=True)
 
-    def _pump(
-        self,
-        reader: spool.Reader,
-        listener: Listener,
-        offer: Callable[[spool.Reader, Listener], None],
-    ) -> None:
+    def _pump(self, reader: spool.Reader, listener: Listener, offer: Offer) -> None:
+        rung: list[bytes] = []
+        next_scan = 0.0
         while not self._closed.is_set():
+            names: list[str] | None = None
             with contextlib.suppress(OSError):
                 if not self._suspended:
-                    offer(reader, listener)
-            reader.wait(RESCAN_SECONDS)
+                    if b"" in rung or time.monotonic() >= next_scan:
+                        names, next_scan = reader.names(), time.monotonic() + RESCAN_SECONDS
+                    offer(reader, listener, list(filter(None, rung)), names)
+            rung = reader.bell.wait(RESCAN_SECONDS)
 
-    def _offer_reports(self, reader: spool.Reader, listener: Listener) -> None:
-        names = reader.names()
+    def _offer_reports(
+        self, reader: spool.Reader, listener: Listener, rung: list[bytes], names: list[str] | None
+    ) -> None:
+        for message in rung:
+            listener.report(message, lambda: None)
+        if names is None:
+            return
         for name in names:
             if name not in self._offered:
                 listener.report(reader.read(name), functools.partial(reader.remove, name))
                 self._offered.add(name)
         self._offered.intersection_update(names)
 
-    def _offer_bulk(self, reader: spool.Reader, listener: Listener) -> None:
-        names = reader.names()
-        for start in range(0, len(names), BULK_BATCH):
-            batch = names[start : start + BULK_BATCH]
+    def _offer_bulk(
+        self, reader: spool.Reader, listener: Listener, rung: list[bytes], names: list[str] | None
+    ) -> None:
+        if rung:
+            listener.bulk(rung)
+        while names:
+            batch, names = names[:BULK_BATCH], names[BULK_BATCH:]
             if self._closed.is_set() or not listener.bulk([reader.read(name) for name in batch]):
                 return
             for name in batch:

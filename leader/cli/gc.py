@@ -98,7 +98,7 @@ def _on_disk(path: Path, *, history: bool) -> Leftover:
 
 
 def _remove_containers(folder: Path) -> None:
-    for container in (Container(path, "") for path in list(folder.glob("*"))):
+    for container in (Container(str(path), "") for path in list(folder.glob("*"))):
         container.signal(signal.SIGKILL)
         container.kill_command()
         container.delete()

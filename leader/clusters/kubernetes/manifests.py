@@ -2,16 +2,13 @@
 
 import base64
 import functools
-import io
 import json
 import shlex
-import zipfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import leader_executor
 from leader.clusters.kubernetes import helpers
+from leader.clusters.kubernetes.executor_zip import executor_zip
 from leader.clusters.kubernetes.patch import merge
 from leader.core.amounts import show_cpu, show_memory
 from leader.core.names import label
@@ -33,7 +30,12 @@ MAX_INLINE_BUNDLE = 900 * 1024
 REPORT_SECONDS = 5
 MAX_ANNOTATION = 4000
 
-_EXECUTOR = ["-I", "-S", f"{pod.FILES}/{pod.EXECUTOR_FILE}"]
+# To run the zip itself, Python would import a dozen modules first.
+_START = (
+    f"import sys; sys.path.insert(0, '{pod.FILES}/{pod.EXECUTOR_FILE}'); "
+    "from leader_executor.pod import main; main()"
+)
+_EXECUTOR = ["-I", "-S", "-c", _START]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +67,7 @@ def rights(tenant: Tenant, namespace: str, secret_uid: str) -> list[tuple[str, J
 
 def secret(tenant: Tenant) -> Json:
     files = {
-        pod.EXECUTOR_FILE: _executor_zip(),
+        pod.EXECUTOR_FILE: executor_zip(),
         pod.ROUTE_FILE: json.dumps(dict(tenant.route)).encode(),
     }
     if tenant.bundle and _bundle_size(tenant) <= MAX_INLINE_BUNDLE:
@@ -219,12 +221,3 @@ def _labels(tenant: Tenant) -> dict[str, str]:
 
 def _bundle_size(tenant: Tenant) -> int:
     return tenant.bundle.stat().st_size if tenant.bundle else 0
-
-
-def _executor_zip() -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("__main__.py", "from leader_executor.pod import main\nmain()\n")
-        for path in sorted(Path(leader_executor.__file__).parent.glob("*.py")):
-            archive.writestr(f"leader_executor/{path.name}", path.read_bytes())
-    return buffer.getvalue()

@@ -1,7 +1,6 @@
 """The leader's handle on its agent."""
 
 import contextlib
-import json
 import subprocess
 import sys
 import threading
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import leader_executor
+from leader_executor import lean
 
 START = "import sys; sys.path.append(sys.argv[1]); from leader_executor.agent import main; main()"
 
@@ -37,9 +37,15 @@ class AgentProcess:
         self._reader.start()
 
     def start(self, boot: dict[str, Any]) -> None:
+        self._request(boot)
+
+    def stop(self, container: str) -> None:
+        self._request(container)
+
+    def _request(self, request: object) -> None:
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):  # `on_exit` tells
-            self._process.stdin.write(json.dumps(boot).encode() + b"\n")
+            self._process.stdin.write(lean.dumps(request) + b"\n")
             self._process.stdin.flush()
 
     def close(self, *, wait: bool) -> None:
@@ -56,6 +62,6 @@ class AgentProcess:
         assert self._process.stdout is not None
         with self._process.stdout as answers:
             for line in answers:
-                on_answer(*json.loads(line))
+                on_answer(*lean.loads(line))
         self._process.wait()
         on_exit()

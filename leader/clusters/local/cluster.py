@@ -16,6 +16,7 @@ from leader.clusters.local.agent_process import AgentProcess
 from leader.clusters.local.container import Container
 from leader.core.facts import (
     CleanedUp,
+    Condition,
     ContainerCreated,
     ContainerGone,
     ContainerSeen,
@@ -31,7 +32,9 @@ from leader.ports import variables
 from leader.ports.cluster import Post, Tenant
 
 # The agent tells of its own children at once. Those of an earlier agent have to be looked at.
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
+# An executor that has reported is about to end, and is spared a signal.
+SPARED_SECONDS = 0.02
 # How long after the grace period an executor may take to report.
 REPORT_SECONDS = 5.0
 
@@ -40,11 +43,11 @@ REPORT_SECONDS = 5.0
 class Tracked:
     container: Container
     uid: str
-    polled: bool = True
+    own: bool = False
+    """This leader's agent has it, and tells of its end."""
     status: Status | None = None
     terminated: bool = False
-    kill_at: float | None = None
-    """Set once the container is being removed."""
+    unwanted_since: float | None = None
 
 
 class LocalCluster:
@@ -57,8 +60,10 @@ class LocalCluster:
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="leader-cluster", daemon=True)
         self._agent: AgentProcess | None = None
-        self._starting: set[str] = set()
+        self._starting: dict[str, list[str | None]] = {}
+        """Each with the UIDs that are to be removed, once its own is known."""
         self._tracked: dict[str, Tracked] = {}
+        self._polled: set[str] = set()
 
     def identity(self) -> str:
         return self._node
@@ -91,6 +96,7 @@ class LocalCluster:
         for name in os.listdir(self._folder) if self._folder.is_dir() else ():
             if uid := self._container(name).uid():
                 self._tracked[name] = Tracked(self._container(name), uid)
+                self._polled.add(name)
             else:  # a leader was killed as it began to make this one, or had all but deleted it
                 self._container(name).delete()
         for name, uid in expected.items():
@@ -117,86 +123,114 @@ class LocalCluster:
     def _serve(self) -> None:
         next_poll = 0.0
         while True:
-            polled = []
-            if time.monotonic() >= next_poll:
-                polled = [name for name, each in self._tracked.items() if each.polled]
+            if self._polled and time.monotonic() >= next_poll:
                 next_poll = time.monotonic() + POLL_SECONDS
-            for name in polled:
-                self._look_at(name)
+                for name in list(self._polled):
+                    self._look_at(name)
             with contextlib.suppress(queue.Empty):
-                if not (task := self._tasks.get(timeout=POLL_SECONDS)):
+                if not (task := self._tasks.get(timeout=POLL_SECONDS if self._polled else None)):
                     return
                 task()
 
     def _create(self, order: Create) -> None:
-        name, container = order.container, self._container(order.container)
+        name = order.container
         if problem := _unset_secret(order.step):
             self._post(LaunchRefused(name, problem, final=True))
             return
         try:
-            uid = container.make()
-            self._agent = self._agent or AgentProcess(
-                self._env,
-                lambda *answer: self._tasks.put(functools.partial(self._answered, *answer)),
-                lambda: self._tasks.put(self._agent_ended),
-            )
+            agent = self._running_agent()
         except OSError as error:
             self._post(LaunchRefused(name, f"can't start a process: {error}", final=False))
             return
-        self._tracked.setdefault(name, Tracked(container, uid, polled=False))
-        self._starting.add(name)
-        place = {"scratch": str(container.folder), "bundle": str(self._tenant.bundle)}
+        self._starting.setdefault(name, [])
+        place = {"scratch": self._container(name).folder, "bundle": str(self._tenant.bundle)}
         # An action inherits the leader's variables, and would print another's secret unmasked.
         withheld = sorted(self._tenant.secrets.difference(order.step.secrets))
-        own = {"uid": uid, "route": dict(self._tenant.route), "withheld": withheld}
-        self._agent.start({**self._tenant.boot(order), **place, **own})
+        own = {"route": dict(self._tenant.route), "withheld": withheld}
+        agent.start({**self._tenant.boot(order), **place, **own})
+
+    def _running_agent(self) -> AgentProcess:
+        self._agent = self._agent or AgentProcess(
+            self._env,
+            lambda *answer: self._tasks.put(functools.partial(self._answered, *answer)),
+            lambda: self._tasks.put(self._agent_ended),
+        )
+        return self._agent
 
     def _answered(self, what: str, name: str, detail: str) -> None:
-        self._starting.discard(name)
-        if what == "failed":
-            self._post(LaunchRefused(name, f"can't start a process: {detail}", final=False))
-        elif tracked := self._tracked.get(name):
-            tracked.polled |= what == "ended"  # its command may take a moment to follow
-            self._look_at(name)
-            if what == "started":
-                self._post(ContainerCreated(name, tracked.uid))
+        if what == "ended":
+            if tracked := self._tracked.get(name):
+                tracked.own = False
+                self._look_at(name, tracked.container.status_after(int(detail)))
+        elif what == "failed":
+            self._not_started(LaunchRefused(name, f"can't start a process: {detail}", final=False))
+        else:
+            own = what == "started"
+            self._tracked.setdefault(name, Tracked(self._container(name), detail)).own |= own
+            self._look_at(name, Status(Condition.RUNNING, node=self._node) if own else None)
+            self._post(ContainerCreated(name, detail))
+            for uid in self._starting.pop(name, ()):
+                self._remove(name, uid)
+
+    def _not_started(self, fact: LaunchRefused | LaunchDeferred) -> None:
+        """Its folder may have been made all the same."""
+        name, container = fact.container, self._container(fact.container)
+        if name not in self._tracked and (uid := container.uid()):
+            self._tracked[name] = Tracked(container, uid)
+            self._polled.update([name] * isinstance(fact, LaunchDeferred))
+        elif name not in self._tracked:
+            container.delete()
+        self._post(fact)
+        for unwanted in self._starting.pop(name, ()):
+            self._remove(name, unwanted)
 
     def _agent_ended(self) -> None:
         if self._agent:
             self._agent.close(wait=False)
         self._agent = None
-        for name in self._starting:
-            self._post(LaunchDeferred(name, "the local agent has ended"))
-        self._starting.clear()
         for tracked in self._tracked.values():
-            tracked.polled = True
+            tracked.own = False
+        self._polled.update(self._tracked)
+        for name in list(self._starting):
+            self._not_started(LaunchDeferred(name, "the local agent has ended"))
 
     def _remove(self, name: str, uid: str | None) -> None:
         tracked = self._tracked.get(name)
-        if not tracked or uid not in (None, tracked.uid):
-            self._post(ContainerGone(name, uid))
-            return
-        tracked.kill_at = tracked.kill_at or time.monotonic() + self._tenant.grace + REPORT_SECONDS
-        tracked.polled = True
-        self._look_at(name)
-
-    def _look_at(self, name: str) -> None:
-        tracked = self._tracked[name]
         if name in self._starting:
-            return
-        if (status := tracked.container.status()) != tracked.status:
+            self._starting[name].append(uid)
+        elif not tracked or uid not in (None, tracked.uid):
+            self._post(ContainerGone(name, uid))
+        else:
+            tracked.unwanted_since = tracked.unwanted_since or time.monotonic()
+            self._look_at(name)
+
+    def _look_at(self, name: str, known: Status | None = None) -> None:
+        tracked = self._tracked[name]
+        settled = tracked.own or (tracked.status and tracked.status.stopped)
+        status = known or (tracked.status if settled else None) or tracked.container.status()
+        if status != tracked.status:
             tracked.status = status
             self._post(ContainerSeen(name, tracked.uid, status))
-        if tracked.kill_at is None:
+        if status.stopped or (tracked.own and tracked.unwanted_since is None):
+            self._polled.discard(name)
+        else:
+            self._polled.add(name)
+        if tracked.unwanted_since is None:
             return
         if status.stopped:
             tracked.container.delete()
             del self._tracked[name]
             self._post(ContainerGone(name, tracked.uid))
-        elif time.monotonic() > tracked.kill_at:
+        else:
+            self._stop(name, tracked, time.monotonic() - tracked.unwanted_since)
+
+    def _stop(self, name: str, tracked: Tracked, waited: float) -> None:
+        if waited > self._tenant.grace + REPORT_SECONDS:
             tracked.container.signal(signal.SIGKILL)
-        elif not tracked.terminated:
-            tracked.terminated = tracked.container.signal(signal.SIGTERM)
+        elif waited > SPARED_SECONDS and not tracked.terminated:
+            if tracked.own and self._agent:
+                self._agent.stop(name)
+            tracked.terminated = tracked.own or tracked.container.signal(signal.SIGTERM)
 
     def _clean_up(self) -> None:
         # Never recursive: a deposed leader may get here while a newer one has containers.
@@ -205,7 +239,7 @@ class LocalCluster:
         self._post(CleanedUp())
 
     def _container(self, name: str) -> Container:
-        return Container(self._folder / name, self._node)
+        return Container(f"{self._folder}/{name}", self._node)
 
 
 def _unset_secret(step: Step) -> str | None:

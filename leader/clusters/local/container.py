@@ -3,30 +3,20 @@
 import contextlib
 import fcntl
 import os
-import secrets
 import shutil
 import signal
 import stat
 from pathlib import Path
 
 from leader.core.facts import Condition, Status
-from leader_executor import agent, tree, wire
-
-UID = "uid"
+from leader_executor import agent, command, tree, wire, worker
+from leader_executor.agent import UID
 
 
 class Container:
-    def __init__(self, folder: Path, node: str) -> None:
+    def __init__(self, folder: str, node: str) -> None:
         self.folder = folder
         self._node = node
-
-    def make(self) -> str:
-        """Returns the UID, whether the container is new or not."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not (uid := self.uid()):
-            uid = secrets.token_hex(8)
-            (self.folder / UID).write_text(uid)
-        return uid
 
     def uid(self) -> str | None:
         return self._read(UID) or None
@@ -35,12 +25,15 @@ class Container:
         if self._holder(agent.EXECUTOR) is not None:
             return Status(Condition.RUNNING, node=self._node)
         recorded = self._read(agent.EXIT)
-        code = int(recorded) if recorded else None
+        return self.status_after(int(recorded) if recorded.endswith("\n") else None)
+
+    def status_after(self, code: int | None) -> Status:
+        """Once its executor has ended, with a code that may be unknown."""
         if code is None or code < 0:
             cause = f"was killed by signal {-code}" if code else "has vanished"
             condition = Condition.LEAVING if self.kill_command() else Condition.LOST
             return Status(condition, f"its executor {cause}", self._node)
-        words = self._read(agent.LAST_WORDS).removeprefix(wire.GAVE_UP_PREFIX)
+        words = self._read(worker.LAST_WORDS).removeprefix(wire.GAVE_UP_PREFIX)
         return Status(Condition.EXITED, words, self._node, code, gave_up=bool(words))
 
     def signal(self, number: int) -> bool:
@@ -52,34 +45,33 @@ class Container:
     def delete(self) -> None:
         """The UID goes last: by it a later leader knows what this one left half deleted."""
         with contextlib.suppress(OSError):
-            for path in list(self.folder.iterdir()):
-                if path.name != UID:
-                    _remove(path)
-        _remove(self.folder)
+            for name in sorted(os.listdir(self.folder), key=UID.__eq__):
+                _remove(f"{self.folder}/{name}")
+            os.rmdir(self.folder)
 
     def kill_command(self) -> bool:
         """For a command whose executor is dead. Returns whether any of it was still there."""
-        group, strays = self._holder(agent.COMMAND), self._marked_processes()
+        group, strays = self._holder(worker.COMMAND), self._marked_processes()
         for pid in [-group, *strays] if group else strays:
             tree.send(pid, signal.SIGKILL)
         return group is not None or bool(strays)
 
     def _marked_processes(self) -> list[int]:
         """Those that have inherited the container's variable or the command's lock. Needs /proc."""
-        variable = f"{agent.UID_VARIABLE}={self.uid()}\0".encode()
-        lock = os.path.realpath(self.folder / agent.COMMAND)
+        variable = f"{worker.UID_VARIABLE}={self.uid()}\0".encode()
+        lock = os.path.realpath(f"{self.folder}/{worker.COMMAND}")
         found = []
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 marked = variable in (process / "environ").read_bytes()
-                if marked or os.readlink(process / f"fd/{agent.COMMAND_LOCK}") == lock:
+                if marked or os.readlink(process / f"fd/{command.MARK_DESCRIPTOR}") == lock:
                     found.append(int(process.name))
         return found
 
     def _holder(self, name: str) -> int | None:
         """The process id in a locked file, 0 if it isn't written yet, None if there is no lock."""
         try:
-            with (self.folder / name).open() as file:
+            with open(f"{self.folder}/{name}") as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:
@@ -90,18 +82,18 @@ class Container:
 
     def _read(self, name: str) -> str:
         try:
-            return (self.folder / name).read_text(errors="replace")
+            with open(f"{self.folder}/{name}", "rb", buffering=0) as file:
+                return file.readall().decode(errors="replace")
         except (FileNotFoundError, NotADirectoryError):
             return ""
 
 
-def _remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        with contextlib.suppress(OSError):
-            path.unlink()
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
         return
     shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
+    if os.path.exists(path):
         # The command has left folders that are read-only, as Go's module cache is.
         for parent, folders, _ in os.walk(path):
             for folder in (Path(parent), *(Path(parent, name) for name in folders)):

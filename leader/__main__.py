@@ -1,9 +1,13 @@
+import gc
 import sys
 
 INTERRUPTED = 130
+# Imports and a job's state make many objects, and little garbage.
+OBJECTS_A_COLLECTION = 100_000
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_A_COLLECTION)
     try:
         # Imported here, so that even an early Ctrl-C shows no traceback.
         from leader.cli.main import run_command
@@ -11,6 +15,8 @@ def main() -> None:
         sys.exit(run_command())
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # spares the exit a last collection
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from leader.cli import terminal, wiring
+from leader.cli import keeping, terminal
 from leader.cli.home import user_name
 from leader.cli.reading import find_action
 from leader.cli.settings import Settings
@@ -20,7 +20,7 @@ POLL_SECONDS = 0.1
 
 def answer(settings: Settings, prefix: str, name: str, *, approved: bool, as_json: bool) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         job_id = journal.resolve_id(store, prefix)
         state, head = journal.load(store, job_id)
         _check_asked(state, action := find_action(state, name))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from leader.cli import terminal, wiring
+from leader.cli import keeping, terminal
 from leader.cli.reading import find_action
 from leader.cli.settings import Settings
 from leader.core.briefing import archives_of
@@ -37,9 +37,9 @@ def artifacts(
     as_json: bool,
 ) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         state, _ = journal.load(store, journal.resolve_id(store, prefix))
-    storage, files = wiring.job_storage(settings, state.job), []
+    storage, files = keeping.job_storage(settings, state.job), []
     for kept in _chosen(state, action, attempt):
         with _reading(state, storage, kept):
             files += _index(storage, kept)

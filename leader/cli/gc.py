@@ -1,7 +1,6 @@
 """`gc`: looks in the home, the storage and the cluster, and sweeps once."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import shutil
@@ -10,7 +9,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from leader.cli import terminal, wiring
+from msgspec import structs
+
+from leader.cli import keeping, terminal, wiring
 from leader.cli.home import Home, abandoned_scratch_folders
 from leader.cli.settings import Settings, is_bucket
 from leader.clusters.local.container import Container
@@ -25,7 +26,7 @@ from leader.storage import layout
 
 def gc(settings: Settings, *, dry_run: bool, as_json: bool) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         home = Home(settings.home, store.installation())
         sweep = Sweep(
             store=store,
@@ -66,7 +67,7 @@ def _on_this_machine(home: Home, jobs: list[Job]) -> Iterator[Leftover]:
         yield from (_on_disk(path, history=False) for path in each.bundles.glob("*"))
         yield from (_on_disk(path, history=True) for path in each.leader_logs.glob("*"))
     for path in (path for path in home.dependencies.glob("python/*") if path.suffix != ".lock"):
-        yield dataclasses.replace(_on_disk(path, history=True), kind="dependencies", slug=None)
+        yield structs.replace(_on_disk(path, history=True), kind="dependencies", slug=None)
     for folder in abandoned_scratch_folders():
         yield _on_disk(folder, history=False)
 
@@ -81,7 +82,7 @@ def _in_storage(location: str, installation: str) -> list[Leftover]:
     entries = (_on_disk(path, history=True) for path in (root / layout.CACHE).glob("*"))
     return [
         *(_on_disk(path, history=True) for path in root.glob("*") if path.name != layout.CACHE),
-        *(dataclasses.replace(entry, kind="cache entry", slug=None) for entry in entries),
+        *(structs.replace(entry, kind="cache entry", slug=None) for entry in entries),
     ]
 
 

@@ -5,16 +5,16 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 SCRATCH_PREFIX = "leader-scratch-"
 # A scratch folder is locked a moment after it is made.
 SCRATCH_LOCK_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(Struct, frozen=True):
     """One home may serve several stores, so each installation has folders of its own."""
 
     root: Path

@@ -2,9 +2,10 @@
 
 import time
 
-from leader.cli import drawing, terminal, wiring
+from leader.cli import drawing, terminal
 from leader.cli.home import scratch_folder, user_name
 from leader.cli.settings import Settings
+from leader.cli.warnings import warnings_about
 from leader.core.plan import Plan
 from leader.definition.load import Request, load
 from leader.definition.maki import Occasion
@@ -20,7 +21,7 @@ def validate(settings: Settings, request: Request, params: dict[str, str], *, as
             mistakes = error.mistakes if isinstance(error, BadDefinition) else [error]
             terminal.out().json({"valid": False, "problems": [_problem(each) for each in mistakes]})
         raise
-    for action, warning in wiring.warnings_about(plan, settings):
+    for action, warning in warnings_about(plan, settings):
         terminal.warn(f"{action} {warning}")
     if as_json:
         actions = [step.name for step in plan.steps]

@@ -7,8 +7,9 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from leader.cli import terminal
 from leader.cli.detach import Announcer
@@ -33,8 +34,7 @@ from leader_executor import wire
 LEAVING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tenure:
+class Tenure(Struct, frozen=True, kw_only=True):
     """A job that this process owns, and all that it takes to drive it."""
 
     state: JobState

@@ -6,7 +6,8 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 
-from leader.cli import terminal, wiring
+from leader.cli import keeping, terminal
+from leader.cli.log_source import open_logs
 from leader.cli.reading import find_action, open_follower
 from leader.cli.report import OutputLines
 from leader.cli.settings import Settings
@@ -27,7 +28,7 @@ def logs(
     as_json: bool,
 ) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         state, head = journal.load(store, journal.resolve_id(store, prefix))
         attempts = _chosen_attempts(state, action, number)
         ended = state.actions[action].state.ended if action else state.job.state.ended
@@ -44,11 +45,11 @@ def logs(
             chunks = _followed(follower, state, action)
         else:
             owner = ownership.live_owner(head.owner)
-            source, _ = wiring.open_logs(settings, state.job, owner, stack, wake=None)
+            source, _ = open_logs(settings, state.job, owner, stack, wake=None)
             chunks = _stored(source, attempts, state, led=owner is not None)
         if action and (origin := state.actions[action].cached_from):
             terminal.note(f"{action} didn't run: its result is cached from {origin}")
-        stack.enter_context(wiring.using(state.job.placement.storage))
+        stack.enter_context(keeping.using(state.job.placement.storage))
         if as_json:
             _print_json(chunks, as_lines=follow)
         else:

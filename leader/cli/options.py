@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +24,8 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
         context.meta.setdefault(FLAGS, {})[option.opts[0].removeprefix("--")] = value
 
 
-def _setting_options() -> list[click.Parameter]:
+@functools.cache
+def _setting_options(*, hidden: bool) -> list[click.Parameter]:
     described = {
         "config": ("FILE", "The settings file. [default: leader.yml in the home]"),
         **{
@@ -36,7 +38,12 @@ def _setting_options() -> list[click.Parameter]:
     }
     return [
         SettingOption(
-            [f"--{name}"], metavar=metavar, help=text, expose_value=False, callback=_remember
+            [f"--{name}"],
+            metavar=metavar,
+            help=text,
+            hidden=hidden,
+            expose_value=False,
+            callback=_remember,
         )
         for name, (metavar, text) in described.items()
     ]
@@ -45,7 +52,7 @@ def _setting_options() -> list[click.Parameter]:
 class WithSettings(click.Command):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.params += _setting_options()
+        self.params += _setting_options(hidden=False)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, settings in (
@@ -64,10 +71,7 @@ class Commands(click.Group):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for option in _setting_options():
-            assert isinstance(option, click.Option)
-            option.hidden = True
-            self.params.append(option)
+        self.params += _setting_options(hidden=True)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -1,7 +1,8 @@
 """What `--report` and `--json` mean for a command that follows a job to its end."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from leader.cli import summary, terminal
 from leader.cli.report import Report
@@ -14,8 +15,7 @@ from leader.runtime.views import status_json
 EXIT_STATUS = {State.COMPLETE: 0, State.FAILED: 1, State.CANCELED: 130}
 
 
-@dataclass(frozen=True)
-class Presentation:
+class Presentation(Struct, frozen=True):
     report: str = "code"
     as_json: bool = False
     silent: bool = False

@@ -6,7 +6,8 @@ import sys
 import threading
 from collections.abc import Callable
 
-from leader.cli import summary, terminal, wiring
+from leader.cli import keeping, summary, terminal
+from leader.cli.log_source import open_logs
 from leader.cli.presenting import Presentation
 from leader.cli.settings import Settings
 from leader.core.records import Action, JobState
@@ -21,31 +22,31 @@ from leader.runtime.views import job_json, status_json
 
 def attach(settings: Settings, prefix: str, presentation: Presentation) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         job_id = journal.resolve_id(store, prefix)
         follower = open_follower(settings, stack, store, job_id, presentation.wants_output)
         while True:
             presentation.show(job_id, follower.follow())
             state, _ = journal.load(store, job_id)
             if state.job.state.ended:  # or it was resumed this very moment
-                return presentation.conclude(state, wiring.job_storage(settings, state.job))
+                return presentation.conclude(state, keeping.job_storage(settings, state.job))
 
 
 def status(settings: Settings, prefix: str, *, as_json: bool) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         state, head = journal.load(store, journal.resolve_id(store, prefix))
     owner = ownership.live_owner(head.owner)
     if as_json:
         terminal.out().json(status_json(state, owner))
     else:
-        summary.print_status(terminal.out(), state, owner, wiring.job_storage(settings, state.job))
+        summary.print_status(terminal.out(), state, owner, keeping.job_storage(settings, state.job))
     return 0
 
 
 def list_jobs(settings: Settings, *, as_json: bool) -> int:
     with contextlib.ExitStack() as stack:
-        heads = wiring.open_store(settings, stack).heads()
+        heads = keeping.open_store(settings, stack).heads()
     jobs = [(journal.decode_job(head), ownership.live_owner(head.owner)) for head in heads]
     jobs.sort(key=lambda pair: pair[0].created, reverse=True)
     if as_json:
@@ -72,7 +73,7 @@ def open_follower(
 ) -> Follower:
     job, wake = wait_at_barrier(store, job_id), threading.Event()
     owner = ownership.live_owner(store.head(job_id).owner)
-    source, retry_logs = wiring.open_logs(settings, job, owner, stack, wake=wake)
+    source, retry_logs = open_logs(settings, job, owner, stack, wake=wake)
 
     def on_turn() -> None:
         if not terminal.out().has_reader():

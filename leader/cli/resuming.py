@@ -2,9 +2,10 @@
 
 import contextlib
 import time
-from dataclasses import dataclass
 
-from leader.cli import revising, terminal, wiring
+from msgspec import Struct
+
+from leader.cli import keeping, revising, terminal, wiring
 from leader.cli.detach import Announcer
 from leader.cli.home import scratch_folder
 from leader.cli.leading import Tenure, lead, tenant_for
@@ -27,8 +28,7 @@ STILL_REQUESTED = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Takeover:
+class Takeover(Struct, frozen=True, kw_only=True):
     assume_lost: bool = False
     repo: str | None = None
     """Where to fetch the pinned commit from, if not from where the job did."""
@@ -43,7 +43,7 @@ def resume(
     announcer: Announcer | None,
 ) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         job_id = journal.resolve_id(store, prefix)
         me = ownership.this_process(settings["session-timeout"])
         lease = ownership.take_over(store, job_id, me, terminal.note)
@@ -62,7 +62,7 @@ def resume(
             if announcer:
                 announcer.raised(job_id)
                 announcer.lifted(None)
-            return presentation.conclude(state, wiring.job_storage(settings, state.job))
+            return presentation.conclude(state, keeping.job_storage(settings, state.job))
         if state.job.state.ended:
             state.job.round += 1
         tenure = _tenure(
@@ -77,15 +77,15 @@ def dry_run(
     settings: Settings, prefix: str, takeover: Takeover, change: Change, *, as_json: bool
 ) -> int:
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         state, _ = journal.load(store, journal.resolve_id(store, prefix))
         revision = None
         if change or state.job.state is not State.COMPLETE:
             storage, scratch = (
-                wiring.job_storage(settings, state.job),
+                keeping.job_storage(settings, state.job),
                 stack.enter_context(scratch_folder()),
             )
-            with wiring.using(storage.location):
+            with keeping.using(storage.location):
                 revision, _ = revising.prepare(
                     settings, state, storage, change, scratch, takeover.repo
                 )
@@ -102,7 +102,7 @@ def cancel(
 ) -> int:
     """Asks the job's leader to cancel it, and is that leader if there is none."""
     with contextlib.ExitStack() as stack:
-        store = wiring.open_store(settings, stack)
+        store = keeping.open_store(settings, stack)
         job_id = journal.resolve_id(store, prefix)
         job = journal.decode_job(store.head(job_id))
         if not job.state.ended:
@@ -150,8 +150,7 @@ def _see_through(
         time.sleep(POLL_SECONDS)
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     store: Store
     lease: Lease
     owner: Owner
@@ -177,7 +176,7 @@ def _tenure(
     launching = not canceling or _has_finally_to_run(claim)
     if not canceling:
         site.channel.check()
-    storage = wiring.job_storage(settings, job, leading=launching)
+    storage = keeping.job_storage(settings, job, leading=launching)
     if settings["storage"] and settings.storage != storage.location and not canceling:
         terminal.warn(
             f"{job.id} keeps its storage, {storage.location}: only a new job uses another"
@@ -185,7 +184,7 @@ def _tenure(
     revision, plan, bundle = None, state.plan, None
     sizes, warnings = Sizes({}), list[tuple[str, str]]()
     if launching:
-        with scratch_folder() as scratch, wiring.using(storage.location):
+        with scratch_folder() as scratch, keeping.using(storage.location):
             revision, bundle = revising.prepare(
                 settings, state, storage, change, scratch, takeover.repo
             )

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from leader.cli.settings import Settings
 from leader.cli.terminal import Stream, harmless
@@ -24,11 +25,10 @@ if TYPE_CHECKING:
 MAX_NAMED = 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change:
+class Change(Struct, frozen=True, kw_only=True):
     branch: str | None = None
     reload: bool = False
-    params: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str] = {}
     start_from: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import secrets
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from leader.cli import terminal, wiring
+from msgspec import Struct, field
+
+from leader.cli import keeping, terminal, wiring
 from leader.cli.detach import Announcer
 from leader.cli.home import scratch_folder, user_name
 from leader.cli.leading import Tenure, lead, tenant_for
@@ -27,17 +27,15 @@ from leader.runtime import journal, ownership
 PARALLELISM = {"local": max(16, os.cpu_count() or 1), "kubernetes": 100}
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     request: Request
     params: dict[str, str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Naming:
+class Naming(Struct, frozen=True, kw_only=True):
     job_id: str | None = None
     name: str | None = None
-    suffix: str = field(default_factory=lambda: secrets.token_hex(3))
+    suffix: str = field(default_factory=lambda: os.urandom(3).hex())
 
     def slug_for(self, job_name: str) -> str:
         return names.job_slug(self.job_id or self.name or job_name, self.suffix)
@@ -97,7 +95,7 @@ def run(
             occasion = _occasion(settings, wanted, naming)
             plan, bundle = _load(settings, wanted, occasion, scratch)
             wiring.check_broker_setting(settings)
-            store = wiring.open_store(settings, stack)
+            store = keeping.open_store(settings, stack)
             site = wiring.open_site(settings, stack, store.installation())
             site.channel.check()
             job = _new_job(site, plan, naming, occasion)
@@ -111,8 +109,8 @@ def run(
                 return run(settings, wanted, another, presentation, announcer)
             sizes, warnings = site.fit(plan)
             site.check(tenant_for(job, plan, site, bundle), first_orders(job, plan, sizes))
-            storage = wiring.job_storage(settings, job, leading=True)
-            with wiring.using(storage.location):
+            storage = keeping.job_storage(settings, job, leading=True)
+            with keeping.using(storage.location):
                 storage.put_bundle(bundle, plan.source.digest)
         owner = ownership.this_process(settings["session-timeout"])
         entry = journal.encode_changes(Changes(plan=plan))
@@ -169,7 +167,7 @@ def _new_job(site: wiring.Site, plan: Plan, naming: Naming, occasion: Occasion) 
         installation=site.home.installation,
         name=naming.name or plan.name,
         user=occasion.user,
-        secret=secrets.token_hex(32),
+        secret=os.urandom(32).hex(),
         source=plan.source,
         placement=site.placement(settings.storage),
         parallelism=settings["parallelism"] or PARALLELISM[settings["cluster"]],

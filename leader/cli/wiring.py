@@ -1,29 +1,24 @@
-"""Picks adapters by the settings, and imports each only then: start-up time is felt."""
+"""Picks the cluster and the channel by the settings, and imports each only then: start-up time is felt."""
 
 import contextlib
 import os
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from leader.channels.stomp.address import BrokerAddress
+from msgspec import Struct
+
 from leader.cli import terminal
 from leader.cli.home import Home
-from leader.cli.settings import OFFICIAL_PYTHON, Settings, is_bucket
-from leader.core.fingerprints import image_setting
+from leader.cli.settings import OFFICIAL_PYTHON, Settings
+from leader.cli.warnings import warnings_about
 from leader.core.orders import Create
 from leader.core.plan import Plan
 from leader.core.records import Job, Placement
 from leader.core.sizing import Sizes
 from leader.errors import BadInput, Unavailable
 from leader.ports import variables
-from leader.ports.channel import Channel, Mailbox
+from leader.ports.channel import Channel
 from leader.ports.cluster import Cluster, Tenant
-from leader.ports.storage import LogSource, Storage
-from leader.ports.store import Owner, Store
 from leader.runtime.sizes import size_actions
-from leader.storage.folder import FolderStorage
 
 # What a job keeps, so that a leader with other settings, or none, can go on with it.
 KEPT = (
@@ -41,52 +36,7 @@ KEPT = (
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def open_store(settings: Settings, stack: contextlib.ExitStack) -> Store:
-    store: Store
-    if settings["zookeeper"]:
-        from leader.stores.zookeeper.store import ZooKeeperStore
-
-        store = ZooKeeperStore(settings["zookeeper"], session_timeout=settings["session-timeout"])
-    else:
-        from leader.stores.sqlite import SqliteStore
-
-        store = SqliteStore(settings.home / "leader.db")
-    stack.callback(store.close)
-    return store
-
-
-def job_storage(settings: Settings, job: Job, *, leading: bool = False) -> Storage:
-    """Where the job's bytes are already, if this machine can see that, else this machine's own."""
-    location = job.placement.storage
-    if not is_bucket(location) and not os.access(
-        Path(location, job.installation, job.slug), os.R_OK
-    ):
-        location = settings.storage
-    if not is_bucket(location):
-        return FolderStorage(Path(location), job.installation, job.slug)
-    from leader.storage.s3.bucket import Bucket
-    from leader.storage.s3.storage import S3Storage
-
-    for_pods = settings["pod-s3-endpoint"] or job.placement.settings.get("pod-s3-endpoint")
-    in_pods = job.placement.settings["cluster"] != "local"
-    bucket = Bucket(location, endpoint_for_pods=for_pods if in_pods else None)
-    if leading:
-        with using(location):
-            bucket.check()
-    copies = Home(settings.home, job.installation).bundles / job.slug
-    return S3Storage(bucket, job.installation, job.slug, copies=copies, leading=leading)
-
-
-@contextlib.contextmanager
-def using(storage: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable(f"the storage {storage} can't be used: {error}") from None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Site:
+class Site(Struct, frozen=True, kw_only=True):
     """Where a job's containers run, and how they report."""
 
     settings: Settings
@@ -122,25 +72,6 @@ class Site:
             cluster_id=self.cluster_id,
             settings={**kept, **brokers, **self.location},
         )
-
-
-def warnings_about(plan: Plan, settings: Settings) -> list[tuple[str, str]]:
-    notices = [(action, f"has a notice: {notice}") for action, notice in plan.notices]
-    return notices + _unpinned_images(plan, settings)
-
-
-def _unpinned_images(plan: Plan, settings: Settings) -> list[tuple[str, str]]:
-    """A warning for each image that could change under a cached action."""
-    in_pods, cached = settings["cluster"] != "local", (s for s in reversed(plan.steps) if s.cache)
-    first_users = {s.image or (in_pods and settings[image_setting(s)]): s.name for s in cached}
-    return [
-        (
-            action,
-            f"is cached, and won't notice if {image} changes: pin it by digest, as NAME@sha256:…",
-        )
-        for image, action in first_users.items()
-        if image and "@" not in image
-    ]
 
 
 def open_site(settings: Settings, stack: contextlib.ExitStack, installation: str) -> Site:
@@ -210,46 +141,6 @@ def check_broker_setting(settings: Settings) -> None:
         )
     if not settings["pod-broker"] and settings["broker"].host in LOOPBACK:
         terminal.warn(f"in a pod, {settings['broker'].host} is the pod itself: set `pod-broker`")
-
-
-def open_logs(
-    settings: Settings,
-    job: Job,
-    owner: Owner | None,
-    stack: contextlib.ExitStack,
-    *,
-    wake: threading.Event | None,
-) -> tuple[LogSource, Callable[[], None]]:
-    """The job's logs for a follower, and what to call before each turn of reading them.
-
-    `wake` is set whenever the job's leader publishes an event.
-    """
-    storage = job_storage(settings, job)
-    if not job.broker or job.state.ended or not owner:
-        return storage, lambda: None
-    leaders_folder = Path(job.placement.storage, job.installation, job.slug)
-    shared = is_bucket(job.placement.storage) or (
-        owner.host == os.uname().nodename and os.access(leaders_folder, os.R_OK)
-    )
-    if shared and not wake:
-        return storage, lambda: None
-    from leader.channels.stomp.channel import StompTap
-    from leader.runtime.relay import RelayedLogs
-
-    try:
-        tap = StompTap(
-            settings["broker"] or BrokerAddress.parse(job.broker),
-            Mailbox(job.slug, job.round),
-            (wake or threading.Event()).set,
-        )
-    except Unavailable as error:
-        terminal.warn(f"{error}; reading from the store and the storage alone")
-        return storage, lambda: None
-    stack.callback(tap.close)
-    if shared:
-        return storage, lambda: None
-    relay = RelayedLogs(storage, tap, job.secret)
-    return relay, relay.try_again
 
 
 def _cluster(

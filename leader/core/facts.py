@@ -1,7 +1,8 @@
 """What the core is told. Any fact may come twice, late, or about a container that it doesn't know."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from leader.core.records import Answer, Product
 
@@ -23,8 +24,7 @@ class Condition(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(Struct, frozen=True):
     condition: Condition
     detail: str = ""
     node: str | None = None
@@ -39,16 +39,14 @@ class Status:
         return self.condition in (Condition.EXITED, Condition.LOST)
 
 
-@dataclass(frozen=True, slots=True)
-class ContainerCreated:
+class ContainerCreated(Struct, frozen=True):
     """The container exists, whether made just now or before."""
 
     container: str
     uid: str
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchDeferred:
+class LaunchDeferred(Struct, frozen=True):
     """Asking again may work: a quota is full, or the cluster didn't answer."""
 
     container: str
@@ -56,8 +54,7 @@ class LaunchDeferred:
     outage: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchRefused:
+class LaunchRefused(Struct, frozen=True):
     container: str
     message: str
     final: bool
@@ -65,23 +62,20 @@ class LaunchRefused:
     """It was submitted and not found, so it may yet turn up."""
 
 
-@dataclass(frozen=True, slots=True)
-class Submitted:
+class Submitted(Struct, frozen=True):
     """Another program has been asked for the container, and says that it is on its way."""
 
     container: str
 
 
-@dataclass(frozen=True, slots=True)
-class HelperTroubled:
+class HelperTroubled(Struct, frozen=True):
     """About a pod that this container has started."""
 
     container: str
     problem: str
 
 
-@dataclass(frozen=True, slots=True)
-class NoteReceived:
+class NoteReceived(Struct, frozen=True):
     container: str
     nonce: str
     number: int
@@ -89,38 +83,33 @@ class NoteReceived:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class ContainerSeen:
+class ContainerSeen(Struct, frozen=True):
     container: str
     uid: str
     status: Status
 
 
-@dataclass(frozen=True, slots=True)
-class ContainerGone:
+class ContainerGone(Struct, frozen=True):
     """Without a `uid`: no container has this name."""
 
     container: str
     uid: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class HelloReceived:
+class HelloReceived(Struct, frozen=True):
     container: str
     uid: str
     nonce: str
 
 
-@dataclass(frozen=True, slots=True)
-class HeartbeatReceived:
+class HeartbeatReceived(Struct, frozen=True):
     container: str
     nonce: str
     doing: str = ""
     """What the executor is busy with before or after the command."""
 
 
-@dataclass(frozen=True, slots=True)
-class ResultReceived:
+class ResultReceived(Struct, frozen=True):
     container: str
     nonce: str
     exit_code: int
@@ -131,7 +120,7 @@ class ResultReceived:
     """The executor itself was told to stop."""
     timed_out: bool = False
     oom: bool = False
-    product: Product = Product()  # noqa: RUF009 (frozen)
+    product: Product = Product()
     problem: str = ""
     """What is wrong with the outputs, the artifacts or, if it hasn't `run`, the inputs."""
     run: bool = True
@@ -140,38 +129,32 @@ class ResultReceived:
     """A secret was taken out of the outputs."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReportsDrained:
+class ReportsDrained(Struct, frozen=True):
     """Every report that was sent before this marker has been handled."""
 
     marker: int
 
 
-@dataclass(frozen=True, slots=True)
-class ServiceChanged:
+class ServiceChanged(Struct, frozen=True):
     service: str
     problem: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class LeaderStalled:
+class LeaderStalled(Struct, frozen=True):
     """The leader could not act for a while: it was frozen, or its store was away."""
 
 
-@dataclass(frozen=True, slots=True)
-class CancelRequested:
+class CancelRequested(Struct, frozen=True):
     force: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Answered:
+class Answered(Struct, frozen=True):
     question: str
     """As `approvals.question_key` gives it."""
     answer: Answer
 
 
-@dataclass(frozen=True, slots=True)
-class Recalled:
+class Recalled(Struct, frozen=True):
     """With a `product`, its artifacts are in this job's storage now."""
 
     action: str
@@ -180,8 +163,7 @@ class Recalled:
     problem: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class CleanedUp:
+class CleanedUp(Struct, frozen=True):
     problem: str | None = None
 
 

@@ -1,13 +1,12 @@
 """What the core asks for. An order is carried out only after the changes before it are stored."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from leader.core.plan import Size, Step
 from leader.core.records import Archive, Product
 
 
-@dataclass(frozen=True, slots=True)
-class Create:
+class Create(Struct, frozen=True):
     container: str
     step: Step
     attempt: int
@@ -16,8 +15,7 @@ class Create:
     """An earlier leader may have asked for it."""
 
 
-@dataclass(frozen=True, slots=True)
-class SendGo:
+class SendGo(Struct, frozen=True):
     container: str
     step: Step
     attempt: int
@@ -29,8 +27,7 @@ class SendGo:
     """Each with the folder under LEADER_INPUTS that it is unpacked in."""
 
 
-@dataclass(frozen=True, slots=True)
-class SendPreparation:
+class SendPreparation(Struct, frozen=True):
     """Lets a container that waits for its turn run its step's `prepare`."""
 
     container: str
@@ -38,23 +35,20 @@ class SendPreparation:
     shared_files: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Remove:
+class Remove(Struct, frozen=True):
     """Stop and delete. Without a `uid`: whichever container has this name."""
 
     container: str
     uid: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class SendMarker:
+class SendMarker(Struct, frozen=True):
     """Put a marker at the end of the reports' queue."""
 
     marker: int
 
 
-@dataclass(frozen=True, slots=True)
-class Recall:
+class Recall(Struct, frozen=True):
     """Look in the cache. Answered by `Recalled`."""
 
     action: str
@@ -62,15 +56,13 @@ class Recall:
     not_before: float
 
 
-@dataclass(frozen=True, slots=True)
-class Remember:
+class Remember(Struct, frozen=True):
     key: str
     product: Product
     time: float
 
 
-@dataclass(frozen=True, slots=True)
-class CleanUp:
+class CleanUp(Struct, frozen=True):
     """No container is left: take in the last output, and remove what served the whole job."""
 
 

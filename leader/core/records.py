@@ -4,7 +4,6 @@ Values equal to their default are not stored, so a default here is part of the s
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import StrEnum
 
 from msgspec import Struct
@@ -233,16 +232,15 @@ def instance_name(parent: str, index: int) -> str:
     return f"{parent}[{index}]"
 
 
-@dataclass
-class JobState:
+class JobState(Struct):
     job: Job
     plan: Plan
-    steps: dict[str, Step] = field(init=False)
-    actions: dict[str, Action] = field(default_factory=dict)
+    steps: dict[str, Step] = {}
+    actions: dict[str, Action] = {}
     """The plan's, and their instances."""
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    attempts: dict[str, list[Attempt]] = {}
     """Also those of actions that a revision has dropped."""
-    early: dict[str, Attempt] = field(default_factory=dict)
+    early: dict[str, Attempt] = {}
     """By container. Also those that were removed before their turn."""
     events: int = 0
 

@@ -1,6 +1,6 @@
 """Whether, and when, an action runs again after an attempt that didn't succeed."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from leader.core.amounts import show_duration, show_memory
 from leader.core.plan import Policy, Step, Wait
@@ -11,8 +11,7 @@ RELAUNCH_BACKOFF = 1.0
 MAX_RELAUNCH_BACKOFF = 60.0
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     delay: float | None
     """None: the action has failed for good."""
     remark: str = ""

@@ -1,7 +1,8 @@
 """What a job keeps and what it runs again when it is reopened, perhaps with a new plan."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from leader.core import fingerprints
 from leader.core.briefing import references_of
@@ -13,15 +14,14 @@ from leader.core.records import Action, JobState, Reason, State
 FORCED = "--from names it"
 
 
-@dataclass(frozen=True)
-class Revision:
+class Revision(Struct, frozen=True):
     plan: Plan
-    afresh: dict[str, str] = field(default_factory=dict)
+    afresh: dict[str, str] = {}
     """The actions and instances that start over, each with the cause."""
-    partly: dict[str, str] = field(default_factory=dict)
+    partly: dict[str, str] = {}
     """The fan-outs that keep their lists and their other instances."""
-    forced: set[str] = field(default_factory=set)
-    doubtful: list[str] = field(default_factory=list)
+    forced: set[str] = set()
+    doubtful: list[str] = []
     """Kept, although something has changed that they may have read."""
 
     def reruns(self, name: str) -> bool:

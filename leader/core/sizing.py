@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, structs
 
 from leader.core.amounts import show_size
 from leader.core.plan import Size
@@ -10,8 +11,7 @@ from leader.core.plan import Size
 MEBIBYTE = 2**20
 
 
-@dataclass(frozen=True)
-class Room:
+class Room(Struct, frozen=True):
     """The most that one container can have under one limit."""
 
     name: str
@@ -19,23 +19,21 @@ class Room:
     memory: float = math.inf
 
 
-@dataclass(frozen=True)
-class Capacity:
+class Capacity(Struct, frozen=True):
     nodes: tuple[Room, ...] = ()
     """The container must fit one of these. Empty where none is known."""
     limits: tuple[Room, ...] = ()
     """And all of these."""
-    minimum: Size = Size(0, 0)  # noqa: RUF009 (frozen)
-    patched: Size = Size(0, 0)  # noqa: RUF009 (frozen)
+    minimum: Size = Size(0, 0)
+    patched: Size = Size(0, 0)
     """What a pod patch sets for the action's container, where it isn't 0. That has the last word."""
 
 
-@dataclass(frozen=True)
-class Sizes:
+class Sizes(Struct, frozen=True):
     """A plan's steps as they fit one cluster, by name."""
 
     first: Mapping[str, Size]
-    most_memory: Mapping[str, int] = field(default_factory=dict)
+    most_memory: Mapping[str, int] = {}
     """How far `grow-to` can go."""
 
 
@@ -55,7 +53,7 @@ def with_maximum(capacity: Capacity, *, millicores: int | None, memory: int | No
         Room("max-cpu", millicores=millicores or math.inf),
         Room("max-memory", memory=memory or math.inf),
     )
-    return replace(capacity, nodes=nodes, limits=(*capacity.limits, *stated))
+    return structs.replace(capacity, nodes=nodes, limits=(*capacity.limits, *stated))
 
 
 def fit(wanted: Size, capacity: Capacity) -> tuple[Size, str | None]:

@@ -1,12 +1,12 @@
 """The lists of actions to steps: names, defaults, order and error actions."""
 
-import dataclasses
 import graphlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct, structs
 
 from leader.core.plan import MAX_ACTIONS, Step
 from leader.definition import steps, values
@@ -26,8 +26,7 @@ from leader.definition.values import Fields
 ESSENTIAL_KEYS = {*PROGRAM_KEYS, "runner", "approval", "needs", "when", "for-each"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Backdrop:
+class Backdrop(Struct, frozen=True, kw_only=True):
     """What the actions that have the same config files share."""
 
     scope: Scope
@@ -132,9 +131,7 @@ class Actions:
         if config_files not in self._backdrops:
             own = config_files != self._shared_files
             config = self._environment.config(config_files) if own else None
-            scope = (
-                self._scope if config is None else dataclasses.replace(self._scope, config=config)
-            )
+            scope = self._scope if config is None else structs.replace(self._scope, config=config)
             keys, defaults = ActionKeys(scope), Fields(Node(Place(""), {}))
             for layer in (*self._defaults, *self._environment.defaults(config_files)):
                 with self._problems.gathering():

@@ -5,8 +5,9 @@ import os
 import stat
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from leader.errors import BadInput
 from leader_executor import workspace
@@ -19,8 +20,7 @@ MAX_LINK_DEPTH = 8
 Lister = Callable[[Path], Iterable[str]]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     path: Path
     link: str | None = None
     """For a link that stays a link, where it points."""

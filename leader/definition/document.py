@@ -5,11 +5,11 @@ import contextlib
 import gc
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from leader.core.plan import MAX_ACTIONS
 from leader.definition.node import NODE_WEIGHT, Node
@@ -120,12 +120,11 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, file: str) -> Mistak
     return Mistake(Place(file, number + 1), f"is not valid YAML: {error.problem}{hint}")
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(Struct):
     node: Node
     anchor: str | None
     key: Node | None = None
-    merged: list[Node] = field(default_factory=list)
+    merged: list[Node] = []
 
 
 class _Builder:

@@ -1,6 +1,5 @@
 """A job's environment: env/NAME/, and src/ACTION/env/NAME/ over it for one action."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -128,4 +127,4 @@ def _over(base: Node, own: Node) -> Node:
     for key, node in own.value.items():
         entries[key] = _over(entries[key], node) if key in entries else node
     places = {**(base.key_places or {}), **(own.key_places or {})}
-    return dataclasses.replace(own, value=entries, key_places=places)
+    return Node(own.place, entries, key_places=places)

@@ -1,17 +1,17 @@
-"""Finds the installed frameworks, and has them turn actions into sizes and commands."""
+"""Has the frameworks turn actions into sizes and commands."""
 
 import contextlib
 import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from importlib.metadata import entry_points
 from pathlib import PurePosixPath
 from typing import Any
 
+from msgspec import Struct, field
+
 from leader.core.plan import Size, Step
-from leader.definition import values
+from leader.definition import plugins, values
 from leader.definition.action_keys import ENV_KEY, FRAMEWORK_KEYS, IMAGE_KEY, RESOURCE_KEYS
 from leader.definition.defaults import PROGRAM_KEYS
 from leader.definition.environment import Environment, merged
@@ -22,9 +22,7 @@ from leader.definition.scope import Scope
 from leader.definition.values import Fields
 from leader.errors import BadInput
 from leader_frameworks import Action, Framework, FrameworkError, Launch
-from leader_frameworks.contract import ENTRY_POINT_GROUP
 
-BUILT_IN = ("shell", "python", "spark")
 URL = re.compile(r"(https?|s3a?)://[^/@\s]+/\S+")
 # The variables by which programs are found.
 FINDING = ("PATH", "JAVA_HOME", "SPARK_HOME")
@@ -36,20 +34,18 @@ SHARED_KEYS = {
 }
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     settings: dict[str, Any]
     size: Size
     keys: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     """By default, for an action that runs nothing."""
 
     launch: Launch = field(default_factory=lambda: Launch(command=()))
     size: Size = field(default_factory=lambda: Size(0, 0))
-    keys: Mapping[str, Any] = field(default_factory=dict)
+    keys: Mapping[str, Any] = {}
     """Those of `SHARED_KEYS` that the environment sets."""
     file: str | None = None
     group: str = "shell"
@@ -70,7 +66,6 @@ class Frameworks:
         self._data = functools.cache(environment.data)
         self._files = files
         self._environment = environment
-        self._entries = {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
         self._loaded: dict[object, Loaded] = {}
 
     def prepare(
@@ -157,11 +152,11 @@ class Frameworks:
                 else ("shell", "shell")
             )
         group, place = action["runner"]["group"], action.nodes["runner"].place
-        if group not in self._entries:
-            known = ", ".join(sorted(self._entries))
+        if not plugins.exists(group):
+            known = ", ".join(sorted(plugins.groups()))
             raise Mistake(
                 place,
-                f"unknown runner {group!r}{suggest(group, self._entries)}; installed: {known}",
+                f"unknown runner {group!r}{suggest(group, plugins.groups())}; installed: {known}",
             )
         types = self._framework(group, place).types
         if (kind := action["runner"].get("type") or types[0]) not in types:
@@ -173,15 +168,14 @@ class Frameworks:
 
     def _runner_by_ending(self, file: str, place: Place) -> tuple[str, str]:
         ending = PurePosixPath(file.partition("?")[0]).suffix.lower()
-        # Built-in ones first, so that installing a framework changes no job that runs already.
-        for group in (*BUILT_IN, *sorted(self._entries)):
+        for group in plugins.groups():
             if kind := self._framework(group, place).endings.get(ending):
                 return group, kind
         raise Mistake(place, f"no runner is known for {file!r}: name one with `runner`")
 
     def _framework(self, group: str, place: Place) -> Framework:
         with _blaming(group, place, None):
-            return _instance(self._entries[group])
+            return plugins.framework(group)
 
     def _load(self, group: str, action: str, scope: Scope, place: Place) -> Loaded:
         framework = self._framework(group, place)
@@ -207,10 +201,11 @@ def check_installed(steps: Iterable[Step], env: Mapping[str, str]) -> None:
         if s.framework != "shell"
     }
     for step in distinct.values():
-        for entry in entry_points(group=ENTRY_POINT_GROUP, name=step.framework):
+        if plugins.exists(step.framework):
             templated = any("${{" in step.env.get(name, "") for name in FINDING)
             with _blaming(step.framework, Place(step.name), None):
-                problem = None if templated else _instance(entry).lack({**env, **step.env})
+                framework = plugins.framework(step.framework)
+                problem = None if templated else framework.lack({**env, **step.env})
             if problem:
                 raise BadInput(f"{step.name} can't run here. {problem}")
 
@@ -231,14 +226,6 @@ def _place_of(key: str, node: Node) -> Place:
         if key not in (node.key_places or ())
         else node.place_of(key)
     )
-
-
-@functools.cache
-def _instance(entry: Any) -> Framework:
-    framework = entry.load()()
-    if not isinstance(framework, Framework) or not framework.types:
-        raise TypeError(f"{entry.value} is not a Framework with types")
-    return framework
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
-"""Git, through GitPython: checks out one commit, and lists a folder's files."""
+"""Git: checks out one commit, through GitPython, and lists a folder's files."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -21,6 +22,14 @@ UNREACHABLE = re.compile(
 )
 # Set when Leader is run from a git hook, and they would point git at another repository.
 INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+VARIABLES = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_HTTP_LOW_SPEED_LIMIT": "100",
+    "GIT_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS),
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
 
 
 class GitFailed(Exception):
@@ -69,27 +78,30 @@ def list_files(folder: Path, scratch: Path, *, marker: tuple[str, ...] = ()) -> 
     If none of `marker` is listed, an enclosing repository ignores the folder, and has no say.
     """
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if is_in_repository(folder):
+        with contextlib.suppress(GitFailed):
+            names = _look(folder, *listing).split("\0")[:-1]
+            if not marker or set(marker) & set(names):
+                return names
     try:
-        names = _git(folder, *listing).split("\0")[:-1]
-        if not marker or set(marker) & set(names):
-            return names
-    except GitFailed:
-        pass
-    try:
-        _git(scratch, "init", "--quiet", "--bare", "--template=", "empty.git")
-        return _git(folder, f"--git-dir={scratch}/empty.git", "--work-tree=.", *listing).split(
+        _look(scratch, "init", "--quiet", "--bare", "--template=", "empty.git")
+        return _look(folder, f"--git-dir={scratch}/empty.git", "--work-tree=.", *listing).split(
             "\0"
         )[:-1]
     except GitFailed as failure:
         raise BadInput(f"can't list the files in {folder}: {failure}") from None
 
 
+def is_in_repository(folder: Path) -> bool:
+    return any((parent / ".git").exists() for parent in (folder, *folder.parents))
+
+
 def inspect_folder(folder: Path) -> tuple[Path | None, str | None]:
     """The top of the repository around `folder`, and its commit if nothing there has changed."""
     try:
-        top, commit = _git(folder, "rev-parse", "--show-toplevel", "HEAD").splitlines()
-        changed = _git(folder, "status", "--porcelain", "--", ".")
-        tracked = _git(folder, "ls-files", "--", "maki.y*ml")
+        top, commit = _look(folder, "rev-parse", "--show-toplevel", "HEAD").splitlines()
+        changed = _look(folder, "status", "--porcelain", "--", ".")
+        tracked = _look(folder, "ls-files", "--", "maki.y*ml")
     except (GitFailed, ValueError):
         return None, None
     return Path(top), commit if tracked and not changed else None
@@ -162,25 +174,32 @@ def _explained(shown: str, text: str) -> LeaderError:
 def _git(folder: Path, *arguments: str, seconds: int = FETCH_SECONDS) -> str:
     import git
 
-    env = {
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_OPTIONAL_LOCKS": "0",
-        "GIT_HTTP_LOW_SPEED_LIMIT": "100",
-        "GIT_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS),
-        "GCM_INTERACTIVE": "never",
-        "SSH_ASKPASS_REQUIRE": "never",
-    }
-    unset = [word for name in INHERITED if name in os.environ for word in ("-u", name)]
-    command = ["git", "-c", "core.autocrlf=false", "-c", "protocol.ext.allow=never", *arguments]
     # In a session of its own, ssh has no terminal to prompt on, and a timeout can end it too.
     running = git.Git(folder).execute(
-        ["env", *unset, *command] if unset else command,
-        as_process=True,
-        env=env,
-        start_new_session=True,
+        _command(arguments), as_process=True, env=VARIABLES, start_new_session=True
     )
     assert running.proc is not None
     return _finish(running.proc, seconds)
+
+
+def _look(folder: Path, *arguments: str) -> str:
+    """For a folder as it is, which takes git less time than GitPython takes to import."""
+    process = subprocess.Popen(
+        _command(arguments),
+        cwd=folder,
+        env={**os.environ, **VARIABLES, "LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    return _finish(process, FETCH_SECONDS)
+
+
+def _command(arguments: tuple[str, ...]) -> list[str]:
+    unset = [word for name in INHERITED if name in os.environ for word in ("-u", name)]
+    command = ["git", "-c", "core.autocrlf=false", "-c", "protocol.ext.allow=never", *arguments]
+    return ["env", *unset, *command] if unset else command
 
 
 def _finish(process: "subprocess.Popen[bytes]", seconds: int) -> str:

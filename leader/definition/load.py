@@ -2,10 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from leader.core.plan import Plan, Source
 from leader.definition import bundle, document
@@ -16,8 +15,7 @@ from leader.definition.source import DEFINITIONS, find_files
 from leader.errors import BadInput
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(Struct, frozen=True, kw_only=True):
     repo: str = "."
     ref: str | None = None
     path: str = "."

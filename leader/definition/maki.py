@@ -1,7 +1,8 @@
 """The top level of maki.yml."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from leader.core.briefing import job_names
 from leader.core.plan import Plan, Source
@@ -17,12 +18,11 @@ from leader.definition.scope import Scope
 from leader.errors import BadInput
 
 
-@dataclass(frozen=True, kw_only=True)
-class Occasion:
+class Occasion(Struct, frozen=True, kw_only=True):
     """What a job is loaded with, beside its files."""
 
-    params: Mapping[str, str] = field(default_factory=dict)
-    kept_params: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, str] = {}
+    kept_params: Mapping[str, str] = {}
     """Those given to an earlier start of the same job."""
     to_run: bool = True
     """If it is only looked at, required parameters may be left out."""

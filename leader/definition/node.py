@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from leader.definition.problems import Place
@@ -11,15 +10,29 @@ from leader.definition.problems import Place
 NODE_WEIGHT = 4
 
 
-@dataclass(slots=True)
 class Node:
-    place: Place
-    value: "str | list[Node] | dict[str, Node]"
-    plain: bool = False
-    """A scalar with no quotes, which may stand for a number, a truth value or nothing."""
-    weight: int = NODE_WEIGHT
-    depth: int = 1
-    key_places: dict[str, Place] | None = None
+    """A plain class: every command imports it, and a large job has a million."""
+
+    __slots__ = ("depth", "key_places", "place", "plain", "value", "weight")
+
+    def __init__(
+        self,
+        place: Place,
+        value: "str | list[Node] | dict[str, Node]",
+        plain: bool = False,
+        weight: int = NODE_WEIGHT,
+        key_places: dict[str, Place] | None = None,
+    ) -> None:
+        self.place = place
+        self.value = value
+        self.plain = plain
+        """A scalar with no quotes, which may stand for a number, a truth value or nothing."""
+        self.weight = weight
+        self.key_places = key_places
+        self.depth = 1
+
+    def holding(self, value: "list[Node] | dict[str, Node]") -> "Node":
+        return Node(self.place, value, self.plain, self.weight, self.key_places)
 
     @property
     def is_null(self) -> bool:

@@ -1,9 +1,10 @@
 """A job's `params`, and the values that they get."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Mapping
+
+from msgspec import structs
 
 from leader.core.briefing import param_variable
 from leader.definition import keys, values
@@ -58,7 +59,7 @@ def settle(
         place = param.node.place if value is None else FLAG
         if value is None and "default" in param:
             with problems.gathering():
-                so_far = dataclasses.replace(scope, params=settled, unset=frozenset(unset))
+                so_far = structs.replace(scope, params=settled, unset=frozenset(unset))
                 value = _default(param["default"], so_far)
         elif value is None and complete and not param.wrong:
             problems.add(place, _missing(name, param))
@@ -70,7 +71,7 @@ def settle(
             problems.add(place, f"{name} must be one of {', '.join(choices)}, not {value[:80]!r}")
     if len(json.dumps(settled, ensure_ascii=False).encode()) > MAX_BYTES:
         raise Mistake(FLAG, f"the parameters are over the limit of {MAX_BYTES // 1024} KiB")
-    return dataclasses.replace(scope, params=settled, unset=frozenset(unset))
+    return structs.replace(scope, params=settled, unset=frozenset(unset))
 
 
 def _declarations(node: Node | None, scope: Scope) -> dict[str, Fields]:

@@ -1,7 +1,6 @@
 """Mistakes in a user's files, gathered so that all are told at once."""
 
 import contextlib
-import difflib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -67,6 +66,8 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     choices = list(choices)
     if KNOWN_AS.get(word) in choices:
         return KNOWN_AS[word]
+    import difflib
+
     return next(iter(difflib.get_close_matches(word[:200], choices[:2000], n=1)), None)
 
 

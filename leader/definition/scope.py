@@ -1,9 +1,9 @@
 """What expressions can know while a job is loaded: its parameters, its config and the job itself."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from leader.definition import values
 from leader.definition.keys import Expressions, Key, Table
@@ -16,14 +16,13 @@ from leader.expressions.syntax import OPENING, Expression, ExpressionError, Refe
 ROOTS = ("params", "config", "job")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scope:
+class Scope(Struct, frozen=True, kw_only=True):
     problems: Problems
-    params: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, str] = {}
     unset: frozenset[str] = frozenset()
     """Parameters that have no value: a job can be checked without them."""
-    config: Mapping[str, Any] = field(default_factory=dict)
-    job: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, Any] = {}
+    job: Mapping[str, str] = {}
     meter: evaluation.Meter = field(default_factory=lambda: evaluation.Meter(2 * evaluation.BUDGET))
     """For the whole job."""
 
@@ -65,10 +64,10 @@ class Scope:
         if not _has_expressions(node):
             return node
         if isinstance(node.value, list):
-            return dataclasses.replace(node, value=[self.filled(each) for each in node.value])
+            return node.holding([self.filled(each) for each in node.value])
         if isinstance(node.value, dict):
             entries = {key: self.filled(each) for key, each in node.value.items()}
-            return dataclasses.replace(node, value=entries)
+            return node.holding(entries)
         try:
             for expression in syntax.expressions_in([node.value]):
                 self._require(expression)

@@ -2,8 +2,9 @@
 
 import functools
 import os
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
 
 from leader.definition import bundle, git_source
 from leader.definition.bundle import Entry
@@ -12,8 +13,7 @@ from leader.errors import BadInput
 DEFINITIONS = ("maki.yml", "maki.yaml")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Files:
+class Files(Struct, frozen=True, kw_only=True):
     repo: str
     """As it may be stored and shown."""
     commit: str | None
@@ -100,7 +100,7 @@ def _snapshot(
     if git_source.is_installed():
         lister = functools.partial(git_source.list_files, scratch=scratch)
         names = git_source.list_files(folder, scratch, marker=DEFINITIONS)
-        if any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        if git_source.is_in_repository(folder):
             top, commit = git_source.inspect_folder(folder)
     else:
         names = list(lister(folder))

@@ -2,9 +2,10 @@
 
 import math
 import re
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
+
+from msgspec import Struct
 
 from leader.core.briefing import MAX_LAUNCH_BYTES
 from leader.core.plan import Approval, Inputs, Policy, Size, Step
@@ -21,8 +22,7 @@ SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 MAX_FOLDER_NAME = 255
 
 
-@dataclass(frozen=True, kw_only=True)
-class Written:
+class Written(Struct, frozen=True, kw_only=True):
     """An action as it stands in the definition."""
 
     name: str

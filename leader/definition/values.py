@@ -6,7 +6,6 @@ from typing import Any
 
 from leader.definition.node import Node
 from leader.definition.problems import Mistake, Place, Problems, nearest, suggest
-from leader_frameworks.units import parse_cpu, parse_memory
 
 Reader = Callable[[Node], Any]
 
@@ -203,8 +202,16 @@ def parsed(parse: Callable[[str], Any]) -> Reader:
     return read
 
 
-cpu = parsed(parse_cpu)
-memory = parsed(parse_memory)
+def cpu(node: Node) -> int:
+    from leader_frameworks.units import parse_cpu
+
+    return int(parsed(parse_cpu)(node))
+
+
+def memory(node: Node) -> int:
+    from leader_frameworks.units import parse_memory
+
+    return int(parsed(parse_memory)(node))
 
 
 def _kind(node: Node) -> str:

@@ -4,7 +4,6 @@ Stricter than Python where that would hide a mistake: parameters and outputs are
 `params.count == 3` would always be false, and `not params.flag` never true.
 """
 
-import calendar
 import json
 import operator
 import re
@@ -96,6 +95,8 @@ def date(
     if len(format) > MAX_FORMAT or re.search(r"%[-_^#+]*[0-9]", format):
         raise TooCostly(f"a date's format can't have widths, or pass {MAX_FORMAT} characters")
     year, month = divmod((start.year + years) * 12 + start.month - 1 + months, 12)
+    import calendar
+
     day = min(start.day, calendar.monthrange(year, month + 1)[1])
     return (start.replace(year, month + 1, day) + timedelta(**shift)).strftime(format)
 

@@ -5,7 +5,8 @@ import functools
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 OPENING = "${{"
 MAX_LENGTH = 2000
@@ -39,8 +40,7 @@ class TooCostly(ExpressionError):
     pass
 
 
-@dataclass(frozen=True, eq=False)
-class Expression:
+class Expression(Struct, frozen=True, eq=False):
     text: str
     tree: ast.expr
     references: frozenset[Reference]

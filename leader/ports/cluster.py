@@ -1,9 +1,10 @@
 """Where containers run. An adapter serves one job, and answers orders with facts, from any thread."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from leader.core.facts import Fact
 from leader.core.orders import Create
@@ -14,8 +15,7 @@ from leader.ports.channel import Mailbox
 Post = Callable[[Fact], None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tenant:
+class Tenant(Struct, frozen=True, kw_only=True):
     """What a cluster needs to know of the job that it serves."""
 
     id: str

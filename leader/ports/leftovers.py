@@ -1,11 +1,11 @@
 """What a job may leave behind. Adapters find these; `runtime.sweep` decides which to remove."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
-@dataclass(frozen=True, kw_only=True)
-class Leftover:
+class Leftover(Struct, frozen=True, kw_only=True):
     kind: str
     name: str
     slug: str | None

@@ -1,13 +1,13 @@
 """Where a job's bytes are kept: logs, source bundles, artifacts and the cache. Calls raise `OSError`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class LogChunk:
+
+class LogChunk(Struct, frozen=True):
     action: str
     attempt: int
     offset: int

@@ -4,7 +4,6 @@ Every call has a deadline, and raises `Unavailable` past it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec import Struct
@@ -32,8 +31,7 @@ class Owner(Struct, frozen=True, kw_only=True):
     session_timeout: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Head:
+class Head(Struct, frozen=True, kw_only=True):
     """A consistent view of one job."""
 
     record: bytes

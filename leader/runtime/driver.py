@@ -6,10 +6,10 @@ and only then carries out the core's orders and acknowledges the reports.
 
 import queue
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
+from msgspec import Struct
 
 from leader.core.facts import CleanedUp, Fact, LeaderStalled
 from leader.core.machine import Machine
@@ -55,8 +55,7 @@ class Observer(Protocol):
         """News that can't be stored, because it is about the store."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ports:
+class Ports(Struct, frozen=True, kw_only=True):
     lease: Lease
     cluster: Cluster
     channel: Channel
@@ -66,8 +65,7 @@ class Ports:
     clock: Callable[[], float]
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     entry: bytes
     record: bytes
     events: list[Event]
@@ -246,7 +244,7 @@ class Driver:
                     self._begin_closing()
 
     def _begin_closing(self) -> None:
-        ports, now = self._ports, self._ports.clock()
+        ports, now = self._ports, self._last_step
         held_back = now < self._handover_ends and not self._logs_are_whole()
         self._closing = Closing(
             self._inbound,

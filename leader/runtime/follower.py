@@ -6,7 +6,8 @@ Whatever a topic or a leader in this process says only wakes it, so nothing can 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from leader.core.records import Event, Phase, State
 from leader.errors import Unavailable
@@ -25,13 +26,11 @@ NO_STORE_SECONDS = 300.0
 READS_A_TURN = 16
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     message: str
 
 
-@dataclass
-class Tail:
+class Tail(Struct):
     offset: int = 0
     length: int | None = None
 

@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from leader.core.facts import (
     Fact,
@@ -43,8 +43,7 @@ LEADER = "leader."
 LAST_MARKER = -1
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     fact: Fact | None
     acknowledge: Callable[[], None]
 

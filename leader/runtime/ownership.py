@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +19,7 @@ SESSION_SLACK = 5.0
 
 def this_process(session_timeout: float) -> Owner:
     return Owner(
-        token=secrets.token_hex(8),
+        token=os.urandom(8).hex(),
         host=os.uname().nodename,
         pid=os.getpid(),
         process_space=_process_space(),

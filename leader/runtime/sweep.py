@@ -7,7 +7,8 @@ that the store then doesn't know really is unknown.
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from leader.core.records import Changes, Job
 from leader.errors import NotOwner, Unavailable
@@ -19,8 +20,7 @@ from leader.runtime import journal, ownership
 UNKNOWN_HISTORY_SECONDS = 3600.0
 
 
-@dataclass
-class Sweep:
+class Sweep(Struct):
     store: Store
     me: Owner
     now: float
@@ -28,10 +28,10 @@ class Sweep:
     leak_retention: float
     dry_run: bool
     queues_of: Callable[[Job], Leftover | None]
-    searched_namespaces: set[str] = field(default_factory=set)
-    unsearched_storages: set[str] = field(default_factory=set)
-    removed: list[Leftover] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    searched_namespaces: set[str] = set()
+    unsearched_storages: set[str] = set()
+    removed: list[Leftover] = []
+    problems: list[str] = []
 
     def run(self, found: Iterable[Leftover]) -> None:
         by_job = defaultdict(list)

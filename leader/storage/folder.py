@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -136,7 +135,7 @@ class FolderArtifacts:
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Appears durable and complete, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}~")
+    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}~")
     try:
         with partial.open("wb") as file:
             yield file

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import sqlite3
 import threading
 import time
@@ -163,7 +162,7 @@ class SqliteStore:
                 return int(version)
             for statement in SCHEMA:
                 db.execute(statement)
-            db.execute("INSERT INTO installation VALUES (?)", (secrets.token_hex(6),))
+            db.execute("INSERT INTO installation VALUES (?)", (os.urandom(6).hex(),))
             db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         return FORMAT_VERSION
 

@@ -1,6 +1,6 @@
 """Leaders with one safeguard taken out. The simulation must catch each."""
 
-import dataclasses
+from msgspec import structs
 
 from leader.core.revision import revise
 from leader.runtime.driver import Driver
@@ -28,7 +28,7 @@ class ImpatientExecutor(Executor):
 class HastyDriver(Driver):
     def _save(self, batch):
         self._carry_out(batch.orders)
-        super()._save(dataclasses.replace(batch, orders=[]))
+        super()._save(structs.replace(batch, orders=[]))
 
 
 class ForgetfulDriver(Driver):
@@ -36,7 +36,7 @@ class ForgetfulDriver(Driver):
 
     def open(self, tenant, sizes, warnings, revision):
         if revision:
-            revision = dataclasses.replace(revise(self.state, self.state.plan), plan=revision.plan)
+            revision = structs.replace(revise(self.state, self.state.plan), plan=revision.plan)
         super().open(tenant, sizes, warnings, revision)
 
 

@@ -1,20 +1,18 @@
 """A broker's URL."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 SCHEMES = {"stomp": 61613, "stomp+ssl": 61614}
 
 
-@dataclass(frozen=True, kw_only=True)
-class BrokerAddress:
+class BrokerAddress(NamedTuple):
     host: str
     port: int
     tls: bool = False
     vhost: str = "/"
     user: str | None = None
-    password: str | None = field(default=None, repr=False)
+    password: str | None = None
 
     @classmethod
     def parse(cls, url: str) -> "BrokerAddress":
@@ -44,10 +42,13 @@ class BrokerAddress:
         vhost = "" if self.vhost == "/" else f"/{quote(self.vhost, safe='')}"
         return f"{'stomp+ssl' if self.tls else 'stomp'}://{host}:{self.port}{vhost}"
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def with_login_of(self, other: "BrokerAddress | None") -> "BrokerAddress":
         if self.user is not None or other is None:
             return self
-        return replace(self, user=other.user, password=other.password)
+        return self._replace(user=other.user, password=other.password)
 
     def route(self) -> dict[str, Any]:
-        return {"broker": vars(self).copy()}
+        return {"broker": self._asdict()}

@@ -4,8 +4,9 @@ import base64
 import functools
 import json
 import shlex
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from leader.clusters.kubernetes import helpers
 from leader.clusters.kubernetes.executor_zip import executor_zip
@@ -38,8 +39,7 @@ _START = (
 _EXECUTOR = ["-I", "-S", "-c", _START]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True, kw_only=True):
     """What a pod's manifest depends on, beside its job and action."""
 
     namespace: str

@@ -15,7 +15,8 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.manifests import MAIN, main_container
@@ -42,8 +43,7 @@ OVERHEAD_MEBIBYTES = 384
 MAX_ERRORS = 1500
 
 
-@dataclass(frozen=True)
-class SubmitSettings:
+class SubmitSettings(Struct, frozen=True):
     workers: int = 2
     find_timeout: float = 120.0
 

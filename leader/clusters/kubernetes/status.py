@@ -1,8 +1,9 @@
 """Reads a pod's status. The main container decides, never the pod's phase."""
 
 import re
-from dataclasses import replace
 from typing import Any
+
+from msgspec import structs
 
 from leader.clusters.kubernetes.manifests import INTERPRETER, MAIN, main_container
 from leader.core.facts import Condition, Status
@@ -27,7 +28,7 @@ MAX_DETAIL = 600
 
 
 def read_status(pod: Json) -> Status:
-    return replace(_read(pod), image=main_container(pod).get("image"))
+    return structs.replace(_read(pod), image=main_container(pod).get("image"))
 
 
 def _read(pod: Json) -> Status:
@@ -59,8 +60,8 @@ def explained(status: Status, event: Json) -> Status:
     """Adds the cause that a warning gives, which the pod's status tells late or never."""
     message = event.get("message", "")
     if pull := re.match(r'Failed to pull image "([^"]*)"', message):
-        return replace(_pull_failure(pull[1], message, status.node), image=status.image)
-    return replace(status, detail=_line(f"{event.get('reason')}: {message}"))
+        return structs.replace(_pull_failure(pull[1], message, status.node), image=status.image)
+    return structs.replace(status, detail=_line(f"{event.get('reason')}: {message}"))
 
 
 def is_released(pod: Json, status: Status) -> bool:

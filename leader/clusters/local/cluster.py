@@ -8,9 +8,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from leader.clusters.local.agent_process import AgentProcess
 from leader.clusters.local.container import Container
@@ -39,8 +40,7 @@ SPARED_SECONDS = 0.02
 REPORT_SECONDS = 5.0
 
 
-@dataclass
-class Tracked:
+class Tracked(Struct):
     container: Container
     uid: str
     own: bool = False

@@ -1,0 +1,57 @@
+"""Where a follower reads a job's logs: from the storage, or through its leader."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from leader.channels.stomp.address import BrokerAddress
+from leader.cli import terminal
+from leader.cli.keeping import job_storage
+from leader.cli.settings import Settings, is_bucket
+from leader.core.records import Job
+from leader.errors import Unavailable
+from leader.ports.channel import Mailbox
+from leader.ports.storage import LogSource
+from leader.ports.store import Owner
+
+
+def open_logs(
+    settings: Settings,
+    job: Job,
+    owner: Owner | None,
+    stack: contextlib.ExitStack,
+    *,
+    wake: threading.Event | None,
+) -> tuple[LogSource, Callable[[], None]]:
+    """The job's logs for a follower, and what to call before each turn of reading them.
+
+    `wake` is set whenever the job's leader publishes an event.
+    """
+    storage = job_storage(settings, job)
+    if not job.broker or job.state.ended or not owner:
+        return storage, lambda: None
+    leaders_folder = Path(job.placement.storage, job.installation, job.slug)
+    shared = is_bucket(job.placement.storage) or (
+        owner.host == os.uname().nodename and os.access(leaders_folder, os.R_OK)
+    )
+    if shared and not wake:
+        return storage, lambda: None
+    from leader.channels.stomp.channel import StompTap
+    from leader.runtime.relay import RelayedLogs
+
+    try:
+        tap = StompTap(
+            settings["broker"] or BrokerAddress.parse(job.broker),
+            Mailbox(job.slug, job.round),
+            (wake or threading.Event()).set,
+        )
+    except Unavailable as error:
+        terminal.warn(f"{error}; reading from the store and the storage alone")
+        return storage, lambda: None
+    stack.callback(tap.close)
+    if shared:
+        return storage, lambda: None
+    relay = RelayedLogs(storage, tap, job.secret)
+    return relay, relay.try_again

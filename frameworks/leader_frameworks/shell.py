@@ -6,7 +6,8 @@ from types import MappingProxyType
 from leader_frameworks.contract import Action, Framework, FrameworkError, Launch
 
 # On the script's own first line, so that the shell's line numbers stay the user's.
-_PIPEFAIL = "if (set -o pipefail) 2>/dev/null; then set -o pipefail; fi; "
+# Under `command`, a shell that lacks the option doesn't exit.
+_PIPEFAIL = "command set -o pipefail 2>/dev/null || :; "
 
 
 class Shell(Framework):

@@ -110,6 +110,8 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
             _open(driver, tenure)
             driver.run(on_listening)
     finally:
+        if driver.finished:
+            follower.hurry()
         workers.close()
         site.channel.close()
         if not driver.finished:

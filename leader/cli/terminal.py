@@ -19,6 +19,8 @@ class Stream:
         self.closed = file is None
         self.failure: str | None = None
         self._descriptor = file.fileno() if file else -1
+        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        self._coloured = not plain and os.isatty(self._descriptor)
         self._lock = threading.RLock()
 
     def write(self, data: bytes) -> None:
@@ -49,10 +51,7 @@ class Stream:
         self.line(json.dumps(value, indent=2))
 
     def paint(self, text: str, colour: str | None) -> str:
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        if not colour or plain or not os.isatty(self._descriptor):
-            return text
-        return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
+        return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if colour and self._coloured else text
 
 
 def harmless(text: str) -> str:

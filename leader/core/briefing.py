@@ -127,9 +127,14 @@ class Briefing:
             attempt.container, step, attempt.number, attempt.nonce, shared, variables, inputs
         )
 
+    def as_known(self, name: str) -> Step:
+        """As it is written, until its turn has come."""
+        action = self._state.actions[name]
+        return self._state.steps[name] if action.state is State.PENDING else self.step(name)
+
     def preparation(self, attempt: Attempt) -> SendPreparation | None:
         """With only the variables that are known before its turn."""
-        if not (step := self._state.steps[attempt.action]).prepare:
+        if not (step := self._state.step_of(self._state.actions[attempt.action])).prepare:
             return None
         env = {name: value for name, value in step.env.items() if syntax.OPENING not in value}
         shared = self._state.plan.shared_files.get(step.framework, {})

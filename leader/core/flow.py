@@ -176,6 +176,7 @@ class Flow:
         step, job = self._state.step_of(action), self._ledger.job
         self._ledger.set_action(action, state, message)
         self.approvals.close(action)
+        self.runs.prestarts.settled(action.name)
         self.unfinished -= 1
         self.before_finally -= not step.final
         if action.parent:
@@ -187,7 +188,6 @@ class Flow:
                     parent, *fanout.conclude(instances, may_fail=step.policy.allow_failure)
                 )
         else:
-            self.runs.prestarts.settled(action.name)
             self._pass_on(action)
             if not step.final and not self.before_finally:
                 last = (s for s in self._state.plan.steps if s.final and self._has_its_turn(s))

@@ -151,8 +151,7 @@ class Lifecycle:
 
     def _ask(self, *, inherited: bool = False) -> None:
         attempt = self.attempt
-        written = self._ledger.state.steps
-        step = written[attempt.action] if attempt.early else self._briefing.step(attempt.action)
+        step = self._briefing.as_known(attempt.action)
         self._ledger.order(Create(attempt.container, step, attempt.number, attempt.size, inherited))
 
     def _not_created(self, fact: LaunchDeferred | LaunchRefused) -> None:

@@ -3,6 +3,8 @@
 Such a container waits for its go like any other, and becomes an attempt only when its turn comes.
 """
 
+import itertools
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -10,6 +12,7 @@ from leader.core import graph
 from leader.core.containers import Containers
 from leader.core.plan import Size, Step
 from leader.core.records import Action, Attempt, JobState, Outcome, Reason, State
+from leader.core.turns import Turns
 
 SMALL = Size(millicores=500, memory=2**30)
 # For one running action. Each further one adds a container, up to the most.
@@ -18,15 +21,17 @@ MAX_STANDING_BY = 32
 UNWANTED = Outcome(Reason.CANCELED, "it is not needed now")
 
 
-def is_wanted(step: Step, size: Size) -> bool:
-    if step.spark_submit is not None or step.for_each is not None:
+def is_wanted(step: Step, size: Size, *, sure_to_run: bool) -> bool:
+    if step.spark_submit is not None or not step.argv:
         return False
-    if not step.argv or step.approval or step.handles or step.final:
+    if not sure_to_run and (
+        step.for_each is not None or step.approval or step.handles or step.final
+    ):
         return False
     if step.policy.prestart is not None:
         return step.policy.prestart > 0
     small = size.millicores <= SMALL.millicores and size.memory <= SMALL.memory and not size.gpus
-    return small and not (step.when or step.cache or step.starts_pods)
+    return small and not step.starts_pods and (sure_to_run or not (step.when or step.cache))
 
 
 class Prestarts:
@@ -35,8 +40,15 @@ class Prestarts:
         state: JobState,
         containers: Containers,
         successors: dict[str, list[str]],
+        turns: Turns,
         size_of: Callable[[Action], Size],
+        *,
+        reserved: bool,
     ) -> None:
+        """`reserved`: a container that waits takes room in the cluster, and so one of the job's slots."""
+        self._turns = turns
+        self._reserved = reserved
+        self._offered: set[str] = set()
         self._state = state
         self._containers = containers
         self._successors = successors
@@ -48,11 +60,11 @@ class Prestarts:
         self._candidates: deque[str] = deque()
 
     def adopt(self) -> None:
+        containers = self._containers
         for name in self._state.steps:
-            if self._state.actions[name].state.ended or self._containers.of_action(name):
+            has_container = name in containers.standing_by or containers.of_action(name)
+            if has_container or self._state.actions[name].state.ended:
                 self.under_way(name)
-        for name in list(self._containers.standing_by):
-            self.under_way(name)
 
     def under_way(self, name: str) -> None:
         new = name not in self._under_way
@@ -64,6 +76,7 @@ class Prestarts:
 
     def turn_came(self, name: str) -> None:
         """The look-ahead grows back while actions have to wait for their containers."""
+        self._offered.discard(name)
         lifecycle = self._containers.standing_by.get(name)
         if lifecycle and not lifecycle.at_the_gate:
             self._look_ahead = min(self._look_ahead + 1, LOOK_AHEAD)
@@ -71,7 +84,7 @@ class Prestarts:
     def settled(self, name: str) -> None:
         if lifecycle := self._containers.standing_by.get(name):
             lifecycle.stop(UNWANTED)
-        if name not in self._under_way:
+        if name in self._state.steps and name not in self._under_way:
             self.under_way(name)
 
     def discarded(self, attempt: Attempt) -> None:
@@ -83,25 +96,39 @@ class Prestarts:
             for successor in self._successors[attempt.action]:
                 self._lacking[successor] += 1
 
-    def advance(self, *, others_wait: bool) -> None:
-        containers = self._containers
-        room = 0 if containers.crowded else self._state.job.parallelism - containers.attempts
-        while len(containers.standing_by) > max(room, 0):
-            next(reversed(containers.standing_by.values())).stop(UNWANTED)
-        # One at a time, once all before it have a node, so that none takes an earlier one's place.
-        if others_wait or containers.unplaced or not containers.attempts:
+    def advance(self) -> None:
+        containers, standing_by = self._containers, self._containers.standing_by
+        room = self._state.job.parallelism - containers.attempts if self._reserved else math.inf
+        while standing_by and (containers.crowded or len(standing_by) > room):
+            next(reversed(standing_by.values())).stop(UNWANTED)
+        if containers.crowded or not containers.attempts:
             return
         room = min(room, self._look_ahead + containers.attempts - 1, MAX_STANDING_BY)
-        while self._candidates and len(containers.standing_by) < room:
-            if self._start(self._state.actions[self._candidates.popleft()]):
+        # One at a time, once all before it have a node, so that none takes an earlier one's place.
+        while len(standing_by) < room and not (self._reserved and containers.unplaced):
+            if not (action := self._next_in_line() or self._next_successor()):
                 return
+            containers.prestart(action.name, self._size_of(action))
+            if action.state is State.PENDING:
+                self.under_way(action.name)
 
-    def _start(self, action: Action) -> bool:
-        name = action.name
-        if action.state is not State.PENDING or self._lacking[name] or name in self._under_way:
-            return False
-        if not is_wanted(self._state.steps[name], size := self._size_of(action)):
-            return False
-        self._containers.prestart(name, size)
-        self.under_way(name)
-        return True
+    def _next_in_line(self) -> Action | None:
+        """Where that costs nothing, an action that waits only for a slot gets its container too."""
+        upcoming = () if self._reserved else self._turns.upcoming()
+        for action in itertools.islice(upcoming, MAX_STANDING_BY):
+            if action.name not in self._offered:
+                self._offered.add(action.name)
+                fresh = action.name not in self._containers.standing_by and not action.state.ended
+                step = self._state.step_of(action)
+                if fresh and is_wanted(step, self._size_of(action), sure_to_run=True):
+                    return action
+        return None
+
+    def _next_successor(self) -> Action | None:
+        while self._candidates and not self._turns.any_ready:
+            action = self._state.actions[name := self._candidates.popleft()]
+            due = action.state is State.PENDING and not self._lacking[name]
+            wanted = is_wanted(self._state.steps[name], self._size_of(action), sure_to_run=False)
+            if due and wanted and name not in self._under_way:
+                return action
+        return None

@@ -43,7 +43,14 @@ class Runs:
         self._settle = settle
         self._why_stopped = why_stopped
         self._turns = Turns(ledger.state)
-        self.prestarts = Prestarts(ledger.state, self.containers, successors, self._size)
+        self.prestarts = Prestarts(
+            ledger.state,
+            self.containers,
+            successors,
+            self._turns,
+            self._size,
+            reserved=sizes.reserved,
+        )
         self._keys = CacheKeys(ledger.state, briefing)
         self._behind_a_container: set[str] = set()
         self._cache_failed = False
@@ -53,7 +60,7 @@ class Runs:
         for lifecycle in list(self.containers.live.values()):
             if lifecycle.attempt.superseded:
                 lifecycle.stop(SUPERSEDED)
-            else:
+            elif not lifecycle.attempt.early:
                 self._turns.hold(self._state.actions[lifecycle.attempt.action])
         self.prestarts.adopt()
 
@@ -99,7 +106,7 @@ class Runs:
             more = more_to_come or self._turns.any_ready
             if not (action.parent and (more or self._turns.holds_back(action.parent))):
                 self.prestarts.under_way(action.parent or action.name)
-        self.prestarts.advance(others_wait=more_to_come or self._turns.any_ready)
+        self.prestarts.advance()
 
     def handle(self, fact: ContainerFact) -> None:
         self.containers.handle(fact)

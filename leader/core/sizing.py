@@ -27,6 +27,8 @@ class Capacity(Struct, frozen=True):
     minimum: Size = Size(0, 0)
     patched: Size = Size(0, 0)
     """What a pod patch sets for the action's container, where it isn't 0. That has the last word."""
+    reserves: bool = True
+    """Whether a container holds its size while it waits."""
 
 
 class Sizes(Struct, frozen=True):
@@ -35,6 +37,7 @@ class Sizes(Struct, frozen=True):
     first: Mapping[str, Size]
     most_memory: Mapping[str, int] = {}
     """How far `grow-to` can go."""
+    reserved: bool = True
 
 
 def with_maximum(capacity: Capacity, *, millicores: int | None, memory: int | None) -> Capacity:

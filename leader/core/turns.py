@@ -1,6 +1,8 @@
 """The actions that are ready, in order, with each fan-out held to its own parallelism."""
 
+import itertools
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 
 from leader.core.records import Action, JobState
 
@@ -31,8 +33,12 @@ class Turns:
     def any_ready(self) -> bool:
         return bool(self._ready)
 
+    def upcoming(self) -> Iterator[Action]:
+        """Roughly in the order in which they will get a slot."""
+        return itertools.chain(self._ready, *self._held_back.values())
+
     def holds_back(self, fan_out: str) -> bool:
-        return bool(self._held_back.get(fan_out))
+        return fan_out in self._held_back
 
     def hold(self, action: Action) -> None:
         if action.parent:
@@ -45,5 +51,9 @@ class Turns:
             self._holders.remove(action.name)
             self._taken[action.parent] -= 1
             limit = self._state.step_of(action).policy.parallelism or 0
-            if self._held_back[action.parent] and self._taken[action.parent] < limit:
-                self.add(self._held_back[action.parent].popleft())
+            if (waiting := self._held_back.get(action.parent)) and self._taken[
+                action.parent
+            ] < limit:
+                self.add(waiting.popleft())
+                if not waiting:
+                    del self._held_back[action.parent]

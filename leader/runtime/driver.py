@@ -206,7 +206,7 @@ class Driver:
         self.length += len(batch.entry)
         self._carry_out(batch.orders)
         self._still_leading()
-        for event in batch.events:
+        for event in batch.events if self._ports.channel.address else ():
             self._ports.channel.publish(msgspec.json.encode(event_json(self.state.job.id, event)))
         self.finished = self.state.job.state.ended
         self._ports.observer.progressed()

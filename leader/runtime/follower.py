@@ -17,7 +17,7 @@ from leader.runtime import journal, ownership
 
 POLL_SECONDS = 0.2
 # Lets news gather, so that a busy job isn't read once for each event.
-BREATH_SECONDS = 0.02
+BREATH_SECONDS = 0.04
 # How long an attempt's end is held back for output that is still on its way.
 OUTPUT_SECONDS = 3.0
 NO_LEADER_SECONDS = 30.0
@@ -60,6 +60,11 @@ class Follower:
         self._on_turn = on_turn
         self._led = True
         self._stopped = False
+        self._hurry = threading.Event()
+
+    def hurry(self) -> None:
+        """The job has ended."""
+        self._hurry.set()
 
     def stop(self) -> None:
         self._stopped = True
@@ -93,7 +98,7 @@ class Follower:
                 yield Notice(f"{trouble} (waiting up to {patience:g}s)")
             elif time.monotonic() - trouble_since > patience:
                 raise Unavailable(trouble)
-            time.sleep(BREATH_SECONDS)
+            self._hurry.wait(BREATH_SECONDS)
             self._wake.wait(POLL_SECONDS)
 
     def _catch_up(self, head: Head, data: bytes) -> Iterator[Item]:
@@ -136,7 +141,7 @@ class Follower:
                 return
             if time.monotonic() > deadline:
                 return
-            time.sleep(BREATH_SECONDS / 4)
+            time.sleep(0.005)
 
     def _last_output(self) -> Iterator[Item]:
         for key in list(self.tails):

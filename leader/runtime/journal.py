@@ -28,7 +28,10 @@ def decode_job(head: Head) -> Job:
 
 
 def encode_changes(changes: Changes) -> bytes:
-    packed = zlib.compress(msgspec.json.encode(changes), 3)
+    text = msgspec.json.encode(changes)
+    # Setting up the usual tables takes longer than packing a small entry does.
+    packer = zlib.compressobj(3, *((zlib.DEFLATED, 11, 4) if len(text) < 4096 else ()))
+    packed = packer.compress(text) + packer.flush()
     return len(packed).to_bytes(4) + packed
 
 

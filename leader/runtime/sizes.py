@@ -37,4 +37,4 @@ def size_actions(
     if (more := len(warnings) - MAX_WARNINGS) > 0:
         name, warning = warnings[MAX_WARNINGS - 1]
         warnings[MAX_WARNINGS - 1 :] = [(name, f"{warning}; {more} more actions are capped too")]
-    return Sizes(first, most_memory), warnings
+    return Sizes(first, most_memory, cluster.capacity(plan.steps[0]).reserves), warnings

@@ -46,6 +46,7 @@ class Scenario:
         self.changes_left = world.random.choice((0, 0, 1, 2))
         self._heal_at = world.random.uniform(5, 60)
         self._last_heard = 0.0
+        self.reserved = world.random.random() < 0.7
 
     def run(self):
         self._start_leader()
@@ -153,7 +154,8 @@ class Leader:
         )  # fmt: skip
         world.note(name, "starts")
         self._driver = scenario.driver_class(state, head.length, name, ports)
-        self._driver.open(tenant, sizes_of(revision.plan if revision else state.plan), [], revision)
+        sizes = sizes_of(revision.plan if revision else state.plan, reserved=scenario.reserved)
+        self._driver.open(tenant, sizes, [], revision)
         process.on_news = lambda: self._wake(world.random.random() / 100)
         self._wake(0)
 

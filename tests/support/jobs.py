@@ -28,6 +28,6 @@ def new_job(steps, *, parallelism=10, **plan):
     return JobState(job, Plan(name="job", source=SOURCE, steps=tuple(steps), **plan))
 
 
-def sizes_of(plan):
+def sizes_of(plan, *, reserved=True):
     growing = {each.name: each.policy.grow_to for each in plan.steps if each.policy.grow_to}
-    return Sizes({each.name: SIZE for each in plan.steps}, growing)
+    return Sizes({each.name: SIZE for each in plan.steps}, growing, reserved)

@@ -1,10 +1,10 @@
-"""The leader's handle on its agent."""
+"""The leader's handle on its agent. No call but `close` blocks."""
 
 import contextlib
+import os
+import select
 import subprocess
 import sys
-import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,15 @@ import leader_executor
 from leader_executor import lean
 
 START = "import sys; sys.path.append(sys.argv[1]); from leader_executor.agent import main; main()"
+EXIT_SECONDS = 2
 
 
 class AgentProcess:
-    def __init__(
-        self,
-        env: dict[str, str],
-        on_answer: Callable[[str, str, str], None],
-        on_exit: Callable[[], None],
-    ) -> None:
+    def __init__(self, env: dict[str, str]) -> None:
         packages = Path(leader_executor.__file__).parent.parent
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", START, packages],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -31,37 +28,37 @@ class AgentProcess:
             env=env,
             start_new_session=True,
         )
-        self._reader = threading.Thread(
-            target=self._read, args=(on_answer, on_exit), name="leader-agent", daemon=True
-        )
-        self._reader.start()
+        assert self._process.stdin and self._process.stdout
+        self.requests, self.answers = self._process.stdin, self._process.stdout
+        os.set_blocking(self.requests.fileno(), False)
+        self.unsent = bytearray()
+        self._unread = b""
 
     def start(self, boot: dict[str, Any]) -> None:
-        self._request(boot)
+        self.unsent += lean.dumps(boot) + b"\n"
 
     def stop(self, container: str) -> None:
-        self._request(container)
+        self.unsent += lean.dumps(container) + b"\n"
 
-    def _request(self, request: object) -> None:
-        assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):  # `on_exit` tells
-            self._process.stdin.write(lean.dumps(request) + b"\n")
-            self._process.stdin.flush()
+    def send(self) -> None:
+        """As much as the pipe takes."""
+        try:
+            del self.unsent[: self.requests.write(self.unsent) or 0]
+        except BrokenPipeError:  # `receive` tells
+            self.unsent.clear()
+
+    def receive(self) -> list[list[str]] | None:
+        """Once `answers` is readable. None if the agent has ended."""
+        if not (data := self.answers.read(65536)):
+            return None
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        return list(map(lean.loads, lines))
 
     def close(self, *, wait: bool) -> None:
-        """The agent ends with its last executor."""
-        assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()
+        """The agent ends with its last worker."""
+        self.requests.close()
         if wait:
-            self._reader.join(2)
-
-    def _read(
-        self, on_answer: Callable[[str, str, str], None], on_exit: Callable[[], None]
-    ) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as answers:
-            for line in answers:
-                on_answer(*lean.loads(line))
-        self._process.wait()
-        on_exit()
+            select.select([self.answers], [], [], EXIT_SECONDS)
+        self.answers.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(EXIT_SECONDS if wait else 0)

@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import os
-import queue
+import select
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,8 @@ class LocalCluster:
             self._env["LEADER_DEPS_CACHE"] = str(dependencies)
         self._root = root
         self._node = os.uname().nodename
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._tasks: deque[Callable[[], None] | None] = deque()
+        self._woken = False
         self._thread = threading.Thread(target=self._serve, name="leader-cluster", daemon=True)
         self._agent: AgentProcess | None = None
         self._starting: dict[str, list[str | None]] = {}
@@ -75,7 +77,8 @@ class LocalCluster:
 
     def capacity(self, step: Step) -> Capacity:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return Capacity(nodes=(Room("this machine", (os.cpu_count() or 1) * 1000, memory),))
+        room = Room("this machine", (os.cpu_count() or 1) * 1000, memory)
+        return Capacity(nodes=(room,), reserves=False)
 
     def describe(self, tenant: Tenant, order: Create) -> dict[str, Any]:
         return {
@@ -102,23 +105,33 @@ class LocalCluster:
         for name, uid in expected.items():
             if name not in self._tracked or self._tracked[name].uid != uid:
                 post(ContainerGone(name, uid))
+        self._wake, self._wake_sink = os.pipe()
         self._thread.start()
 
     def create(self, order: Create) -> None:
-        self._tasks.put(functools.partial(self._create, order))
+        self._submit(functools.partial(self._create, order))
 
     def remove(self, container: str, uid: str | None) -> None:
-        self._tasks.put(functools.partial(self._remove, container, uid))
+        self._submit(functools.partial(self._remove, container, uid))
 
     def clean_up(self) -> None:
-        self._tasks.put(self._clean_up)
+        self._submit(self._clean_up)
 
     def close(self) -> None:
         if self._thread.is_alive():
-            self._tasks.put(None)
+            self._submit(None)
             self._thread.join()
+            os.close(self._wake)
+            os.close(self._wake_sink)
         if self._agent:
-            self._agent.close(wait=not self._tracked)
+            self._agent.close(wait=not self._tracked and not self._starting)
+            self._agent = None
+
+    def _submit(self, task: Callable[[], None] | None) -> None:
+        self._tasks.append(task)
+        if not self._woken:
+            self._woken = True
+            os.write(self._wake_sink, b"!")
 
     def _serve(self) -> None:
         next_poll = 0.0
@@ -127,10 +140,31 @@ class LocalCluster:
                 next_poll = time.monotonic() + POLL_SECONDS
                 for name in list(self._polled):
                     self._look_at(name)
-            with contextlib.suppress(queue.Empty):
-                if not (task := self._tasks.get(timeout=POLL_SECONDS if self._polled else None)):
+            self._wait()
+            while self._tasks:
+                if not (task := self._tasks.popleft()):
                     return
                 task()
+
+    def _wait(self) -> None:
+        """For a task, the next poll, or the agent, whose answers it handles."""
+        waiting, agent = select.poll(), self._agent
+        waiting.register(self._wake, select.POLLIN)
+        if agent:
+            waiting.register(agent.answers, select.POLLIN)
+            if agent.unsent:
+                agent.send()
+            if agent.unsent:
+                waiting.register(agent.requests, select.POLLOUT)
+        ready = dict(waiting.poll(1000 * POLL_SECONDS if self._polled else None))
+        if self._wake in ready:
+            os.read(self._wake, 4096)
+            self._woken = False
+        if agent and agent.answers.fileno() in ready:
+            if (answers := agent.receive()) is None:
+                self._agent_ended()
+            for answer in answers or ():
+                self._answered(*answer)
 
     def _create(self, order: Create) -> None:
         name = order.container
@@ -150,11 +184,7 @@ class LocalCluster:
         agent.start({**self._tenant.boot(order), **place, **own})
 
     def _running_agent(self) -> AgentProcess:
-        self._agent = self._agent or AgentProcess(
-            self._env,
-            lambda *answer: self._tasks.put(functools.partial(self._answered, *answer)),
-            lambda: self._tasks.put(self._agent_ended),
-        )
+        self._agent = self._agent or AgentProcess(self._env)
         return self._agent
 
     def _answered(self, what: str, name: str, detail: str) -> None:
@@ -186,7 +216,7 @@ class LocalCluster:
 
     def _agent_ended(self) -> None:
         if self._agent:
-            self._agent.close(wait=False)
+            self._agent.close(wait=True)
         self._agent = None
         for tracked in self._tracked.values():
             tracked.own = False

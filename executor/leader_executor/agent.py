@@ -1,20 +1,19 @@
 """The local cluster's agent: gives each container a worker, and records how it ended.
 
 It runs detached, so its workers outlive the leader as pods do, and it ends with the last of them.
-Requests are JSON lines on standard input: to start a container, or to stop one. It answers in
-JSON lines that one has started, failed to, was found there already, or has ended. A container is
-a folder with the files named below and in `worker`.
+It reads a line of JSON for each request, [start, BOOT], [stop, NAME] or [remove, NAME], and writes
+one for each answer: a container has started, failed to, was found there already, has ended, is
+gone, or is left for the leader to remove.
 """
 
 from __future__ import annotations
 
 import _socket
-import fcntl
 import os
 import resource
 import select
 
-from leader_executor import lean, tree, wire, worker
+from leader_executor import folders, lean, tree, wire, worker
 from leader_executor.lean import signal, suppress
 from leader_executor.workspace import write_file
 
@@ -22,11 +21,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-UID = "uid"
-# Holds a process id, and is locked while that process serves the container. Unlike a bare id, a
-# lock can't be mistaken after a reboot.
-EXECUTOR = "executor"
-EXIT = "exit"
 MAX_IDLE = 16
 
 
@@ -45,6 +39,7 @@ class Assignment:
         self.folder = folder
         self.lock = lock
         self.signalled = False
+        self.unwanted = False
 
 
 class Agent:
@@ -53,6 +48,8 @@ class Agent:
         self._busy: dict[int, Assignment] = {}
         self._pids: dict[str, int] = {}
         self._idle: list[int] = []
+        self._folders = folders.Folders()
+        self._cleared: dict[str, str] = {}
         self._answers: list[bytes] = []
         self._done, self._done_sink = os.pipe()
         self._wake, wake_sink = os.pipe()
@@ -66,6 +63,7 @@ class Agent:
     def serve(self) -> None:
         sources = [0, self._wake, self._done]
         unread = b""
+        verbs: dict[str, Any] = {"start": self._start, "stop": self._stop, "remove": self._remove}
         while 0 in sources or self._sockets:
             ready = select.select(sources, [], [])[0]
             if self._done in ready:
@@ -79,27 +77,25 @@ class Agent:
                 if not data:
                     sources.remove(0)
                 *requests, unread = (unread + data).split(b"\n")
-                for request in map(lean.loads, requests):
-                    (self._stop if isinstance(request, str) else self._start)(request)
+                for verb, subject in map(lean.loads, requests):
+                    verbs[verb](subject)
             while len(self._idle) > (MAX_IDLE if 0 in sources else 0):
                 self._sockets[self._idle.pop(0)].close()
             self._flush()
+        self._folders.close()
 
     def _start(self, boot: dict[str, Any]) -> None:
         name, folder = boot["container"], boot["scratch"]
         try:
-            boot["uid"] = _make(folder)
-            lock = os.open(f"{folder}/{EXECUTOR}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        except FileExistsError as error:
-            found = "uid" in boot
-            return self._answer("found" if found else "failed", name, boot.get("uid", str(error)))
+            boot["uid"], lock = self._folders.claim(folder)
         except OSError as error:
             return self._answer("failed", name, str(error))
+        if lock is None:
+            return self._answer("found", name, boot["uid"])
         pid = 0
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             pid = self._assign(boot, lock)
-            os.write(lock, b"%d" % pid)
+            os.pwrite(lock, folders.process_id(pid), 0)
         except OSError as error:
             if pid:
                 tree.send(pid, signal.SIGKILL)
@@ -148,12 +144,25 @@ class Agent:
             self._busy[pid].signalled = True
             tree.send(pid, signal.SIGTERM)
 
+    def _remove(self, name: str) -> None:
+        """Once it has ended."""
+        if pid := self._pids.get(name):
+            self._busy[pid].unwanted = True
+            return
+        try:
+            self._folders.release(self._cleared.pop(name))
+        except (KeyError, OSError):
+            self._answer("left", name)
+        else:
+            self._answer("gone", name)
+
     def _finished(self, pid: int, code: int) -> None:
         if pid in self._busy:
             if self._busy[pid].signalled:  # which it may yet take for the next container's
                 self._sockets[pid].close()
             else:
                 self._idle.append(pid)
+            self._cleared[self._busy[pid].name] = self._busy[pid].folder
             self._record_exit(pid, code)
 
     def _reap(self) -> None:
@@ -174,10 +183,13 @@ class Agent:
     def _record_exit(self, pid: int, code: int) -> None:
         ended = self._busy.pop(pid)
         del self._pids[ended.name]
-        with suppress(OSError):
-            write_file(f"{ended.folder}/{EXIT}", [b"%d\n" % code])
+        if not (ended.unwanted and ended.name in self._cleared):
+            with suppress(OSError):
+                write_file(f"{ended.folder}/{folders.EXIT}", [b"%d\n" % code])
+            self._answer("ended", ended.name, str(code))
+        if ended.unwanted:
+            self._remove(ended.name)
         os.close(ended.lock)
-        self._answer("ended", ended.name, str(code))
 
     def _answer(self, what: str, name: str, detail: str = "") -> None:
         self._answers.append(lean.dumps([what, name, detail]) + b"\n")
@@ -187,17 +199,3 @@ class Agent:
         with suppress(BrokenPipeError):
             while data:
                 data = data[os.write(1, data) :]
-
-
-def _make(folder: str) -> str:
-    """Returns the container's UID, whether it is new or not."""
-    try:
-        os.mkdir(folder, 0o700)
-    except FileNotFoundError:
-        os.makedirs(folder, 0o700, exist_ok=True)
-    except FileExistsError:
-        with suppress(FileNotFoundError), open(f"{folder}/{UID}") as file:
-            if uid := file.read():
-                return uid
-    write_file(f"{folder}/{UID}", [(uid := os.urandom(8).hex()).encode()])
-    return uid

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from leader_executor.transfer import Transfer
 
-OUTPUTS = "outputs"
 FAILED = 1
 TIMED_OUT = 124
 OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
@@ -61,9 +60,9 @@ class _Attempt:
         self._line = line
         self._boot = boot
         self._masker = masker
-        self._folder = f"{boot['scratch']}/job"
-        self._inputs = f"{boot['scratch']}/inputs"
-        self._outputs = f"{boot['scratch']}/{OUTPUTS}"
+        self._folder = f"{boot['scratch']}/{workspace.JOB}"
+        self._inputs = f"{boot['scratch']}/{workspace.INPUTS}"
+        self._outputs = f"{boot['scratch']}/outputs"
         self._notes_path = f"{boot['scratch']}/notes"
         self._result: dict[str, Any] = {"exit_code": 0, "log_length": 0}
         self._env = env

@@ -67,7 +67,7 @@ def hmac_sha256(key: bytes, data: bytes) -> bytes:
     with suppress(Exception):
         import _hashlib
 
-        return _hashlib.hmac_digest(key, data, "sha256")
+        return _hashlib.hmac_new(key, data, "sha256").digest()
     import hmac
 
     return hmac.digest(key, data, "sha256")

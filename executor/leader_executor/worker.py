@@ -11,17 +11,15 @@ import fcntl
 import os
 import sys
 
-from leader_executor import attempt, lean, tree, wire, workspace
-from leader_executor.lean import signal, suppress
+from leader_executor import attempt, folders, lean, tree, wire
+from leader_executor.lean import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-LAST_WORDS = "last-words"
-# The two marks that a command's processes inherit.
+# With the lock, the second mark that a command's processes inherit.
 UID_VARIABLE = "LEADER_CONTAINER_UID"
-COMMAND = "command"
 DESCRIPTOR_BYTES = 4
 
 
@@ -47,7 +45,8 @@ def serve(agent: _socket.socket, done: int) -> int:
         if code >= wire.GAVE_UP or tree.has_children():
             return code
         os.chdir("/")
-        _clear(boot["scratch"])
+        if not folders.clear(boot["scratch"]):
+            return code
         attempt.on_stop_signals(signal.SIG_DFL)
         try:
             os.write(done, b"%d %d\n" % (os.getpid(), code))
@@ -70,13 +69,13 @@ def _next_request(agent: _socket.socket) -> tuple[dict[str, Any], int] | None:
 
 def _execute(boot: dict[str, Any], variables: dict[bytes, bytes]) -> int:
     folder = boot["scratch"]
-    boot.update(last_words=f"{folder}/{LAST_WORDS}", in_pod=False)
+    boot.update(last_words=f"{folder}/{folders.LAST_WORDS}", in_pod=False)
     env = {**variables, UID_VARIABLE.encode(): boot["uid"].encode()}
     for name in boot["withheld"]:
         env.pop(name.encode(), None)
     try:
         # Lets a leader find and end the command even if its executor and the agent are both killed.
-        mark = os.open(f"{folder}/{COMMAND}", os.O_WRONLY | os.O_CREAT, 0o600)
+        mark = os.open(f"{folder}/{folders.COMMAND}", os.O_WRONLY | os.O_CREAT, 0o600)
         fcntl.flock(mark, fcntl.LOCK_EX)
         code = attempt.execute(boot, env, mark)
         os.close(mark)
@@ -86,13 +85,3 @@ def _execute(boot: dict[str, Any], variables: dict[bytes, bytes]) -> int:
         attempt.say_last_words(boot["last_words"], repr(error))
         return wire.GAVE_UP
     return code
-
-
-def _clear(folder: str) -> None:
-    """Spares the leader the work. What is left here, it removes with the container."""
-    with suppress(OSError):
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                workspace.remove_tree(entry.path)
-            elif entry.name in (COMMAND, attempt.OUTPUTS):
-                os.unlink(entry.path)

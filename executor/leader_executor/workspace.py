@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+# In the scratch folder.
+JOB, INPUTS = "job", "inputs"
 # Where the files that a framework adds are put, inside the copy.
 FRAMEWORK_FILES = ".leader"
 
@@ -66,11 +68,23 @@ def write_file(path: str | bytes, chunks: Iterable[bytes], mode: int | None = No
         os.close(file)
 
 
+def empty(folder: str) -> None:
+    for entry in list(os.scandir(folder)):
+        remove(entry)
+
+
+def remove(entry: os.DirEntry[str]) -> None:
+    if entry.is_dir(follow_symlinks=False):
+        empty(entry.path)
+        os.rmdir(entry.path)
+    else:
+        os.unlink(entry.path)
+
+
 def remove_tree(folder: str) -> None:
-    """As far as it goes. Follows no link."""
-    with suppress(OSError, RecursionError):
-        for entry in list(os.scandir(folder)):
-            (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+    """As far as it goes."""
+    with suppress(OSError):
+        empty(folder)
         os.rmdir(folder)
 
 

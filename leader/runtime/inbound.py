@@ -61,7 +61,7 @@ class Inbound:
         post: Callable[[Fact | Report], None],
         on_output: Callable[[], None],
     ) -> None:
-        self.key_for = functools.partial(wire.derive_key, job.secret)
+        self.key_for = functools.lru_cache(4096)(functools.partial(wire.derive_key, job.secret))
         self.emptied: set[str] = set()
         self.stored_chunks = 0
         self.log_reads = 0

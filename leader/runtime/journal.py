@@ -29,9 +29,8 @@ def decode_job(head: Head) -> Job:
 
 def encode_changes(changes: Changes) -> bytes:
     text = msgspec.json.encode(changes)
-    # Setting up the usual tables takes longer than packing a small entry does.
-    packer = zlib.compressobj(3, *((zlib.DEFLATED, 11, 4) if len(text) < 4096 else ()))
-    packed = packer.compress(text) + packer.flush()
+    # Setting up the usual window takes longer than packing a small entry does.
+    packed = zlib.compress(text, 3, wbits=11 if len(text) < 4096 else zlib.MAX_WBITS)
     return len(packed).to_bytes(4) + packed
 
 

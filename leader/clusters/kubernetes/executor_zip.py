@@ -10,7 +10,7 @@ from pathlib import Path
 
 import leader_executor
 
-ONLY_LOCAL = ("agent", "bell", "spool", "worker")
+ONLY_LOCAL = ("agent", "bell", "folders", "spool", "worker")
 # Marks bytecode that is not checked against its source, and leaves the source's hash blank.
 UNCHECKED = (1).to_bytes(4, "little") + bytes(8)
 

@@ -6,7 +6,6 @@ import select
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
 import leader_executor
 from leader_executor import lean
@@ -34,11 +33,8 @@ class AgentProcess:
         self.unsent = bytearray()
         self._unread = b""
 
-    def start(self, boot: dict[str, Any]) -> None:
-        self.unsent += lean.dumps(boot) + b"\n"
-
-    def stop(self, container: str) -> None:
-        self.unsent += lean.dumps(container) + b"\n"
+    def request(self, verb: str, subject: object) -> None:
+        self.unsent += lean.dumps([verb, subject]) + b"\n"
 
     def send(self) -> None:
         """As much as the pipe takes."""

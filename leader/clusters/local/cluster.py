@@ -32,6 +32,7 @@ from leader.core.sizing import Capacity, Room
 from leader.errors import BadInput
 from leader.ports import variables
 from leader.ports.cluster import Post, Tenant
+from leader_executor import folders
 
 # The agent tells of its own children at once. Those of an earlier agent have to be looked at.
 POLL_SECONDS = 0.05
@@ -47,6 +48,7 @@ class Tracked(Struct):
     own: bool = False
     """This leader's agent has it, and tells of its end."""
     status: Status | None = None
+    removed_by_agent: bool = False
     terminated: bool = False
     unwanted_since: float | None = None
 
@@ -97,10 +99,12 @@ class LocalCluster:
         self._post = post
         self._folder = self._root / tenant.slug
         for name in os.listdir(self._folder) if self._folder.is_dir() else ():
+            if name.startswith(folders.SPARE):
+                continue
             if uid := self._container(name).uid():
                 self._tracked[name] = Tracked(self._container(name), uid)
                 self._polled.add(name)
-            else:  # a leader was killed as it began to make this one, or had all but deleted it
+            else:  # a leader was killed when it had all but deleted this one
                 self._container(name).delete()
         for name, uid in expected.items():
             if name not in self._tracked or self._tracked[name].uid != uid:
@@ -181,7 +185,7 @@ class LocalCluster:
         # An action inherits the leader's variables, and would print another's secret unmasked.
         withheld = sorted(self._tenant.secrets.difference(order.step.secrets))
         own = {"route": dict(self._tenant.route), "withheld": withheld}
-        agent.start({**self._tenant.boot(order), **place, **own})
+        agent.request("start", {**self._tenant.boot(order), **place, **own})
 
     def _running_agent(self) -> AgentProcess:
         self._agent = self._agent or AgentProcess(self._env)
@@ -192,11 +196,16 @@ class LocalCluster:
             if tracked := self._tracked.get(name):
                 tracked.own = False
                 self._look_at(name, tracked.container.status_after(int(detail)))
+        elif what in ("gone", "left"):
+            self._tracked[name].own = self._tracked[name].removed_by_agent = False
+            self._forget(name) if what == "gone" else self._look_at(name)
         elif what == "failed":
             self._not_started(LaunchRefused(name, f"can't start a process: {detail}", final=False))
         else:
             own = what == "started"
-            self._tracked.setdefault(name, Tracked(self._container(name), detail)).own |= own
+            tracked = self._tracked.setdefault(name, Tracked(self._container(name), detail))
+            if own:
+                tracked.own = tracked.removed_by_agent = True
             self._look_at(name, Status(Condition.RUNNING, node=self._node) if own else None)
             self._post(ContainerCreated(name, detail))
             for uid in self._starting.pop(name, ()):
@@ -208,8 +217,6 @@ class LocalCluster:
         if name not in self._tracked and (uid := container.uid()):
             self._tracked[name] = Tracked(container, uid)
             self._polled.update([name] * isinstance(fact, LaunchDeferred))
-        elif name not in self._tracked:
-            container.delete()
         self._post(fact)
         for unwanted in self._starting.pop(name, ()):
             self._remove(name, unwanted)
@@ -219,7 +226,7 @@ class LocalCluster:
             self._agent.close(wait=True)
         self._agent = None
         for tracked in self._tracked.values():
-            tracked.own = False
+            tracked.own = tracked.removed_by_agent = False
         self._polled.update(self._tracked)
         for name in list(self._starting):
             self._not_started(LaunchDeferred(name, "the local agent has ended"))
@@ -230,8 +237,10 @@ class LocalCluster:
             self._starting[name].append(uid)
         elif not tracked or uid not in (None, tracked.uid):
             self._post(ContainerGone(name, uid))
-        else:
-            tracked.unwanted_since = tracked.unwanted_since or time.monotonic()
+        elif tracked.unwanted_since is None:
+            tracked.unwanted_since = time.monotonic()
+            if tracked.removed_by_agent and self._agent:
+                self._agent.request("remove", name)
             self._look_at(name)
 
     def _look_at(self, name: str, known: Status | None = None) -> None:
@@ -247,23 +256,28 @@ class LocalCluster:
             self._polled.add(name)
         if tracked.unwanted_since is None:
             return
-        if status.stopped:
-            tracked.container.delete()
-            del self._tracked[name]
-            self._post(ContainerGone(name, tracked.uid))
-        else:
+        if not status.stopped:
             self._stop(name, tracked, time.monotonic() - tracked.unwanted_since)
+        elif not tracked.removed_by_agent:
+            tracked.container.delete()
+            self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        self._polled.discard(name)
+        self._post(ContainerGone(name, self._tracked.pop(name).uid))
 
     def _stop(self, name: str, tracked: Tracked, waited: float) -> None:
         if waited > self._tenant.grace + REPORT_SECONDS:
             tracked.container.signal(signal.SIGKILL)
         elif waited > SPARED_SECONDS and not tracked.terminated:
             if tracked.own and self._agent:
-                self._agent.stop(name)
+                self._agent.request("stop", name)
             tracked.terminated = tracked.own or tracked.container.signal(signal.SIGTERM)
 
     def _clean_up(self) -> None:
         # Never recursive: a deposed leader may get here while a newer one has containers.
+        for spare in self._folder.glob(f"{folders.SPARE}*"):
+            self._container(spare.name).delete()
         with contextlib.suppress(OSError):
             self._folder.rmdir()
         self._post(CleanedUp())

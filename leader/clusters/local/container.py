@@ -9,8 +9,8 @@ import stat
 from pathlib import Path
 
 from leader.core.facts import Condition, Status
-from leader_executor import agent, command, tree, wire, worker
-from leader_executor.agent import UID
+from leader_executor import command, folders, tree, wire, worker
+from leader_executor.folders import UID
 
 
 class Container:
@@ -22,9 +22,9 @@ class Container:
         return self._read(UID) or None
 
     def status(self) -> Status:
-        if self._holder(agent.EXECUTOR) is not None:
+        if self._holder(folders.EXECUTOR) is not None:
             return Status(Condition.RUNNING, node=self._node)
-        recorded = self._read(agent.EXIT)
+        recorded = self._read(folders.EXIT)
         return self.status_after(int(recorded) if recorded.endswith("\n") else None)
 
     def status_after(self, code: int | None) -> Status:
@@ -33,12 +33,12 @@ class Container:
             cause = f"was killed by signal {-code}" if code else "has vanished"
             condition = Condition.LEAVING if self.kill_command() else Condition.LOST
             return Status(condition, f"its executor {cause}", self._node)
-        words = self._read(worker.LAST_WORDS).removeprefix(wire.GAVE_UP_PREFIX)
+        words = self._read(folders.LAST_WORDS).removeprefix(wire.GAVE_UP_PREFIX)
         return Status(Condition.EXITED, words, self._node, code, gave_up=bool(words))
 
     def signal(self, number: int) -> bool:
         """Returns whether the executor got it."""
-        if pid := self._holder(agent.EXECUTOR):
+        if pid := self._holder(folders.EXECUTOR):
             tree.send(pid, number)
         return bool(pid)
 
@@ -51,7 +51,7 @@ class Container:
 
     def kill_command(self) -> bool:
         """For a command whose executor is dead. Returns whether any of it was still there."""
-        group, strays = self._holder(worker.COMMAND), self._marked_processes()
+        group, strays = self._holder(folders.COMMAND), self._marked_processes()
         for pid in [-group, *strays] if group else strays:
             tree.send(pid, signal.SIGKILL)
         return group is not None or bool(strays)
@@ -59,7 +59,7 @@ class Container:
     def _marked_processes(self) -> list[int]:
         """Those that have inherited the container's variable or the command's lock. Needs /proc."""
         variable = f"{worker.UID_VARIABLE}={self.uid()}\0".encode()
-        lock = os.path.realpath(f"{self.folder}/{worker.COMMAND}")
+        lock = os.path.realpath(f"{self.folder}/{folders.COMMAND}")
         found = []
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
@@ -95,8 +95,8 @@ def _remove(path: str) -> None:
     shutil.rmtree(path, ignore_errors=True)
     if os.path.exists(path):
         # The command has left folders that are read-only, as Go's module cache is.
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent), *(Path(parent, name) for name in folders)):
+        for parent, names, _ in os.walk(path):
+            for folder in (Path(parent), *(Path(parent, name) for name in names)):
                 with contextlib.suppress(OSError):
                     if not folder.is_symlink():
                         folder.chmod(stat.S_IRWXU)

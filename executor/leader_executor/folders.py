@@ -1,0 +1,97 @@
+"""The folders that are local containers. An emptied one is used again, as making one is slow."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+
+from leader_executor import workspace
+from leader_executor.lean import suppress
+
+UID = "uid"
+# Holds a process id, and is locked while that process serves the container. Unlike a bare id, a
+# lock can't be mistaken after a reboot.
+EXECUTOR = "executor"
+# Likewise for the command, whose processes inherit the lock.
+COMMAND = "command"
+EXIT = "exit"
+LAST_WORDS = "last-words"
+# Begins the name of a folder that is no container just now.
+SPARE = ".spare-"
+KEPT_FILES = (UID, EXECUTOR)
+KEPT_FOLDERS = (workspace.JOB, workspace.INPUTS)
+
+
+class Folders:
+    def __init__(self) -> None:
+        self._spare: list[str] = []
+
+    def claim(self, folder: str) -> tuple[str, int | None]:
+        """The container's UID and, unless it exists already, its lock. It appears with both at once."""
+        spare, uid = self._take_spare(os.path.dirname(folder)), os.urandom(8).hex()
+        lock = None
+        try:
+            os.close(_overwritten(f"{spare}/{UID}", uid.encode()))
+            fcntl.flock(lock := _overwritten(f"{spare}/{EXECUTOR}", process_id(0)), fcntl.LOCK_EX)
+            os.rename(spare, folder)
+        except OSError:
+            if lock is not None:
+                os.close(lock)
+            workspace.remove_tree(spare)
+            if not os.path.exists(f"{folder}/{UID}"):
+                raise
+            with open(f"{folder}/{UID}") as file:
+                return file.read(), None
+        return uid, lock
+
+    def release(self, folder: str) -> None:
+        """For one that `clear` has emptied."""
+        os.rename(folder, spare := _spare_name(os.path.dirname(folder)))
+        for name in (EXIT, LAST_WORDS):
+            with suppress(FileNotFoundError):
+                os.unlink(f"{spare}/{name}")
+        self._spare.append(spare)
+
+    def close(self) -> None:
+        for spare in self._spare:
+            workspace.remove_tree(spare)
+
+    def _take_spare(self, parent: str) -> str:
+        while self._spare:
+            if os.path.isdir(spare := self._spare.pop()):
+                return spare
+        os.makedirs(spare := _spare_name(parent), 0o700)
+        return spare
+
+
+def clear(folder: str) -> bool:
+    """Removes all that an attempt has left. Returns whether the folder is then as good as new."""
+    try:
+        for entry in list(os.scandir(folder)):
+            if entry.name in KEPT_FOLDERS and entry.is_dir(follow_symlinks=False):
+                workspace.empty(entry.path)
+                if entry.stat().st_mode & 0o7700 != 0o700:
+                    os.rmdir(entry.path)
+            elif entry.name not in (*KEPT_FILES, LAST_WORDS):
+                workspace.remove(entry)
+    except (OSError, RecursionError):
+        return False
+    return True
+
+
+def process_id(pid: int) -> bytes:
+    return b"%-10d" % pid
+
+
+def _overwritten(path: str, data: bytes) -> int:
+    file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.write(file, data)
+    except OSError:
+        os.close(file)
+        raise
+    return file
+
+
+def _spare_name(parent: str) -> str:
+    return f"{parent}/{SPARE}{os.urandom(6).hex()}"

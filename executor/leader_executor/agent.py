@@ -15,7 +15,6 @@ import select
 
 from leader_executor import folders, lean, tree, wire, worker
 from leader_executor.lean import signal, suppress
-from leader_executor.workspace import write_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ class Agent:
         pid = 0
         try:
             pid = self._assign(boot, lock)
-            os.pwrite(lock, folders.process_id(pid), 0)
+            folders.record(lock, str(pid))
         except OSError as error:
             if pid:
                 tree.send(pid, signal.SIGKILL)
@@ -185,7 +184,7 @@ class Agent:
         del self._pids[ended.name]
         if not (ended.unwanted and ended.name in self._cleared):
             with suppress(OSError):
-                write_file(f"{ended.folder}/{folders.EXIT}", [b"%d\n" % code])
+                folders.record(ended.lock, f"{folders.ENDED} {code}")
             self._answer("ended", ended.name, str(code))
         if ended.unwanted:
             self._remove(ended.name)

@@ -62,7 +62,7 @@ class _Attempt:
         self._masker = masker
         self._folder = f"{boot['scratch']}/{workspace.JOB}"
         self._inputs = f"{boot['scratch']}/{workspace.INPUTS}"
-        self._outputs = f"{boot['scratch']}/outputs"
+        self._outputs = f"{boot['scratch']}/{workspace.OUTPUTS}"
         self._notes_path = f"{boot['scratch']}/notes"
         self._result: dict[str, Any] = {"exit_code": 0, "log_length": 0}
         self._env = env

@@ -66,7 +66,7 @@ class Command:
         os.close(self._open.pop())
         if self._mark is not None:
             with suppress(OSError):
-                os.write(self._mark, b"%d" % self._pid)
+                os.pwrite(self._mark, b"%d" % self._pid, 0)
         time_limit = None if timeout is None else time.monotonic() + timeout
         self._supervise(self._output, self._signals, time_limit)
         tree.end_tree(self._pid)

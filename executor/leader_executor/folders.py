@@ -10,15 +10,16 @@ from leader_executor.lean import suppress
 
 UID = "uid"
 # Holds a process id, and is locked while that process serves the container. Unlike a bare id, a
-# lock can't be mistaken after a reboot.
+# lock can't be mistaken after a reboot. Once it has ended, the file holds ENDED and the exit code.
 EXECUTOR = "executor"
 # Likewise for the command, whose processes inherit the lock.
 COMMAND = "command"
-EXIT = "exit"
 LAST_WORDS = "last-words"
 # Begins the name of a folder that is no container just now.
 SPARE = ".spare-"
-KEPT_FILES = (UID, EXECUTOR)
+ENDED = "ended"
+WIDTH = 12
+KEPT_FILES = (UID, EXECUTOR, COMMAND)
 KEPT_FOLDERS = (workspace.JOB, workspace.INPUTS)
 
 
@@ -32,7 +33,7 @@ class Folders:
         lock = None
         try:
             os.close(_overwritten(f"{spare}/{UID}", uid.encode()))
-            fcntl.flock(lock := _overwritten(f"{spare}/{EXECUTOR}", process_id(0)), fcntl.LOCK_EX)
+            lock = locked(f"{spare}/{EXECUTOR}")
             os.rename(spare, folder)
         except OSError:
             if lock is not None:
@@ -47,9 +48,8 @@ class Folders:
     def release(self, folder: str) -> None:
         """For one that `clear` has emptied."""
         os.rename(folder, spare := _spare_name(os.path.dirname(folder)))
-        for name in (EXIT, LAST_WORDS):
-            with suppress(FileNotFoundError):
-                os.unlink(f"{spare}/{name}")
+        with suppress(FileNotFoundError):
+            os.unlink(f"{spare}/{LAST_WORDS}")
         self._spare.append(spare)
 
     def close(self) -> None:
@@ -72,15 +72,33 @@ def clear(folder: str) -> bool:
                 workspace.empty(entry.path)
                 if entry.stat().st_mode & 0o7700 != 0o700:
                     os.rmdir(entry.path)
-            elif entry.name not in (*KEPT_FILES, LAST_WORDS):
+            elif entry.name not in (*KEPT_FILES, LAST_WORDS) and not _is_blank_outputs(entry):
                 workspace.remove(entry)
     except (OSError, RecursionError):
         return False
     return True
 
 
-def process_id(pid: int) -> bytes:
-    return b"%-10d" % pid
+def locked(path: str) -> int:
+    """The file reads 0, until `record` gives it a process id."""
+    file = _overwritten(path, b"0".ljust(WIDTH))
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except OSError:
+        os.close(file)
+        raise
+    return file
+
+
+def record(lock: int, text: str) -> None:
+    os.pwrite(lock, text.encode().ljust(WIDTH), 0)
+
+
+def _is_blank_outputs(entry: os.DirEntry[str]) -> bool:
+    if entry.name != workspace.OUTPUTS or not entry.is_file(follow_symlinks=False):
+        return False
+    found = entry.stat()
+    return (found.st_size, found.st_nlink, found.st_mode & 0o600) == (0, 1, 0o600)
 
 
 def _overwritten(path: str, data: bytes) -> int:

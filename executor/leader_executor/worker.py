@@ -7,7 +7,6 @@ took its usual course and left no process, and otherwise exits with that attempt
 from __future__ import annotations
 
 import _socket
-import fcntl
 import os
 import sys
 
@@ -70,13 +69,13 @@ def _next_request(agent: _socket.socket) -> tuple[dict[str, Any], int] | None:
 def _execute(boot: dict[str, Any], variables: dict[bytes, bytes]) -> int:
     folder = boot["scratch"]
     boot.update(last_words=f"{folder}/{folders.LAST_WORDS}", in_pod=False)
-    env = {**variables, UID_VARIABLE.encode(): boot["uid"].encode()}
+    added = {**boot["env"], UID_VARIABLE: boot["uid"]}
+    env = {**variables, **{name.encode(): os.fsencode(value) for name, value in added.items()}}
     for name in boot["withheld"]:
         env.pop(name.encode(), None)
     try:
         # Lets a leader find and end the command even if its executor and the agent are both killed.
-        mark = os.open(f"{folder}/{folders.COMMAND}", os.O_WRONLY | os.O_CREAT, 0o600)
-        fcntl.flock(mark, fcntl.LOCK_EX)
+        mark = folders.locked(f"{folder}/{folders.COMMAND}")
         code = attempt.execute(boot, env, mark)
         os.close(mark)
     except SystemExit as stopped:

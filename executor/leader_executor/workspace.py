@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 # In the scratch folder.
-JOB, INPUTS = "job", "inputs"
+JOB, INPUTS, OUTPUTS = "job", "inputs", "outputs"
 # Where the files that a framework adds are put, inside the copy.
 FRAMEWORK_FILES = ".leader"
 

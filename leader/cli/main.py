@@ -74,10 +74,15 @@ def run(
         return _resume(
             job_id, report=report, detach=detach, dry_run=dry_run, as_json=as_json, **source
         )
+    from leader.cli.head_start import give_head_start
+
+    settings = current_settings()
+    if not dry_run and not detach:
+        give_head_start(settings)
     from leader.cli import starting
     from leader.cli.presenting import Presentation
 
-    settings, wanted = current_settings(), starting.Wanted(_request(source), source["params"])
+    wanted = starting.Wanted(_request(source), source["params"])
     naming = starting.Naming(job_id=new_job_id, name=name)
     if dry_run:
         return starting.dry_run(settings, wanted, naming, as_json=as_json)

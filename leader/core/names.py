@@ -1,6 +1,5 @@
 """Names that are valid as pod names, label values, queue names and file names."""
 
-import hashlib
 import re
 
 MAX_LABEL = 63
@@ -15,6 +14,8 @@ def label(text: str, limit: int = MAX_LABEL) -> str:
     """`text` itself where it is valid. Otherwise a hash keeps different texts apart."""
     if text and simplify(text, limit) == text:
         return text
+    import hashlib
+
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:10]
     return f"{simplify(text, limit - len(digest) - 1)}-{digest}".lstrip("-")
 

@@ -223,7 +223,8 @@ class Driver:
 
     def _carry_out(self, orders: list[Order]) -> None:
         cluster, channel = self._ports.cluster, self._ports.channel
-        for order in orders:
+        # A go comes first, as a command waits for it.
+        for order in sorted(orders, key=lambda order: not isinstance(order, SendGo)):
             match order:
                 case Create():
                     cluster.create(order)

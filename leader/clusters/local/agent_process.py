@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import leader_executor
+from leader.ports import variables
 from leader_executor import lean
 
 START = "import sys; sys.path.append(sys.argv[1]); from leader_executor.agent import main; main()"
@@ -15,7 +16,7 @@ EXIT_SECONDS = 2
 
 
 class AgentProcess:
-    def __init__(self, env: dict[str, str]) -> None:
+    def __init__(self) -> None:
         packages = Path(leader_executor.__file__).parent.parent
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", START, packages],
@@ -24,7 +25,7 @@ class AgentProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env=env,
+            env=variables.for_children(),
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
@@ -58,3 +59,15 @@ class AgentProcess:
         self.answers.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(EXIT_SECONDS if wait else 0)
+
+
+_started_ahead: list[AgentProcess] = []
+
+
+def start_ahead() -> None:
+    """One that is never taken ends with this process."""
+    _started_ahead.append(AgentProcess())
+
+
+def take_agent() -> AgentProcess:
+    return _started_ahead.pop() if _started_ahead else AgentProcess()

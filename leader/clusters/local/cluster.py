@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from leader.clusters.local.agent_process import AgentProcess
+from leader.clusters.local.agent_process import AgentProcess, take_agent
 from leader.clusters.local.container import Container
 from leader.core.facts import (
     CleanedUp,
@@ -30,7 +30,6 @@ from leader.core.orders import Create
 from leader.core.plan import Step
 from leader.core.sizing import Capacity, Room
 from leader.errors import BadInput
-from leader.ports import variables
 from leader.ports.cluster import Post, Tenant
 from leader_executor import folders
 
@@ -55,9 +54,7 @@ class Tracked(Struct):
 
 class LocalCluster:
     def __init__(self, root: Path, dependencies: Path | None = None) -> None:
-        self._env = variables.for_children()
-        if dependencies:
-            self._env["LEADER_DEPS_CACHE"] = str(dependencies)
+        self._env = {"LEADER_DEPS_CACHE": str(dependencies)} if dependencies else {}
         self._root = root
         self._node = os.uname().nodename
         self._tasks: deque[Callable[[], None] | None] = deque()
@@ -184,11 +181,11 @@ class LocalCluster:
         place = {"scratch": self._container(name).folder, "bundle": str(self._tenant.bundle)}
         # An action inherits the leader's variables, and would print another's secret unmasked.
         withheld = sorted(self._tenant.secrets.difference(order.step.secrets))
-        own = {"route": dict(self._tenant.route), "withheld": withheld}
+        own = {"route": dict(self._tenant.route), "withheld": withheld, "env": self._env}
         agent.request("start", {**self._tenant.boot(order), **place, **own})
 
     def _running_agent(self) -> AgentProcess:
-        self._agent = self._agent or AgentProcess(self._env)
+        self._agent = self._agent or take_agent()
         return self._agent
 
     def _answered(self, what: str, name: str, detail: str) -> None:

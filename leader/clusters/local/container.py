@@ -24,8 +24,8 @@ class Container:
     def status(self) -> Status:
         if self._holder(folders.EXECUTOR) is not None:
             return Status(Condition.RUNNING, node=self._node)
-        recorded = self._read(folders.EXIT)
-        return self.status_after(int(recorded) if recorded.endswith("\n") else None)
+        _, ended, code = self._read(folders.EXECUTOR).partition(folders.ENDED)
+        return self.status_after(int(code) if ended else None)
 
     def status_after(self, code: int | None) -> Status:
         """Once its executor has ended, with a code that may be unknown."""
@@ -69,13 +69,13 @@ class Container:
         return found
 
     def _holder(self, name: str) -> int | None:
-        """The process id in a locked file, 0 if it isn't written yet, None if there is no lock."""
+        """The process id in a locked file, 0 if it holds none, None if there is no lock."""
         try:
             with open(f"{self.folder}/{name}") as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    return int(file.read() or 0)
+                    return int(pid) if (pid := file.read().strip()).isdecimal() else 0
         except (FileNotFoundError, NotADirectoryError):
             pass
         return None

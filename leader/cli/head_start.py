@@ -1,22 +1,32 @@
-"""Begins what the cluster is slow at, so that it goes on while a job is fetched and loaded."""
+"""Begins what a cluster is slow at, so that it goes on while a job is fetched and loaded."""
 
 import contextlib
 import importlib
 import threading
+from collections.abc import Iterator
 
 from leader.cli.settings import Settings
 
 
-def give_head_start(settings: Settings) -> None:
+def start_agent(settings: Settings) -> None:
+    if settings["cluster"] == "local":
+        from leader.clusters.local import agent_process
+
+        with contextlib.suppress(OSError):  # the cluster tells, when it tries
+            agent_process.start_ahead()
+
+
+@contextlib.contextmanager
+def importing_kubernetes(settings: Settings) -> Iterator[None]:
+    """Only beside the fetch: two threads that import the same packages can trip each other."""
+
+    def load() -> None:
+        with contextlib.suppress(Exception):  # it is raised again where the import counts
+            importlib.import_module("leader.clusters.kubernetes.cluster")
+
+    thread = threading.Thread(target=load, daemon=True)
     if settings["cluster"] == "kubernetes":
-        threading.Thread(target=_import_kubernetes, daemon=True).start()
-        return
-    from leader.clusters.local import agent_process
-
-    with contextlib.suppress(OSError):  # the cluster tells, when it tries
-        agent_process.start_ahead()
-
-
-def _import_kubernetes() -> None:
-    with contextlib.suppress(Exception):  # it is raised again where the import counts
-        importlib.import_module("kubernetes.config")
+        thread.start()
+    yield
+    if thread.is_alive():
+        thread.join()

@@ -74,11 +74,11 @@ def run(
         return _resume(
             job_id, report=report, detach=detach, dry_run=dry_run, as_json=as_json, **source
         )
-    from leader.cli.head_start import give_head_start
+    from leader.cli.head_start import start_agent
 
     settings = current_settings()
     if not dry_run and not detach:
-        give_head_start(settings)
+        start_agent(settings)
     from leader.cli import starting
     from leader.cli.presenting import Presentation
 

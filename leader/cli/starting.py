@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from leader.cli import keeping, terminal, wiring
 from leader.cli.detach import Announcer
+from leader.cli.head_start import importing_kubernetes
 from leader.cli.home import scratch_folder, user_name
 from leader.cli.leading import Tenure, lead, tenant_for
 from leader.cli.presenting import Presentation
@@ -93,7 +94,8 @@ def run(
     with contextlib.ExitStack() as stack:
         with scratch_folder() as scratch:
             occasion = _occasion(settings, wanted, naming)
-            plan, bundle = _load(settings, wanted, occasion, scratch)
+            with importing_kubernetes(settings):
+                plan, bundle = _load(settings, wanted, occasion, scratch)
             wiring.check_broker_setting(settings)
             store = keeping.open_store(settings, stack)
             site = wiring.open_site(settings, stack, store.installation())

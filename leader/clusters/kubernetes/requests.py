@@ -10,7 +10,7 @@ from collections.abc import Callable
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.manifests import JOB_LABEL
 from leader.clusters.kubernetes.watcher import Watcher
-from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused
+from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused, RemovalAccepted
 from leader.errors import Unavailable
 from leader.ports.cluster import Post
 
@@ -102,6 +102,7 @@ class PodRequests:
                 uid = str(metadata["uid"])
             pod = self._api.request("DELETE", path, {"preconditions": {"uid": uid}})
             self._watcher.deleting(pod)
+            self._post(RemovalAccepted(name, uid))
         except (Refused, Unavailable) as error:
             if isinstance(error, Refused) and error.status in (404, 409):
                 self._watcher.gone(name, uid)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 # The job's Secret, read-only.
 FILES = "/leader/files"
@@ -16,6 +17,8 @@ INTERPRETER = f"{SCRATCH}/python"
 BOOT_VARIABLE = "LEADER_BOOT"
 UID_VARIABLE = "LEADER_POD_UID"
 LAST_WORDS = "/dev/termination-log"
+# A container's end is much work for its node, where the next command may be starting just now.
+GIVING_WAY_SECONDS = 0.04
 
 
 def main() -> None:
@@ -42,7 +45,9 @@ def main() -> None:
     if os.path.exists(trusted := f"{INTERPRETER}/ca.pem"):
         os.environ["SSL_CERT_FILE"] = trusted
     tree.adopt_orphans()
-    os._exit(attempt.execute(boot, env))
+    code = attempt.execute(boot, env)
+    time.sleep(GIVING_WAY_SECONDS)
+    os._exit(code)
 
 
 def _original_environment() -> dict[bytes, bytes]:

@@ -152,7 +152,9 @@ class Lifecycle:
     def _ask(self, *, inherited: bool = False) -> None:
         attempt = self.attempt
         step = self._briefing.as_known(attempt.action)
-        self._ledger.order(Create(attempt.container, step, attempt.number, attempt.size, inherited))
+        self._ledger.order(
+            Create(attempt.container, step, attempt.number, attempt.size, inherited, attempt.early)
+        )
 
     def _not_created(self, fact: LaunchDeferred | LaunchRefused) -> None:
         if self.attempt.uid:

@@ -25,8 +25,6 @@ from leader.core.sizing import Sizes
 
 # How long the job's end waits for its containers to be removed.
 REMOVAL_DEADLINE = 120.0
-# Likewise once the cluster has taken all that on. A busy node is slow at it, and needs no leader.
-LEAVING_SECONDS = 2.0
 
 
 class Machine:
@@ -41,7 +39,6 @@ class Machine:
         self._ledger = ledger = Ledger(state, now)
         self._agenda = Agenda(ledger)
         self._awaiting_removal = False
-        self._awaiting_leavers = False
         self._cleaning_up = False
         self._cancel_noted = False
         self._left: list[str] = []
@@ -151,17 +148,13 @@ class Machine:
     def _wind_up(self) -> None:
         if self._flow.unfinished or self._containers.live or self._cleaning_up:
             return
-        if not self._containers.present:
+        # A cluster that has taken on their removal needs no leader. But who cancels wants the room.
+        left_to_cluster = self._containers.all_leaving and not self.state.job.canceling
+        if left_to_cluster or not self._containers.present:
             self._clean_up()
-            return
-        if not self._awaiting_removal:
+        elif not self._awaiting_removal:
             self._awaiting_removal = True
             self._agenda.after(REMOVAL_DEADLINE, "removal", self._give_up_on_removal)
-        # Whoever cancels a job wants its room back.
-        patient = self.state.job.canceling or self._awaiting_leavers
-        if not patient and self._containers.all_leaving:
-            self._awaiting_leavers = True
-            self._agenda.after(LEAVING_SECONDS, "leaving", self._clean_up)
 
     def _give_up_on_removal(self) -> None:
         self._left = sorted(self._containers.present)[:10]
@@ -170,7 +163,6 @@ class Machine:
     def _clean_up(self) -> None:
         self._cleaning_up = True
         self._agenda.cancel("removal")
-        self._agenda.cancel("leaving")
         self._ledger.order(CleanUp())
 
     def _finish(self, problem: str | None) -> None:

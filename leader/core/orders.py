@@ -13,6 +13,7 @@ class Create(Struct, frozen=True):
     size: Size
     inherited: bool = False
     """An earlier leader may have asked for it."""
+    early: bool = False
 
 
 class SendGo(Struct, frozen=True):

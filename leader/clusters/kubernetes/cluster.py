@@ -111,6 +111,8 @@ class KubernetesCluster:
     def create(self, order: Create) -> None:
         assert self._requests is not None and self._submitter is not None
         build = functools.partial(self._next_pod, order)
+        if order.early:
+            self._requests.give_way(order.container)
         if order.step.spark_submit is None:
             self._requests.create(order.container, build)
         else:

@@ -4,6 +4,7 @@ import contextlib
 import queue
 import re
 import threading
+import time
 import zlib
 from collections.abc import Callable
 
@@ -16,6 +17,8 @@ from leader.ports.cluster import Post
 
 WORKERS = 8
 CHORE_SECONDS = 1.5
+# What can wait gives way for this long to the command that starts at the same moment.
+GIVING_WAY_SECONDS = 0.04
 # Refusals that end by themselves. The others of 403 are about rights or rules.
 PASSING_REFUSALS = (
     "exceeded quota",
@@ -47,6 +50,10 @@ class PodRequests:
     def submit(self, name: str, task: Callable[[], None]) -> None:
         self._lanes[zlib.crc32(name.encode()) % WORKERS].put(task)
 
+    def give_way(self, name: str) -> None:
+        until = time.monotonic() + GIVING_WAY_SECONDS
+        self.submit(name, lambda: time.sleep(max(until - time.monotonic(), 0)))
+
     def create(self, name: str, build: Callable[[], Json]) -> None:
         """`build` may make requests too."""
         self.submit(name, lambda: self._post(self._create(name, build)))
@@ -54,6 +61,7 @@ class PodRequests:
     def delete(self, name: str, uid: str | None, first: Callable[[], None] = lambda: None) -> None:
         self._watcher.releasing(name)
         self.submit(name, first)
+        self.give_way(name)
         self.submit(name, lambda: self._delete(name, uid))
 
     def close(self) -> None:

@@ -1,0 +1,80 @@
+"""The `leader` command on containers that end at once. Its store and all else in it are real."""
+
+from leader.__main__ import main
+from leader.cli import wiring
+from leader.core.facts import (
+    CleanedUp,
+    Condition,
+    ContainerCreated,
+    ContainerGone,
+    ContainerSeen,
+    Status,
+)
+from leader.core.sizing import Capacity
+from leader_executor import wire
+
+RUNNING = Status(Condition.RUNNING, node="node")
+
+
+class Instant:
+    """Both the cluster and the channel. Its executors sign and check real messages."""
+
+    address = "stomp://instant"
+
+    def route(self, mailbox):
+        return {}
+
+    def identity(self):
+        return "instant"
+
+    def capacity(self, step):
+        return Capacity()
+
+    def open(self, *arguments):
+        if len(arguments) == 2:
+            self._listener = arguments[1]
+            return
+        self._tenant, expected, self._post = arguments
+        self._keys = {}
+        for name, uid in expected.items():
+            self._post(ContainerGone(name, uid))
+
+    def create(self, order):
+        name = order.container
+        self._keys[name] = self._tenant.key_for(name)
+        self._post(ContainerCreated(name, "uid"))
+        self._post(ContainerSeen(name, "uid", RUNNING))
+        self._report(name, kind="hello", uid="uid")
+
+    def reply(self, name, go):
+        wire.decode(go, self._keys.get)
+        self._report(name, kind="result", exit_code=0, log_length=0)
+
+    def remove(self, name, uid):
+        self._keys.pop(name, None)
+        self._post(ContainerGone(name, uid))
+
+    def enqueue(self, queue, data):
+        if queue == wire.REPORTS:
+            self._listener.report(data, self.nothing)
+        else:
+            self._listener.bulk([data])
+
+    def clean_up(self):
+        self._post(CleanedUp())
+
+    def nothing(self, *_):
+        pass
+
+    check = publish = suspend = discard = close = nothing
+
+    def _report(self, name, **header):
+        message = wire.encode(self._keys[name], {"container": name, "nonce": "nonce", **header})
+        self._listener.report(message, self.nothing)
+
+
+if __name__ == "__main__":
+    instant = Instant()
+    wiring._cluster = lambda *_: (instant, {"cluster": "local"})
+    wiring.channel_for = lambda *_, **__: instant
+    main()

@@ -63,7 +63,7 @@ class Lifecycle:
         self._policy = ledger.state.step_of(action).policy if action else Policy()
         self._final = bool(action and ledger.state.step_of(action).final)
         self._starts_pods = bool(action and ledger.state.step_of(action).starts_pods)
-        self._turned_away = False
+        self._turned_away = bool(attempt.waiting and not (attempt.node or attempt.nonce))
         self._hello_at = 0.0
         self._status: Status | None = None
         self._result: ResultReceived | None = None

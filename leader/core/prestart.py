@@ -125,7 +125,7 @@ class Prestarts:
         return None
 
     def _next_successor(self) -> Action | None:
-        while self._candidates and not self._turns.any_ready:
+        while self._candidates and not (self._turns.any_ready or self._state.job.canceling):
             action = self._state.actions[name := self._candidates.popleft()]
             due = action.state is State.PENDING and not self._lacking[name]
             wanted = is_wanted(self._state.steps[name], self._size_of(action), sure_to_run=False)

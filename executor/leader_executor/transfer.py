@@ -30,6 +30,7 @@ class Transfer:
         self._doing = ""
         self._next_beat = 0.0
         self._failing_since: float | None = None
+        self._problem = ""
 
     def fetch(self, inputs: list[list[Any]], folder: str) -> None:
         self._begin(FETCHING)
@@ -93,11 +94,11 @@ class Transfer:
     def _begin(self, doing: str) -> None:
         self._doing, self._next_beat = doing, time.monotonic() + FIRST_BEAT_SECONDS
 
-    def _beat(self, problem: str = "") -> None:
+    def _beat(self) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + BEAT_SECONDS
             with contextlib.suppress(OSError):
-                doing = f"{self._doing}{problem and ': ' + problem}"
+                doing = self._doing + (self._problem if self._failing_since else "")
                 self._line.tell(wire.REPORTS, "heartbeat", doing=doing[: wire.MAX_PROBLEM])
 
     def _wait_out(self, error: OSError) -> None:
@@ -105,5 +106,6 @@ class Transfer:
         failing = time.monotonic() - self._failing_since
         if failing > self._boot["patience"]:
             raise GaveUp(f"gave up {self._doing} after {self._boot['patience']:g} s: {error}")
-        self._beat(f"waiting for the storage: {error}")
+        self._problem = f": waiting for the storage: {error}"
+        self._beat()
         time.sleep(min(0.1 + failing, 2.0))

@@ -15,14 +15,20 @@ ONLY_LOCAL = ("agent", "bell", "folders", "spool", "worker")
 UNCHECKED = (1).to_bytes(4, "little") + bytes(8)
 
 
+def executor_zip(room: int) -> bytes:
+    """The bytecode is left out where it doesn't fit."""
+    return whole if len(whole := _zip(with_bytecode=True)) <= room else _zip(with_bytecode=False)
+
+
 @functools.cache
-def executor_zip() -> bytes:
+def _zip(*, with_bytecode: bool) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted(Path(leader_executor.__file__).parent.glob("*.py")):
-            if path.stem not in ONLY_LOCAL:
+            if path.stem in ONLY_LOCAL:
+                continue
+            archive.writestr(name := f"leader_executor/{path.name}", path.read_bytes())
+            if with_bytecode:
                 code = SourceFileLoader(path.stem, str(path)).get_code(path.stem)
-                name = f"leader_executor/{path.name}"
-                archive.writestr(name, path.read_bytes())
                 archive.writestr(f"{name}c", MAGIC_NUMBER + UNCHECKED + marshal.dumps(code))
     return buffer.getvalue()

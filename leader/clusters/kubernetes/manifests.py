@@ -25,7 +25,8 @@ INTERPRETER = "leader-python"
 GPU = "nvidia.com/gpu"
 JOB_LABEL = "leader/job"
 INSTALLATION_LABEL = "leader/installation"
-# A Secret holds 1 MiB, the executor included.
+MAX_SECRET = 2**20
+# Leaves room for the executor.
 MAX_INLINE_BUNDLE = 900 * 1024
 # How long after the grace period an executor may take to report.
 REPORT_SECONDS = 5
@@ -66,12 +67,10 @@ def rights(tenant: Tenant, namespace: str, secret_uid: str) -> list[tuple[str, J
 
 
 def secret(tenant: Tenant) -> Json:
-    files = {
-        pod.EXECUTOR_FILE: executor_zip(),
-        pod.ROUTE_FILE: json.dumps(dict(tenant.route)).encode(),
-    }
+    files = {pod.ROUTE_FILE: json.dumps(dict(tenant.route)).encode()}
     if tenant.bundle and _bundle_size(tenant) <= MAX_INLINE_BUNDLE:
         files[wire.bundle_name(tenant.digest)] = tenant.bundle.read_bytes()
+    files[pod.EXECUTOR_FILE] = executor_zip(MAX_SECRET - sum(map(len, files.values())))
     return {
         "apiVersion": "v1",
         "kind": "Secret",

@@ -101,7 +101,7 @@ class Bench:
 
 @pytest.fixture(params=["local", "kubernetes"])
 def bench(request, tmp_path, monkeypatch):
-    with zipfile.ZipFile(bundle := tmp_path / "bundle.zip", "w") as archive:
+    with zipfile.ZipFile(bundle := tmp_path / "bundle.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("code", "7")
     if request.param == "local":
         channel = LocalChannel(tmp_path / "queues")

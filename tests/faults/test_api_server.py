@@ -18,11 +18,12 @@ def api(kubernetes, namespace, tmp_path):
         yield proxy
 
 
-def two_steps(gate):
+def two_steps(gate, *, prestart=False):
+    """Unless it is prestarted, the second pod is made under the fault that a test then sets."""
     return maki(
         {"name": "a", "run": gate.wait("a")},
         {"name": "b", "run": gate.passing("b")},
-        defaults={"relaunches": 0},
+        defaults={"relaunches": 0, "prestart": prestart},
     )
 
 
@@ -37,7 +38,7 @@ def assert_undisturbed(kubernetes, running, gate):
 
 
 def test_a_quiet_job_takes_two_writes_a_pod(kubernetes, api, gate):
-    assert_undisturbed(kubernetes, kubernetes.start_job(two_steps(gate)), gate)
+    assert_undisturbed(kubernetes, kubernetes.start_job(two_steps(gate, prestart=True)), gate)
 
     assert (api.calls.count("create"), api.calls.count("DELETE")) == (2, 3)  # and the Secret
 

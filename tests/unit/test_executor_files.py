@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from leader.clusters.local.container import Container
 from leader_executor import archive, outputs
+from leader_executor.folders import Folders
 from leader_executor.masking import Masker
 from tests.support import repos
 
@@ -168,8 +169,9 @@ def test_any_damage_to_an_archive_is_noticed(sound, position, cut):
 
 
 def test_a_local_container_that_is_half_deleted_is_still_known(tmp_path, monkeypatch):
-    container = Container(repos.write(tmp_path / "c", {"job/file": "", "z/file": ""}), "node")
-    uid = container.make()
+    uid, lock = Folders().claim(str(folder := tmp_path / "c"))
+    os.close(lock)
+    container = Container(str(repos.write(folder, {"job/file": "", "z/file": ""})), "node")
 
     def killed(*_, **__):
         raise KeyboardInterrupt
@@ -180,4 +182,4 @@ def test_a_local_container_that_is_half_deleted_is_still_known(tmp_path, monkeyp
     assert container.uid() == uid
 
     container.delete()
-    assert not container.folder.exists()
+    assert not folder.exists()

@@ -2,8 +2,8 @@
 
 It runs detached, so its workers outlive the leader as pods do, and it ends with the last of them.
 It reads a line of JSON for each request, [start, BOOT], [stop, NAME] or [remove, NAME], and writes
-one for each answer: a container has started, failed to, was found there already, has ended, is
-gone, or is left for the leader to remove.
+one for each answer: a container has started, failed to, must wait as the machine is full, was found
+there already, has ended, is gone, or is left for the leader to remove.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_IDLE = 16
+SPARE_DESCRIPTORS = MAX_IDLE + 16
 
 
 def main() -> None:
@@ -56,8 +57,10 @@ class Agent:
         signal.set_wakeup_fd(wake_sink)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._usual_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # each container takes two descriptors
+        with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_limit[1],) * 2)
+        # Each container takes two descriptors.
+        self._room = (os.sysconf("SC_OPEN_MAX") - SPARE_DESCRIPTORS) // 2
 
     def serve(self) -> None:
         sources = [0, self._wake, self._done]
@@ -85,6 +88,8 @@ class Agent:
 
     def _start(self, boot: dict[str, Any]) -> None:
         name, folder = boot["container"], boot["scratch"]
+        if len(self._busy) >= self._room and name not in self._pids:
+            return self._answer("full", name, "the limit on open files allows no more at once")
         try:
             boot["uid"], lock = self._folders.claim(folder)
         except OSError as error:
@@ -106,8 +111,9 @@ class Agent:
 
     def _assign(self, boot: dict[str, Any], lock: int) -> int:
         while self._idle:
+            pid = self._idle.pop()
             with suppress(ConnectionError):  # someone has killed it
-                worker.hand_over(self._sockets[pid := self._idle.pop()], boot, lock)
+                worker.hand_over(self._sockets[pid], boot, lock)
                 return pid
         ours, theirs = _socket.socketpair()
         if (pid := os.fork()) == 0:

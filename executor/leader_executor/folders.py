@@ -20,7 +20,6 @@ SPARE = ".spare-"
 ENDED = "ended"
 WIDTH = 12
 KEPT_FILES = (UID, EXECUTOR, COMMAND)
-KEPT_FOLDERS = (workspace.JOB, workspace.INPUTS)
 
 
 class Folders:
@@ -65,18 +64,17 @@ class Folders:
 
 
 def clear(folder: str) -> bool:
-    """Removes all that an attempt has left. Returns whether the folder is then as good as new."""
+    """Returns whether the folder is then as good as new.
+
+    All that the command was shown goes, since a process from outside may still have it open.
+    """
     try:
         for entry in list(os.scandir(folder)):
-            if entry.name in KEPT_FOLDERS and entry.is_dir(follow_symlinks=False):
-                workspace.empty(entry.path)
-                if entry.stat().st_mode & 0o7700 != 0o700:
-                    os.rmdir(entry.path)
-            elif entry.name not in (*KEPT_FILES, LAST_WORDS) and not _is_blank_outputs(entry):
+            if entry.name not in (*KEPT_FILES, LAST_WORDS):
                 workspace.remove(entry)
+        return os.stat(folder).st_mode & 0o777 == 0o700
     except (OSError, RecursionError):
         return False
-    return True
 
 
 def locked(path: str) -> int:
@@ -92,13 +90,6 @@ def locked(path: str) -> int:
 
 def record(lock: int, text: str) -> None:
     os.pwrite(lock, text.encode().ljust(WIDTH), 0)
-
-
-def _is_blank_outputs(entry: os.DirEntry[str]) -> bool:
-    if entry.name != workspace.OUTPUTS or not entry.is_file(follow_symlinks=False):
-        return False
-    found = entry.stat()
-    return (found.st_size, found.st_nlink, found.st_mode & 0o600) == (0, 1, 0o600)
 
 
 def _overwritten(path: str, data: bytes) -> int:

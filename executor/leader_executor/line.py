@@ -91,6 +91,8 @@ class Line:
                 continue
             if all(header.get(name) == value for name, value in answer.items()):
                 return header, payload
+            if header.get("kind") == "hail":
+                break
             self.on_other_order(header)
         return None
 

@@ -17,7 +17,7 @@ INTERPRETER = f"{SCRATCH}/python"
 BOOT_VARIABLE = "LEADER_BOOT"
 UID_VARIABLE = "LEADER_POD_UID"
 LAST_WORDS = "/dev/termination-log"
-# A container's end is much work for its node, where the next command may be starting just now.
+# Making or ending a container is much work for its node, where a command may be starting just now.
 GIVING_WAY_SECONDS = 0.04
 
 

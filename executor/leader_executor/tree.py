@@ -64,5 +64,6 @@ def end_tree(group: int) -> None:
 
 def has_children() -> bool:
     with suppress(ChildProcessError):
-        return bool(os.waitpid(-1, os.WNOHANG))
+        os.waitpid(-1, os.WNOHANG)
+        return True
     return False

@@ -133,10 +133,15 @@ class Briefing:
         return self._state.steps[name] if action.state is State.PENDING else self.step(name)
 
     def preparation(self, attempt: Attempt) -> SendPreparation | None:
-        """With only the variables that are known before its turn."""
-        if not (step := self._state.step_of(self._state.actions[attempt.action])).prepare:
+        """None if a variable depends on a result: it may be the one that names an index."""
+        step = self._state.step_of(action := self._state.actions[attempt.action])
+        used = syntax.expressions_in(step.env.values())
+        if not step.prepare or any(root == "actions" for e in used for root, *_ in e.references):
             return None
-        env = {name: value for name, value in step.env.items() if syntax.OPENING not in value}
+        try:
+            env = {name: self.render(action, value) for name, value in step.env.items()}
+        except ExpressionError:
+            return None
         shared = self._state.plan.shared_files.get(step.framework, {})
         return SendPreparation(attempt.container, structs.replace(step, env=env), shared)
 

@@ -27,7 +27,7 @@ from leader.core.facts import (
 )
 from leader.core.ledger import Ledger
 from leader.core.limits import limit_for
-from leader.core.orders import Create, Remove
+from leader.core.orders import Create, Hail, Remove
 from leader.core.plan import Policy
 from leader.core.records import Attempt, Outcome, Product, Reason
 
@@ -101,8 +101,9 @@ class Lifecycle:
         self.restart_clock()
         # A go to an executor that has died meanwhile would count as a start.
         stale = self._ledger.now - self._hello_at > FRESH_HELLO_SECONDS
-        if stale or not self._policy.rerun_if_lost:
+        if self._hello and (stale or not self._policy.rerun_if_lost):
             self._hello = None
+            self._ledger.order(Hail(attempt.container))
         self._answer_hello()
 
     def restart_clock(self) -> None:

@@ -36,6 +36,12 @@ class SendPreparation(Struct, frozen=True):
     shared_files: dict[str, str]
 
 
+class Hail(Struct, frozen=True):
+    """Asks an executor that waits to repeat its hello now."""
+
+    container: str
+
+
 class Remove(Struct, frozen=True):
     """Stop and delete. Without a `uid`: whichever container has this name."""
 
@@ -67,4 +73,4 @@ class CleanUp(Struct, frozen=True):
     """No container is left: take in the last output, and remove what served the whole job."""
 
 
-Order = Create | SendGo | SendPreparation | Remove | SendMarker | Recall | Remember | CleanUp
+Order = Create | SendGo | SendPreparation | Hail | Remove | SendMarker | Recall | Remember | CleanUp

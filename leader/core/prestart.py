@@ -31,7 +31,14 @@ def is_wanted(step: Step, size: Size, *, sure_to_run: bool) -> bool:
     if step.policy.prestart is not None:
         return step.policy.prestart > 0
     small = size.millicores <= SMALL.millicores and size.memory <= SMALL.memory and not size.gpus
-    return small and not step.starts_pods and (sure_to_run or not (step.when or step.cache))
+    doubtful = step.when or step.cache or _may_be_changed_by_a_predecessor(step)
+    return small and not step.starts_pods and (sure_to_run or not doubtful)
+
+
+def _may_be_changed_by_a_predecessor(step: Step) -> bool:
+    """A pod reads its secrets when it starts, and then pulls an image that is `latest` anew."""
+    tag = (step.image or ":fixed").rpartition("/")[2].partition(":")[2]
+    return bool(step.secrets) or tag in ("", "latest")
 
 
 class Prestarts:

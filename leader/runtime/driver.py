@@ -16,6 +16,7 @@ from leader.core.machine import Machine
 from leader.core.orders import (
     CleanUp,
     Create,
+    Hail,
     Order,
     Recall,
     Remember,
@@ -35,7 +36,7 @@ from leader.ports.store import Lease
 from leader.runtime import journal, notes
 from leader.runtime.cache import Background, Cache
 from leader.runtime.closing import Closing
-from leader.runtime.go import encode_go, encode_preparation
+from leader.runtime.go import encode_go, encode_hail, encode_preparation
 from leader.runtime.inbound import Inbound, Report
 from leader.runtime.views import event_json
 from leader_executor import wire
@@ -228,11 +229,8 @@ class Driver:
             match order:
                 case Create():
                     cluster.create(order)
-                case SendGo():
-                    channel.reply(order.container, self._go(order))
-                case SendPreparation():
-                    key = self._inbound.key_for(order.container)
-                    channel.reply(order.container, encode_preparation(order, key))
+                case SendGo() | SendPreparation() | Hail():
+                    channel.reply(order.container, self._message(order))
                 case Remove():
                     cluster.remove(order.container, order.uid)
                 case SendMarker():
@@ -267,8 +265,12 @@ class Driver:
         except OSError:
             return False
 
-    def _go(self, order: SendGo) -> bytes:
+    def _message(self, order: SendGo | SendPreparation | Hail) -> bytes:
         key, artifacts = self._inbound.key_for(order.container), self._ports.storage.artifacts
+        if isinstance(order, Hail):
+            return encode_hail(order, key)
+        if isinstance(order, SendPreparation):
+            return encode_preparation(order, key)
         local = self.state.job.placement.settings["cluster"] == "local"
         return encode_go(order, key, artifacts, on_this_machine=local)
 

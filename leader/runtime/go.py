@@ -5,7 +5,7 @@ import json
 import zlib
 from typing import Any
 
-from leader.core.orders import SendGo, SendPreparation
+from leader.core.orders import Hail, SendGo, SendPreparation
 from leader.ports.storage import Artifacts
 from leader.runtime.requests import MAX_RELAYED
 from leader_executor import wire
@@ -46,6 +46,10 @@ def encode_preparation(order: SendPreparation, key: str) -> bytes:
         "paths": step.paths,
     }
     return wire.encode(key, header)
+
+
+def encode_hail(order: Hail, key: str) -> bytes:
+    return wire.encode(key, {"kind": "hail", "container": order.container})
 
 
 def _own(variables: dict[str, str]) -> dict[str, str]:

@@ -121,10 +121,17 @@ def test_it_gives_up_its_share_of_a_quota_to_an_action_that_is_ready(kubernetes,
 
 
 @pytest.mark.parametrize(
-    "mess", ["touch left $LEADER_INPUTS/left", "mkdir d; chmod 0 d; chmod 500 ."]
+    "mess",
+    [
+        "touch left $LEADER_INPUTS/left",
+        "mkdir d; chmod 0 d; chmod 500 .",
+        "chmod 777 . .. $LEADER_OUTPUTS",
+    ],
 )
 def test_a_local_action_sees_nothing_of_an_earlier_one(laptop, mess):
-    look = 'find . "$LEADER_INPUTS" "$LEADER_OUTPUTS" -printf "%P %m %y\\n" | sort; cat data; echo "[$MINE]"'
+    look = """find . "$LEADER_INPUTS" "$LEADER_OUTPUTS" -printf "%P %m %y\\n" | sort
+        stat -c %a ..; cat data; echo "[$MINE]"
+    """
     messy = {"run": f'echo x=1 >> "$LEADER_OUTPUTS"; echo more >> data; {mess}; sleep 99 &'}
     flow = [{"name": "first", "run": look}]
     for number in range(4):
@@ -136,3 +143,14 @@ def test_a_local_action_sees_nothing_of_an_earlier_one(laptop, mess):
     looks = [each for each in laptop.status()["actions"] if each["name"].startswith("look")]
     assert {laptop.log(each["name"]) for each in looks} == {laptop.log("first")}
     assert [each["outputs"] for each in looks] == [{}] * 4
+
+
+def test_local_actions_wait_where_descriptors_run_out(laptop):
+    fan = maki({"name": "a", "run": "sleep 0.3", "for-each": list(range(130)), "relaunches": 0})
+    limited = ("sh", "-c", 'ulimit -n 256; exec "$@"', "sh")
+
+    done = laptop.start(
+        "run", "--repo", laptop.job(fan), "--parallelism=130", under=limited
+    ).finish()
+
+    assert "waiting to start a process" in done.out

@@ -30,15 +30,20 @@ class Executor:
 
     def greet(self):
         if not self._started and not self._exited:
-            hello = self._encode("hello", uid=self._pod.uid)
-            self._broker.put(self._boot["job"], wire.REPORTS, hello, durable=False)
+            self._say_hello()
             self._world.after(2, self.greet)
+
+    def _say_hello(self):
+        hello = self._encode("hello", uid=self._pod.uid)
+        self._broker.put(self._boot["job"], wire.REPORTS, hello, durable=False)
 
     def receive(self, data):
         go, inputs = wire.decode(data, lambda _: self._boot["key"])
         if self._started or self._exited:
             return
-        if go["nonce"] == self._nonce:
+        if go["kind"] == "hail":
+            self._say_hello()
+        elif go["nonce"] == self._nonce:
             self.start(go, inputs)
         else:
             self._exit(wire.GAVE_UP, gave_up=True)

@@ -152,6 +152,10 @@ class InTestbed:
         finally:
             self.control("start", service)
             until(lambda: self.serves(service), seconds=120)
+            # These would back off for up to a minute more, and hold up the next test.
+            for client in ("controllers", "scheduler") if service == "apiserver" else ():
+                self.control("stop", client)
+                self.control("start", client)
 
     def serves(self, service):
         match service:

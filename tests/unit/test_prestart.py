@@ -13,7 +13,7 @@ from leader.core.facts import (
     RemovalAccepted,
 )
 from leader.core.limits import IDLE_SECONDS
-from leader.core.orders import CleanUp, Remove, SendGo
+from leader.core.orders import CleanUp, Hail, Remove, SendGo, SendPreparation
 from leader.core.plan import Size
 from leader.core.prestart import LOOK_AHEAD, is_wanted
 from tests.support.jobs import SIZE, step
@@ -54,6 +54,11 @@ def removed(orders):
         (Size(10, 2**20, 1), {}, False),
         (SIZE, {"when": "${{ params.x }}"}, False),
         (SIZE, {"cache": True}, False),
+        (SIZE, {"secrets": {"TOKEN": "api/token"}}, False),
+        (SIZE, {"image": "registry.invalid:5000/app"}, False),
+        (SIZE, {"image": "app:latest"}, False),
+        (SIZE, {"image": "app:1"}, True),
+        (SIZE, {"image": "app@sha256:0a"}, True),
         (SIZE, {"starts_pods": True}, False),
         (SIZE, {"prestart": 0.0}, False),
         (Size(8000, 2**35, 1), {"prestart": 600.0, "when": "${{ params.x }}"}, True),
@@ -198,3 +203,22 @@ def test_a_canceled_job_waits_until_its_containers_are_gone():
 
     assert story.tell(RemovalAccepted(A, "uid")) == []
     assert story.tell(ContainerGone(A, "uid")) == [CleanUp()]
+
+
+def test_an_action_that_may_not_rerun_gets_its_go_only_once_it_has_answered_anew():
+    story = standing_by(rerun_if_lost=False)
+
+    orders = story.end(0)
+
+    assert Hail(B) in orders and gos(orders) == []
+    assert gos(story.tell(HelloReceived(B, "uid", "nonce"))) == [B]
+
+
+@pytest.mark.parametrize(
+    ("index", "sent"),
+    [("${{ job.id }}", [{"INDEX": "job"}]), ("${{ actions.a.outputs.index }}", [])],
+)
+def test_a_preparation_gets_all_of_the_actions_variables_or_is_left_out(index, sent):
+    story = standing_by(prepare=("install",), env={"INDEX": index})
+
+    assert [each.step.env for each in story.orders if isinstance(each, SendPreparation)] == sent

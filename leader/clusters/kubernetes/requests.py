@@ -14,11 +14,10 @@ from leader.clusters.kubernetes.watcher import Watcher
 from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused, RemovalAccepted
 from leader.errors import Unavailable
 from leader.ports.cluster import Post
+from leader_executor.pod import GIVING_WAY_SECONDS
 
 WORKERS = 8
 CHORE_SECONDS = 1.5
-# What can wait gives way for this long to the command that starts at the same moment.
-GIVING_WAY_SECONDS = 0.04
 # Refusals that end by themselves. The others of 403 are about rights or rules.
 PASSING_REFUSALS = (
     "exceeded quota",

@@ -198,6 +198,8 @@ class LocalCluster:
             self._forget(name) if what == "gone" else self._look_at(name)
         elif what == "failed":
             self._not_started(LaunchRefused(name, f"can't start a process: {detail}", final=False))
+        elif what == "full":
+            self._not_started(LaunchDeferred(name, f"waiting to start a process: {detail}"))
         else:
             own = what == "started"
             tracked = self._tracked.setdefault(name, Tracked(self._container(name), detail))

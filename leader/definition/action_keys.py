@@ -239,7 +239,7 @@ def _in_any_dialect(scope: Scope, table: keys.Table) -> Reader:
                 scope.problems.add(
                     node.place_of(other), f"`{other}` and `{key}` say the same: keep one"
                 )
-            found.wrong.update([key] if other in found.wrong else [])
+            found.wrong = found.wrong | {key} if other in found.wrong else found.wrong
         if "src" in found:
             found["file"], found.nodes["file"] = found.pop("src"), found.nodes["src"]
         if "group" in found or "type" in found:

@@ -11,7 +11,7 @@ FLOW_KEYS = ("needs", "when", "for-each", "wait", "approval", "cache", "inputs",
 def over(base: Fields, own: Fields) -> Fields:
     """`env`, `secrets` and `resources` merge by key, `pod` patches stack, and the rest is replaced."""
     combined = Fields(own.node)
-    combined.wrong = base.wrong | own.wrong
+    combined.wrong = base.wrong | own.wrong if own.wrong else base.wrong
     combined.nodes = {**base.nodes, **own.nodes}
     combined.update(base)
     if any(key in own for key in (*PROGRAM_KEYS, "approval")):

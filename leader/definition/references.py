@@ -15,7 +15,7 @@ class References:
         """`before` has the predecessors of every action, even of one that has a mistake."""
         self._before = before
         self._finals = finals
-        self._room = MAX_ACTIONS - count
+        self._room = MAX_ACTIONS + 1 - count  # so that one fan-out can have them all
         self._downstream: dict[str, set[str]] = {}
         self._may_be_skipped: set[str] = set()
         self._tried: set[tuple[str, int]] = set()

@@ -34,14 +34,20 @@ class Template(str):
         return self
 
 
+# Shared, as a large job has two Fields for each action.
+NONE_WRONG = frozenset[str]()
+
+
 class Fields(dict[str, Any]):
     """A mapping's values as read, by key, with the nodes that they came from."""
+
+    __slots__ = ("node", "nodes", "wrong")
 
     def __init__(self, node: Node) -> None:
         super().__init__()
         self.node = node
         self.nodes: dict[str, Node] = {}
-        self.wrong: set[str] = set()
+        self.wrong = NONE_WRONG
         """The keys that were wrong or misspelled, so that their absence isn't told as a mistake too."""
 
 
@@ -58,7 +64,7 @@ def fields(node: Node, readers: Mapping[str, Reader], problems: Problems) -> Fie
         except Undecided:
             continue
         except Mistake as mistake:
-            found.wrong.add(key if key in readers else nearest(key, readers) or key)
+            found.wrong |= {key if key in readers else nearest(key, readers) or key}
             problems.add(
                 mistake.place, f"{key}: {mistake.message}" if key in readers else mistake.message
             )

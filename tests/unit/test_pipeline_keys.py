@@ -154,7 +154,7 @@ def test_inputs_go_by_content(plan_of):
         ("needs: last", "`finally` runs after the whole flow"),
         ("command: [bash, -ec, 'echo ${{ params.p }}']", "refused in a script"),
         ("for-each: params.p", "is no list"),
-        ("for-each: range(99999)", "over the limit of 100000 actions"),
+        ("for-each: range(100000)", "over the limit of 100000 actions"),
         ("parallelism: 2", "is for the instances of `for-each`"),
         ("artifacts: [../x]", "must be a path within the job's folder"),
         ("inputs: [p]", "(did you mean 'params.p'?)"),

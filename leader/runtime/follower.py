@@ -16,6 +16,7 @@ from leader.ports.store import Head, Store
 from leader.runtime import journal, ownership
 
 POLL_SECONDS = 0.2
+LEADING_POLL_SECONDS = 2.0
 # Lets news gather, so that a busy job isn't read once for each event.
 BREATH_SECONDS = 0.04
 # How long an attempt's end is held back for output that is still on its way.
@@ -99,7 +100,8 @@ class Follower:
             elif time.monotonic() - trouble_since > patience:
                 raise Unavailable(trouble)
             self._hurry.wait(BREATH_SECONDS)
-            self._wake.wait(POLL_SECONDS)
+            # A leader wakes its own follower for all news.
+            self._wake.wait(LEADING_POLL_SECONDS if leading and not trouble else POLL_SECONDS)
 
     def _catch_up(self, head: Head, data: bytes) -> Iterator[Item]:
         self.position += len(data)

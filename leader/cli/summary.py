@@ -61,14 +61,13 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, storage: 
         stream.line(harmless(f"  with {' '.join(shown)}"))
     stream.line(harmless(f"  created {_moment(job.created)} by {job.user}"))
     stream.line()
-    rows = []
+    rows, standing_by = [], {each.action for each in state.early.values() if not each.outcome}
     for action in _worth_a_row(state):
         attempts = state.attempts[action.name]
         last = attempts[-1] if attempts and not action.cached_from else None
         took = _took(last.started, last.ended) if last else ""
-        rows.append(
-            (action.name, action.state, str(len(attempts) or ""), took, _remark(state, action))
-        )
+        remark = _remark(state, action) + " (prestarted)" * (action.name in standing_by)
+        rows.append((action.name, action.state, str(len(attempts) or ""), took, remark.lstrip()))
     _table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
     print_advice(stream, state, storage, led=owner is not None)
 

@@ -68,6 +68,9 @@ class Prestarts:
 
     def adopt(self) -> None:
         containers = self._containers
+        # A local one has the earlier leader's variables, and is quickly made again.
+        for lifecycle in [] if self._reserved else list(containers.standing_by.values()):
+            lifecycle.stop(UNWANTED)
         for name in self._state.steps:
             has_container = name in containers.standing_by or containers.of_action(name)
             if has_container or self._state.actions[name].state.ended:

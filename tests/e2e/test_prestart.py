@@ -21,16 +21,28 @@ def attempts(user, name):
     return [(each["container"], each["prestarted"]) for each in user.action(name)["attempts"]]
 
 
-def test_it_waits_at_the_gate_and_a_later_leader_adopts_it(leader, gate):
-    first, container = start_pair(leader, gate)
-    assert (leader.states()["b"], gate.arrivals) == ("pending", ["a"])
+def test_a_pod_waits_at_the_gate_and_a_later_leader_adopts_it(kubernetes, gate):
+    first, container = start_pair(kubernetes, gate)
+    assert "waits for a (prestarted)" in kubernetes("status", "job").out
+    assert gate.arrivals == ["a"]
     first.kill()
 
     gate.open("a")
-    leader("resume", "job")
+    kubernetes("resume", "job")
 
     assert gate.arrivals == ["a", "b"]
-    assert attempts(leader, "b") == [(container, True)]
+    assert attempts(kubernetes, "b") == [(container, True)]
+
+
+def test_a_local_action_gets_the_variables_of_the_leader_that_has_resumed(laptop, gate):
+    laptop.env["TOKEN"] = "old"
+    first, _ = start_pair(laptop, gate, run="echo $TOKEN")
+    first.kill()
+
+    gate.open("a")
+    laptop("resume", "job", env={"TOKEN": "new"})
+
+    assert laptop.log("b") == "new\n"
 
 
 def test_it_never_runs_if_its_turn_does_not_come(leader, gate):

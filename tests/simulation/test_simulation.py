@@ -7,13 +7,11 @@ from tests.simulation.scenario import Scenario
 from tests.simulation.world import FAULTS
 
 SEEDS = range(600)
-# Each found a fault once: a clean-up that hit a revised job, and a cancel that hurried `finally`.
-KNOWN_SEEDS = (4280, 7145, 23813)
 
 
 def test_the_promises_hold_under_every_fault():
     faults, ends = Counter(), set()
-    for seed in (*SEEDS, *KNOWN_SEEDS):
+    for seed in SEEDS:
         try:
             scenario = Scenario(seed).run()
         except Exception as error:

@@ -448,3 +448,16 @@ def test_a_parameter_that_comes_or_goes(keys, of_plan, reruns, doubtful):
     revision = revise(story.state, structs.replace(story.state.plan, **of_plan))
 
     assert (list(revision.afresh), revision.doubtful) == (reruns, doubtful)
+
+
+def test_a_cancel_does_not_hurry_the_result_of_finally():
+    story = Story(step("a"), step("last", final=True))
+    story.tell(CancelRequested())
+    story.tell()
+    story.start("job-last-1")
+    story.see(Condition.EXITED, "job-last-1", exit_code=0, gave_up=True)
+
+    story.wait(10)
+    story.end(0, "job-last-1")
+
+    assert [each.outcome.reason for each in story.state.attempts["last"]] == ["exit"]

@@ -162,14 +162,15 @@ def _load_kubeconfig(files: str, context: str | None, settings: Configuration) -
         )
         for name in ("ssl_ca_cert", "cert_file", "key_file"):
             if (path := getattr(settings, name)) and path.startswith(folder):
-                setattr(settings, name, _in_memory(Path(path).read_bytes()))
+                setattr(settings, name, _nameless_file(Path(path).read_bytes()))
 
 
 @functools.cache
-def _in_memory(content: bytes) -> str:
-    descriptor = os.memfd_create("kubeconfig")
-    os.write(descriptor, content)
-    return f"/proc/self/fd/{descriptor}"
+def _nameless_file(content: bytes) -> str:
+    """Not a memfd, which conda's Python lacks."""
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        return f"/proc/self/fd/{os.dup(file.fileno())}"
 
 
 class Watch:

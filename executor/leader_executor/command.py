@@ -7,6 +7,7 @@ import select
 import time
 
 from leader_executor import tree, wire
+from leader_executor.echo import Echo
 from leader_executor.lean import signal, suppress
 
 TYPE_CHECKING = False
@@ -37,7 +38,7 @@ class Command:
         self._reporter = reporter
         self._masker = masker
         self._grace = grace
-        self._echo = echo
+        self._echo = Echo() if echo else None
         self._mark = mark
         self._pid = 0
         self._kill_at: float | None = None
@@ -168,8 +169,7 @@ class Command:
             return
         self._reporter.write(data)
         if self._echo:
-            with suppress(OSError):
-                os.write(1, data)
+            self._echo.write(data)
 
 
 def _ignore(_number: int, _frame: object) -> None:

@@ -5,13 +5,14 @@ import io
 import itertools
 import os
 import tarfile
+import types
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from leader.clusters.local.container import Container
-from leader_executor import archive, outputs
+from leader_executor import archive, echo, outputs
 from leader_executor.folders import Folders
 from leader_executor.masking import Masker
 from tests.support import repos
@@ -183,3 +184,18 @@ def test_a_local_container_that_is_half_deleted_is_still_known(tmp_path, monkeyp
 
     container.delete()
     assert not folder.exists()
+
+
+def test_a_containers_own_log_gets_all_but_a_flood(monkeypatch, capfdbinary):
+    clock = types.SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(echo, "time", clock)
+    monkeypatch.setattr(echo, "BURST_BYTES", 10)
+    monkeypatch.setattr(echo, "BYTES_A_SECOND", 5)
+    copy = echo.Echo()
+
+    for data in (b"1234", b"5678", b"flood", b"!"):
+        copy.write(data)
+    clock.monotonic = lambda: 1
+    copy.write(b"calm")
+
+    assert capfdbinary.readouterr().out == b"12345678" + echo.LEFT_OUT + b"calm"

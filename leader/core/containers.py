@@ -5,13 +5,7 @@ from collections.abc import Callable
 
 from leader.core.agenda import Agenda
 from leader.core.briefing import Briefing
-from leader.core.facts import (
-    ContainerCreated,
-    ContainerFact,
-    ContainerGone,
-    ContainerSeen,
-    RemovalAccepted,
-)
+from leader.core.facts import ContainerCreated, ContainerFact, ContainerGone, ContainerSeen
 from leader.core.ledger import Ledger
 from leader.core.lifecycle import Lifecycle
 from leader.core.names import container_name
@@ -39,7 +33,6 @@ class Containers:
         """The attempts that lack room in the cluster, or may need more of it at any moment."""
         # The names under which a container may exist, each with the UIDs seen there.
         self.present: dict[str, set[str]] = {}
-        self._leaving: set[tuple[str, str]] = set()
         self._ledger = ledger
         self._agenda = agenda
         self._briefing = briefing
@@ -55,11 +48,6 @@ class Containers:
     def attempts(self) -> int:
         """How many are live, less the early ones."""
         return len(self.live) - len(self.standing_by)
-
-    @property
-    def all_leaving(self) -> bool:
-        pairs = ((name, uid) for name, uids in self.present.items() for uid in uids or [""])
-        return self._leaving.issuperset(pairs)
 
     def adopt(self) -> None:
         for attempt in self._attempts.values():
@@ -94,8 +82,6 @@ class Containers:
             return
         if isinstance(fact, ContainerGone):
             self._forget(attempt, fact.uid)
-        elif isinstance(fact, RemovalAccepted) and name in self.present:
-            self._leaving.add((name, fact.uid))
         elif isinstance(fact, ContainerCreated | ContainerSeen):
             uids = self.present.setdefault(name, set())
             if attempt.outcome and fact.uid not in uids:
@@ -157,7 +143,6 @@ class Containers:
     def _forget(self, attempt: Attempt, uid: str | None) -> None:
         uids = self.present.get(attempt.container, set())
         uids.discard(uid or "")
-        self._leaving.discard((attempt.container, uid or ""))
         if not uids and (attempt.uid or attempt.outcome):
             self.present.pop(attempt.container, None)
         if attempt.abandoned and uid == attempt.uid:

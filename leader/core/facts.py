@@ -96,13 +96,6 @@ class ContainerGone(Struct, frozen=True):
     uid: str | None
 
 
-class RemovalAccepted(Struct, frozen=True):
-    """The cluster will finish removing it, with or without a leader."""
-
-    container: str
-    uid: str
-
-
 class HelloReceived(Struct, frozen=True):
     container: str
     uid: str
@@ -183,7 +176,6 @@ ContainerFact = (
     | NoteReceived
     | ContainerSeen
     | ContainerGone
-    | RemovalAccepted
     | HelloReceived
     | HeartbeatReceived
     | ResultReceived

@@ -148,9 +148,7 @@ class Machine:
     def _wind_up(self) -> None:
         if self._flow.unfinished or self._containers.live or self._cleaning_up:
             return
-        # A cluster that has taken on their removal needs no leader. But who cancels wants the room.
-        left_to_cluster = self._containers.all_leaving and not self.state.job.canceling
-        if left_to_cluster or not self._containers.present:
+        if not self._containers.present:
             self._clean_up()
         elif not self._awaiting_removal:
             self._awaiting_removal = True

@@ -76,10 +76,7 @@ class Cluster(Protocol):
         """Answered by `ContainerCreated`, `LaunchDeferred` or `LaunchRefused`. Adopts, if it exists."""
 
     def remove(self, container: str, uid: str | None) -> None:
-        """Stops gracefully, after any `create` under way. Always answered by `ContainerGone`.
-
-        A cluster that goes on with it by itself says so first, by `RemovalAccepted`.
-        """
+        """Stops gracefully, after any `create` under way. Always answered by `ContainerGone`."""
 
     def clean_up(self) -> None:
         """Removes what served the whole job. Answered by `CleanedUp`."""

@@ -108,6 +108,7 @@ def test_a_quota_of_one_pod_starves_no_action(kubernetes):
         flow: [{name: a}, {name: b}, {name: c, needs: [a]}, {name: d, needs: [b, c]}]
     """)
 
+    assert kubernetes.namespace.leftovers() == []
     assert [kubernetes.reasons(name) for name in "abcd"] == [["exit"]] * 4
 
 

@@ -9,7 +9,6 @@ from leader.core.facts import (
     ContainerGone,
     ContainerSeen,
     LaunchDeferred,
-    RemovalAccepted,
     ServiceChanged,
     Status,
 )
@@ -206,7 +205,6 @@ class Client:
             self._promises.pod_deleted(pod)
             self._known.setdefault((name, pod.uid))
             pod.delete()
-            self._answer(RemovalAccepted(name, pod.uid))
 
     def _clean_up(self):
         if not self._cluster.up:

@@ -10,10 +10,9 @@ from leader.core.facts import (
     ContainerGone,
     HelloReceived,
     LaunchDeferred,
-    RemovalAccepted,
 )
 from leader.core.limits import IDLE_SECONDS
-from leader.core.orders import CleanUp, Hail, Remove, SendGo, SendPreparation
+from leader.core.orders import Hail, Remove, SendGo, SendPreparation
 from leader.core.plan import Size
 from leader.core.prestart import LOOK_AHEAD, is_wanted
 from tests.support.jobs import SIZE, step
@@ -186,23 +185,6 @@ def test_a_later_leader_adopts_it():
 
     assert gos(story.orders) == []
     assert gos(story.end(0)) == [B]
-
-
-def test_a_job_ends_once_the_cluster_has_taken_on_its_last_removal():
-    story = Story(step("a"))
-    story.start()
-    assert CleanUp() not in story.end(0)
-
-    assert story.tell(RemovalAccepted(A, "uid")) == [CleanUp()]
-
-
-def test_a_canceled_job_waits_until_its_containers_are_gone():
-    story = Story(step("a"))
-    story.see(Condition.RUNNING)
-    story.tell(CancelRequested())
-
-    assert story.tell(RemovalAccepted(A, "uid")) == []
-    assert story.tell(ContainerGone(A, "uid")) == [CleanUp()]
 
 
 def test_an_action_that_may_not_rerun_gets_its_go_only_once_it_has_answered_anew():

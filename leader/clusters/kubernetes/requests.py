@@ -11,7 +11,7 @@ from collections.abc import Callable
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.manifests import JOB_LABEL
 from leader.clusters.kubernetes.watcher import Watcher
-from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused, RemovalAccepted
+from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused
 from leader.errors import Unavailable
 from leader.ports.cluster import Post
 from leader_executor.pod import GIVING_WAY_SECONDS
@@ -109,7 +109,6 @@ class PodRequests:
                 uid = str(metadata["uid"])
             pod = self._api.request("DELETE", path, {"preconditions": {"uid": uid}})
             self._watcher.deleting(pod)
-            self._post(RemovalAccepted(name, uid))
         except (Refused, Unavailable) as error:
             if isinstance(error, Refused) and error.status in (404, 409):
                 self._watcher.gone(name, uid)

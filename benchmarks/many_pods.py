@@ -69,10 +69,11 @@ class Node:
             self._link = self._link or StompLink(broker, boot["job"], "benchmark")
             self._link.send(wire.REPORTS, message, durable=True)
 
-    def clear(self) -> None:
+    def clear(self, *, once_deleted: bool = False) -> None:
         for pods in iter(self.pods, []):
+            due = [p for p in pods if not once_deleted or "deletionTimestamp" in p["metadata"]]
             each(
-                lambda pod: self._api.request("DELETE", self._path(pod), gracePeriodSeconds=0), pods
+                lambda pod: self._api.request("DELETE", self._path(pod), gracePeriodSeconds=0), due
             )
 
     def _path(self, pod: dict) -> str:
@@ -107,6 +108,8 @@ def measure(api: Api, node: Node, count: int) -> None:
     each(node.run, pods := node.pods())
     await_lines(leader, b": running", count)
     each(lambda pod: node.report(pod, kind="result", exit_code=0, log_length=0), pods)
+    await_lines(leader, b": complete", count)
+    node.clear(once_deleted=True)
     leader.stdout.read()
     _, status, usage = os.wait4(leader.pid, 0)
     if status:
@@ -117,7 +120,6 @@ def measure(api: Api, node: Node, count: int) -> None:
         f"  {writes / count:.2f} writes a pod, {usage.ru_maxrss / 1024:.0f} MiB: {calls}",
         flush=True,
     )
-    node.clear()
     copies = [{"metadata": {"name": f"bare-{n}"}, "spec": pods[0]["spec"]} for n in range(count)]
     seconds = each(lambda copy: api.request("POST", api.path("pods"), copy), copies)
     print(f"{THREADS} threads that only create such pods: {count / seconds:.0f} creates/s")

@@ -152,10 +152,21 @@ class InTestbed:
         finally:
             self.control("start", service)
             until(lambda: self.serves(service), seconds=120)
-            # These would back off for up to a minute more, and hold up the next test.
-            for client in ("controllers", "scheduler") if service == "apiserver" else ():
-                self.control("stop", client)
-                self.control("start", client)
+            if service == "apiserver":
+                self._recover_cluster()
+
+    def _recover_cluster(self):
+        # These would back off for up to a minute more, and hold up the next test.
+        for client in ("controllers", "scheduler"):
+            self.control("stop", client)
+            self.control("start", client)
+        # The node may have been marked unreachable, as it could not renew its lease.
+        shown = 'jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}'
+        node = [TESTBED, "exec", "kubectl", "get", "node/testbed", "--output", shown]
+        until(
+            lambda: subprocess.run(node, capture_output=True, check=False).stdout == b"True",
+            seconds=120,
+        )
 
     def serves(self, service):
         match service:

@@ -21,7 +21,7 @@ def open_store(settings: Settings, stack: contextlib.ExitStack) -> Store:
 
         store = ZooKeeperStore(settings["zookeeper"], session_timeout=settings["session-timeout"])
     else:
-        from leader.stores.sqlite import SqliteStore
+        from leader.stores.sqlite.store import SqliteStore
 
         store = SqliteStore(settings.home / "leader.db")
     stack.callback(store.close)

@@ -4,7 +4,8 @@ Every call has a deadline, and raises `Unavailable` past it.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from enum import StrEnum
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -40,6 +41,13 @@ class Head(Struct, frozen=True, kw_only=True):
     """None once the owner has let go, or its session has expired."""
 
 
+class Shelf(StrEnum):
+    """Where a job lies until its end has been seen to, so that nobody searches all history for it."""
+
+    QUEUED = "queued"
+    ACTIVE = "active"
+
+
 class JobExists(BadInput):
     pass
 
@@ -67,6 +75,9 @@ class Lease(Protocol):
     def notes(self, keys: Sequence[str]) -> dict[str, bytes]:
         """Those of them that have been left."""
 
+    def shelve(self, shelf: Shelf | None) -> None:
+        """Moves the job there, or takes it off its shelf."""
+
     def delete(self) -> None:
         """Removes the job."""
 
@@ -74,13 +85,38 @@ class Lease(Protocol):
         """Never raises."""
 
 
+class Entry(NamedTuple):
+    data: bytes
+    version: int
+
+
+class Registry(Protocol):
+    """Small records that belong to no job. A write names the version that it replaces."""
+
+    def get(self, kind: str, key: str) -> Entry | None: ...
+
+    def keys(self, kind: str) -> list[str]:
+        """Sorted."""
+
+    def get_many(self, kind: str, keys: Sequence[str]) -> dict[str, Entry]:
+        """Those that exist."""
+
+    def put(self, kind: str, key: str, data: bytes, version: int | None) -> bool:
+        """False if the record has another version. None stands for one that doesn't exist."""
+
+    def delete(self, kind: str, key: str, version: int) -> bool: ...
+
+
 class Store(Protocol):
     name: str
+    registry: Registry
 
     def installation(self) -> str:
         """An id made once for this store."""
 
-    def create(self, job_id: str, data: bytes, record: bytes, owner: Owner) -> Lease:
+    def create(
+        self, job_id: str, data: bytes, record: bytes, owner: Owner, shelf: Shelf = Shelf.ACTIVE
+    ) -> Lease:
         """Raises `JobExists`."""
 
     def acquire(self, job_id: str, owner: Owner, *, evict: str | None = None) -> Lease:
@@ -88,11 +124,13 @@ class Store(Protocol):
 
     def ids(self) -> list[str]: ...
 
+    def shelved(self, shelf: Shelf) -> list[str]: ...
+
     def head(self, job_id: str) -> Head:
         """Raises `UnknownJob`."""
 
-    def heads(self) -> list[Head]:
-        """Includes every job that was stored before the call."""
+    def heads(self, ids: Sequence[str] | None = None) -> list[Head]:
+        """Of those that exist, in order. Without `ids`, of every job stored before the call."""
 
     def tidy(self, owner: Owner) -> None:
         """Removes the remains of jobs whose creation or removal was cut short."""

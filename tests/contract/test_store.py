@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from leader.errors import NotOwner
-from leader.ports.store import Head, JobExists, UnknownJob
+from leader.ports.store import Entry, Head, JobExists, Shelf, UnknownJob
 from leader.runtime.ownership import this_process
-from leader.stores.sqlite import SqliteStore
+from leader.stores.sqlite.store import SqliteStore
 from leader.stores.zookeeper.store import ZooKeeperStore
 
 
@@ -189,3 +189,50 @@ def test_the_first_note_under_a_key_stands_and_goes_with_its_job(connect, hold):
     with pytest.raises(UnknownJob):
         other.leave_note("job", "key", b"late")
     assert hold(store.create("job", b"plan", b"queued", someone())).notes(["key"]) == {}
+
+
+def test_a_job_lies_on_one_shelf_until_its_owner_takes_it_off(connect, hold):
+    store, first = connect(), someone()
+
+    def shelves():
+        return [store.shelved(shelf) for shelf in (Shelf.QUEUED, Shelf.ACTIVE)]
+
+    assert shelves() == [[], []]
+    old = hold(store.create("job", b"a", b"0", first, Shelf.QUEUED))
+    assert shelves() == [["job"], []]
+    lease = hold(connect().acquire("job", someone(), evict=first.token))
+    lease.shelve(Shelf.ACTIVE)
+    lease.shelve(Shelf.ACTIVE)
+    with pytest.raises(NotOwner):
+        old.shelve(None)
+    assert shelves() == [[], ["job"]]
+    lease.shelve(None)
+    assert shelves() == [[], []]
+    lease.shelve(Shelf.QUEUED)
+    lease.delete()
+    assert shelves() == [[], []]
+
+
+def test_chosen_heads_come_in_order_and_without_the_unknown(connect):
+    store = connect()
+    for name in "abc":
+        store.create(name, b"plan", name.encode(), someone()).release()
+
+    assert [head.record for head in store.heads(["c", "nope", "a"])] == [b"c", b"a"]
+    assert store.heads([]) == []
+
+
+def test_a_record_changes_only_from_the_version_that_was_read(connect):
+    registry, other = connect().registry, connect().registry
+    assert (registry.get("kind", "b"), registry.keys("kind")) == (None, [])
+
+    assert [each.put("kind", "b", b"first", None) for each in (registry, other)] == [True, False]
+    read = other.get("kind", "b").version
+    assert [each.put("kind", "b", b"second", read) for each in (registry, other)] == [True, False]
+    assert not registry.delete("kind", "b", read)
+    assert not registry.put("kind", "absent", b"", read)
+    assert registry.put("kind", "a", b"", None) and registry.put("other", "c", b"", None)
+
+    assert other.keys("kind") == ["a", "b"]
+    assert other.get_many("kind", ["b", "c"]) == {"b": Entry(b"second", read + 1)}
+    assert other.delete("kind", "b", read + 1) and registry.keys("kind") == ["a"]

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from leader.errors import NotOwner, Unavailable
-from leader.ports.store import Owner
+from leader.ports.store import Owner, Shelf
 from leader.stores.zookeeper import nodes
 from leader.stores.zookeeper.nodes import PAGE_BYTES, PAGES_A_REQUEST, HeadNode
 from leader.stores.zookeeper.session import Conflict, Session
@@ -56,8 +56,25 @@ class ZooKeeperLease:
         found = self._session.get_many([self._paths.note(key) for key in left])
         return {key: node[0] for key, node in zip(left, found, strict=True) if node}
 
+    def shelve(self, shelf: Shelf | None) -> None:
+        if shelf:
+            self._session.ensure(f"{nodes.SHELVES}/{shelf}")
+        places = {nodes.on_shelf(each, self._job_id): each is shelf for each in Shelf}
+        while True:
+            if not self._known:
+                self._catch_up()
+            found = zip(places, self._session.get_many(list(places)), strict=True)
+            wrong = [path for path, node in found if bool(node) != places[path]]
+            try:
+                self._toggle({path: places[path] for path in wrong})
+            except Conflict:
+                self._known = False
+            else:
+                return
+
     def delete(self) -> None:
         paths = self._paths
+        self.shelve(None)
         self._catch_up()
         self._known = False
         try:
@@ -125,6 +142,9 @@ class ZooKeeperLease:
             except Conflict:
                 self._catch_up()
         self._known = True
+
+    def _toggle(self, wanted: dict[str, bool]) -> None:
+        self._fenced(lambda t: [(t.create if wanted[path] else t.delete)(path) for path in wanted])
 
     def _delete(self, paths: list[str]) -> None:
         self._fenced(lambda transaction: [transaction.delete(path) for path in paths])

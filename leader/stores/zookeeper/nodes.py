@@ -6,6 +6,8 @@
 /jobs/ID/cancel          the latest round for which a cancel was requested
 /jobs/ID/notes/KEY       what others have left for the leader, such as answers
 /jobs/ID/journal/N       the journal, cut into pages. Bytes past the head's length don't count
+/shelves/SHELF/ID        empty: the job lies there
+/registry/KIND/KEY       a record that belongs to no job
 """
 
 from typing import NamedTuple
@@ -14,6 +16,8 @@ from leader.errors import BadInput
 
 FORMAT = "/format"
 JOBS = "/jobs"
+SHELVES = "/shelves"
+REGISTRY = "/registry"
 PAGE_BYTES = 32 * 1024
 # ZooKeeper drops the connection on a request over 1 MiB.
 PAGES_A_REQUEST = 16
@@ -37,6 +41,10 @@ class JobPaths(NamedTuple):
 def paths(job_id: str) -> JobPaths:
     head = f"{JOBS}/{job_id}"
     return JobPaths(head, f"{head}/owner", f"{head}/cancel", f"{head}/notes", f"{head}/journal")
+
+
+def on_shelf(shelf: str, job_id: str) -> str:
+    return f"{SHELVES}/{shelf}/{job_id}"
 
 
 class HeadNode(NamedTuple):

@@ -35,6 +35,7 @@ class Conflict(Exception):
 class Session:
     def __init__(self, address: str, timeout: float) -> None:
         self.name = f"ZooKeeper at {address}"
+        self._ensured: set[str] = set()
         hosts, _, root = address.partition("/")
         try:
             self.client = KazooClient(
@@ -81,6 +82,13 @@ class Session:
                 return list(self.client.get_children_async(path).get(timeout=CALL_SECONDS))
             except NoNodeError:
                 return []
+
+    def ensure(self, path: str) -> None:
+        """Makes an empty node and its parents, once."""
+        if path not in self._ensured:
+            with self.errors():
+                self.client.ensure_path_async(path).get(timeout=CALL_SECONDS)
+            self._ensured.add(path)
 
     def sync(self) -> None:
         """Makes the next reads see every write so far, whichever server answers."""

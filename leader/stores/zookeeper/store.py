@@ -3,15 +3,26 @@
 import contextlib
 import json
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from leader.errors import BadInput, NotOwner, Unavailable
-from leader.ports.store import FORMAT_VERSION, Head, JobExists, Owner, UnknownJob, check_format
+from leader.ports.store import (
+    FORMAT_VERSION,
+    Head,
+    JobExists,
+    Owner,
+    Registry,
+    Shelf,
+    UnknownJob,
+    check_format,
+)
 from leader.stores.zookeeper import nodes
 from leader.stores.zookeeper.lease import ZooKeeperLease
 from leader.stores.zookeeper.nodes import PAGE_BYTES, HeadNode
+from leader.stores.zookeeper.registry import ZooKeeperRegistry
 from leader.stores.zookeeper.session import Conflict, Session
 
 Node = tuple[bytes, Any] | None
@@ -21,6 +32,7 @@ class ZooKeeperStore:
     def __init__(self, address: str, *, session_timeout: float) -> None:
         self._session = Session(address, session_timeout)
         self.name = self._session.name
+        self.registry: Registry = ZooKeeperRegistry(self._session)
         try:
             version, self._installation = self._read_format()
             check_format(version, self.name)
@@ -31,7 +43,9 @@ class ZooKeeperStore:
     def installation(self) -> str:
         return self._installation
 
-    def create(self, job_id: str, data: bytes, record: bytes, owner: Owner) -> ZooKeeperLease:
+    def create(
+        self, job_id: str, data: bytes, record: bytes, owner: Owner, shelf: Shelf = Shelf.ACTIVE
+    ) -> ZooKeeperLease:
         paths = nodes.paths(job_id)
         HeadNode(owner.token, len(data), record).encode()  # refuses a record that is too big
 
@@ -49,7 +63,12 @@ class ZooKeeperStore:
             if not self._claim_remains(job_id, owner):
                 raise JobExists(f"the id {job_id!r} is in use") from None
         lease = ZooKeeperLease(self._session, job_id, owner)
-        lease.append(0, data, record)
+        try:
+            lease.shelve(shelf)
+            lease.append(0, data, record)
+        except Unavailable:
+            lease.release()  # the session may outlive this call by months
+            raise
         return lease
 
     def acquire(self, job_id: str, owner: Owner, *, evict: str | None = None) -> ZooKeeperLease:
@@ -67,6 +86,9 @@ class ZooKeeperStore:
         self._session.sync()
         return self._session.children(nodes.JOBS)
 
+    def shelved(self, shelf: Shelf) -> list[str]:
+        return self._session.children(f"{nodes.SHELVES}/{shelf}")
+
     def head(self, job_id: str) -> Head:
         paths = nodes.paths(job_id)
         # The owner first: one that ends the job and lets go meanwhile must not look dead.
@@ -75,16 +97,19 @@ class ZooKeeperStore:
             raise UnknownJob(job_id)
         return head
 
-    def heads(self) -> list[Head]:
-        paths = [path for job in map(nodes.paths, self.ids()) for path in (job.owner, job.head)]
+    def heads(self, ids: Sequence[str] | None = None) -> list[Head]:
+        jobs = map(nodes.paths, self.ids() if ids is None else ids)
+        paths = [path for job in jobs for path in (job.owner, job.head)]
         found = self._session.get_many(paths)
         pairs = zip(found[::2], found[1::2], strict=True)
         return [head for claim, node in pairs if (head := _head(node, claim))]
 
     def tidy(self, owner: Owner) -> None:
-        for job_id in self.ids():
+        ids = self.ids()
+        found = self._session.get_many([nodes.paths(job_id).head for job_id in ids])
+        for job_id, node in zip(ids, found, strict=True):
             with contextlib.suppress(NotOwner):
-                if self._claim_remains(job_id, owner):
+                if not _head(node, None) and self._claim_remains(job_id, owner):
                     ZooKeeperLease(self._session, job_id, owner).delete()
 
     def read(self, job_id: str, start: int, end: int) -> bytes:

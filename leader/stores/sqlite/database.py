@@ -1,0 +1,119 @@
+"""One connection, which all threads share, and the tables."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from leader.errors import Unavailable
+from leader.ports.store import FORMAT_VERSION, check_format
+
+BUSY_SECONDS = 5.0
+SCHEMA = (
+    "CREATE TABLE installation (id TEXT NOT NULL)",
+    """CREATE TABLE jobs (
+        id TEXT PRIMARY KEY,
+        record BLOB NOT NULL,
+        length INTEGER NOT NULL,
+        writer TEXT NOT NULL,  -- the token of the last to acquire the job: the fence
+        owner BLOB NOT NULL,
+        expires REAL NOT NULL,
+        cancel_round INTEGER NOT NULL DEFAULT 0
+    )""",
+    """CREATE TABLE journal (
+        job TEXT NOT NULL,
+        start INTEGER NOT NULL,
+        data BLOB NOT NULL,
+        PRIMARY KEY (job, start)
+    )""",
+    """CREATE TABLE notes (
+        job TEXT NOT NULL,
+        key TEXT NOT NULL,
+        note BLOB NOT NULL,
+        PRIMARY KEY (job, key)
+    )""",
+)
+# A store may have been made without these.
+ADDED_TABLES = {
+    "shelves": "job TEXT PRIMARY KEY, shelf TEXT NOT NULL",
+    "registry": """kind TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL,
+        version INTEGER NOT NULL, PRIMARY KEY (kind, key)""",
+}
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.name = f"the SQLite store {path}"
+        self._lock = threading.Lock()
+        with self._errors():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Made here, so that only the user can read the jobs' keys.
+            if not path.exists():
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            self._db = sqlite3.connect(
+                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            self._db.execute("PRAGMA synchronous = FULL")
+        try:
+            version = self.query("PRAGMA user_version")[0][0] or self._set_up()
+            check_format(version, self.name)
+            self._add_tables()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock, contextlib.suppress(sqlite3.Error):
+            self._db.close()
+
+    def query(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        with self._lock, self._errors():
+            return self._db.execute(sql, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._errors():
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield self._db
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise Unavailable(f"{self.name} can't be used: {error}") from None
+
+    def _set_up(self) -> int:
+        # Changing the journal mode fails at once, rather than waits, if another process is at it.
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self.query("PRAGMA journal_mode = WAL")
+                break
+            except Unavailable as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        with self.transaction() as db:
+            if version := db.execute("PRAGMA user_version").fetchone()[0]:
+                return int(version)
+            for statement in SCHEMA:
+                db.execute(statement)
+            _add_tables(db)
+            db.execute("INSERT INTO installation VALUES (?)", (os.urandom(6).hex(),))
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        return FORMAT_VERSION
+
+    def _add_tables(self) -> None:
+        if ADDED_TABLES.keys() - {row[0] for row in self.query("SELECT name FROM sqlite_master")}:
+            with self.transaction() as db:
+                _add_tables(db)
+
+
+def _add_tables(db: sqlite3.Connection) -> None:
+    for name, columns in ADDED_TABLES.items():
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")

@@ -1,7 +1,7 @@
 """The `leader` command on containers that end at once. Its store and all else in it are real."""
 
 from leader.__main__ import main
-from leader.cli import wiring
+from leader.assembly import wiring
 from leader.core.facts import (
     CleanedUp,
     Condition,

@@ -1,5 +1,10 @@
 """The failures that a user sees as a message and an exit status, never as a traceback."""
 
+from collections.abc import Callable
+
+Warn = Callable[[str], None]
+"""Tells the user of what stops nothing."""
+
 
 class LeaderError(Exception):
     exit_status = 1
@@ -9,6 +14,18 @@ class BadInput(LeaderError):
     """Bad usage or a bad job definition."""
 
     exit_status = 2
+
+
+class NotFound(BadInput):
+    pass
+
+
+class Conflict(BadInput):
+    """A name is in use, or a thing is in no state for what was asked."""
+
+
+class Forbidden(BadInput):
+    """The user's role, or a server's restrictions, don't allow it."""
 
 
 class Unavailable(LeaderError):

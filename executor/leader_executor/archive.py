@@ -111,7 +111,7 @@ def _content(path: str, member: tarfile.TarInfo) -> Iterator[bytes]:
 
 def unpack(chunks: Iterator[bytes], folder: str, digest: str) -> None:
     """Writes only plain files and folders, and only below `folder`, which must be new or empty."""
-    stream: Any = _Stream(chunks)
+    stream: Any = Stream(chunks)
     os.makedirs(folder, exist_ok=True)
     try:
         with tarfile.open(fileobj=stream, mode="r|", encoding="utf-8", bufsize=65536) as tar:
@@ -149,7 +149,7 @@ def read_index(data: bytes) -> Iterator[tuple[str, int, str]]:
         raise BadArtifacts("they are damaged") from None
 
 
-class _Stream:
+class Stream:
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self.digest = hashlib.sha256()
         self._chunks = filter(None, chunks)

@@ -24,6 +24,13 @@ def ring(path: str, message: bytes = b"") -> bool:
     return False
 
 
+def is_readable(descriptor: int, timeout: float) -> bool:
+    """`select` takes no descriptor past 1023, which a server has."""
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return bool(waiting.poll(1000 * timeout))
+
+
 class Bell:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -39,7 +46,7 @@ class Bell:
     def wait(self, timeout: float) -> list[bytes]:
         """The messages that have come. A bare ring is an empty one."""
         data, messages, at = b"", [], 0
-        if select.select([self._pipe], [], [], timeout)[0]:
+        if is_readable(self._pipe, timeout):
             with suppress(BlockingIOError):
                 data = os.read(self._pipe, PIPE_BYTES)
         while at < len(data):

@@ -17,6 +17,7 @@ import sysconfig
 LATE_IMPORTS = (
     "leader_executor.attempt",
     "leader_executor.stomp_link",
+    "leader_executor.unit",
     "ctypes",
     "encodings.cp437",
     "encodings.idna",

@@ -45,6 +45,11 @@ def main() -> None:
     if os.path.exists(trusted := f"{INTERPRETER}/ca.pem"):
         os.environ["SSL_CERT_FILE"] = trusted
     tree.adopt_orphans()
+    if boot.get("unit"):
+        from leader_executor import unit
+
+        # Beside the interpreter that may have been lent, which must outlast each action.
+        os._exit(unit.Host({**boot, "scratch": f"{SCRATCH}/unit"}, env).serve())
     code = attempt.execute(boot, env)
     time.sleep(GIVING_WAY_SECONDS)
     os._exit(code)

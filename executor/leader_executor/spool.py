@@ -87,9 +87,10 @@ def send_order(spool: str, container: str, data: bytes) -> None:
 class SpoolLink:
     """An executor's end of the local channel."""
 
-    def __init__(self, spool: str, container: str) -> None:
+    def __init__(self, spool: str, container: str | None) -> None:
+        """With no container it only sends."""
         self._writers = {queue: Writer(f"{spool}/{queue}") for queue in (wire.REPORTS, wire.BULK)}
-        self._bell: Bell | None = Bell(_orders_bell(spool, container))
+        self._bell = Bell(_orders_bell(spool, container)) if container else None
         self._orders: list[bytes] = []
 
     def send(self, queue: str, data: bytes, *, durable: bool) -> None:

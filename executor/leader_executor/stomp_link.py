@@ -19,14 +19,15 @@ RECEIPT_SECONDS = 20
 class StompLink:
     """Connects on use. After an OSError the next call connects afresh."""
 
-    def __init__(self, broker: dict[str, Any], job: str, container: str) -> None:
+    def __init__(self, broker: dict[str, Any], job: str, container: str | None) -> None:
+        """With no container it only sends."""
         self._broker = broker
         self._job = job
-        self._container = container
+        self._container = container or ""
         self._socket: _socket.socket | None = None
         self._buffer = bytearray()
         self._receipts = 0
-        self._listening = True
+        self._listening = container is not None
         self._orders: list[bytes] = []
 
     def send(self, queue: str, data: bytes, *, durable: bool) -> None:

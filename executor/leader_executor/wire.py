@@ -18,6 +18,8 @@ VERSION = 1
 # A job has two queues, so that a flood of output delays no result.
 REPORTS = "reports"
 BULK = "bulk"
+# In place of a job's name, in the address of the orders for units' hosts.
+UNITS = "units"
 CHUNK_BYTES = 256 * 1024
 # An archive of artifacts is kept in parts of this size, so it is part of the stored format.
 PART_BYTES = 512 * 1024 * 1024
@@ -42,6 +44,12 @@ class BadMessage(ValueError):
 
 def derive_key(secret: str, container: str) -> str:
     return lean.hmac_sha256(secret.encode(), container.encode(errors="replace")).hex()
+
+
+def sealed(unit_key: str, container: str, key: str) -> str:
+    """An attempt's key as it crosses the broker to a unit, and back again. Each has its own pad."""
+    pad = derive_key(unit_key, f"seal {container}")
+    return f"{int(key, 16) ^ int(pad, 16):064x}"
 
 
 def encode(key: str, header: dict[str, Any], payload: bytes = b"") -> bytes:

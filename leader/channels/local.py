@@ -24,8 +24,10 @@ Offer = Callable[[spool.Reader, Listener, list[bytes], list[str] | None], None]
 class LocalChannel:
     address: str | None = None
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, units: Path) -> None:
+        """`units` has a folder for each, which is its host's spool."""
         self._root = root
+        self._units = units
         self._spool = ""
         self._suspended = False
         self._closed = threading.Event()
@@ -61,6 +63,10 @@ class LocalChannel:
     def reply(self, recipient: str, data: bytes) -> None:
         with contextlib.suppress(OSError):
             spool.send_order(self._spool, recipient, data)
+
+    def tell_unit(self, unit: str, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            spool.send_order(str(self._units / unit), unit, data)
 
     def publish(self, event: bytes) -> None:
         """Followers on this machine read the store."""

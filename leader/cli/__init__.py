@@ -1,1 +1,1 @@
-"""Commands and terminal output. The only place that picks and wires adapters."""
+"""Commands and terminal output."""

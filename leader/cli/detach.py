@@ -26,6 +26,7 @@ class Announcer:
     def __init__(self, pipe: int) -> None:
         self._pipe = pipe
         self._log: Path | None = None
+        self._raised = self._lifted = False
         os.set_inheritable(pipe, False)
 
     @classmethod
@@ -34,10 +35,15 @@ class Announcer:
         return cls(int(pipe)) if pipe else None
 
     def raised(self, job_id: str) -> None:
-        self._tell(f"raised {job_id}\n")
+        if not self._raised:
+            self._raised = True
+            self._tell(f"raised {job_id}\n")
 
     def lifted(self, log: Path | None) -> None:
         """From here on, what the leader itself has to say goes to `log`."""
+        if self._lifted:
+            return
+        self._lifted = True
         sink = os.open(os.devnull, os.O_WRONLY)
         if log:
             with contextlib.suppress(OSError):

@@ -5,7 +5,7 @@ import importlib
 import threading
 from collections.abc import Iterator
 
-from leader.cli.settings import Settings
+from leader.assembly.settings import Settings
 
 
 def start_agent(settings: Settings) -> None:

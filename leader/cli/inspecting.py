@@ -2,10 +2,10 @@
 
 import time
 
+from leader.assembly.home import scratch_folder, user_name
+from leader.assembly.settings import Settings
+from leader.assembly.warnings import warnings_about
 from leader.cli import drawing, terminal
-from leader.cli.home import scratch_folder, user_name
-from leader.cli.settings import Settings
-from leader.cli.warnings import warnings_about
 from leader.core.plan import Plan
 from leader.definition.load import Request, load
 from leader.definition.maki import Occasion

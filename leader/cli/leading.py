@@ -1,71 +1,22 @@
 """Leads a job in this process, and prints what happens."""
 
 import contextlib
-import functools
-import shutil
 import signal
 import threading
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from msgspec import Struct
-
+from leader.assembly.desk import StoreDesk
+from leader.assembly.driving import drive, driver_for
+from leader.assembly.tenure import Tenure
 from leader.cli import terminal
 from leader.cli.detach import Announcer
-from leader.cli.home import Home
 from leader.cli.presenting import Presentation
-from leader.cli.wiring import Site
 from leader.core.facts import CancelRequested
-from leader.core.plan import Plan
-from leader.core.records import Job, JobState
-from leader.core.revision import Revision
-from leader.core.sizing import Sizes
-from leader.errors import LeaderError, Unavailable
-from leader.ports.channel import Mailbox
-from leader.ports.cluster import Tenant
-from leader.ports.storage import Storage
-from leader.ports.store import Lease, Owner, Store
-from leader.runtime.background import Workers
-from leader.runtime.driver import Driver, Ports, record_problem
+from leader.errors import Unavailable
+from leader.runtime.driver import Driver
 from leader.runtime.follower import Follower, Tail
-from leader_executor import wire
 
 LEAVING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
-
-
-class Tenure(Struct, frozen=True, kw_only=True):
-    """A job that this process owns, and all that it takes to drive it."""
-
-    state: JobState
-    length: int
-    owner: Owner
-    lease: Lease
-    store: Store
-    site: Site
-    storage: Storage
-    tenant: Tenant
-    sizes: Sizes
-    warnings: list[tuple[str, str]]
-    revision: Revision | None = None
-
-
-def tenant_for(job: Job, plan: Plan, site: Site, bundle: Path | None) -> Tenant:
-    return Tenant(
-        id=job.id,
-        slug=job.slug,
-        round=job.round,
-        installation=job.installation,
-        bundle=bundle,
-        digest=plan.source.digest,
-        secrets=frozenset(name for step in plan.steps for name in step.secrets),
-        starts_pods=any(step.starts_pods for step in plan.steps),
-        uses_artifacts=any(step.artifacts for step in plan.steps),
-        route=site.channel.route(Mailbox(job.slug, job.round)),
-        key_for=functools.partial(wire.derive_key, job.secret),
-        grace=site.settings["grace-period"],
-        patience=site.settings["orphan-timeout"],
-    )
 
 
 class Observer:
@@ -81,77 +32,55 @@ class Observer:
 
 def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None = None) -> int:
     """Returns the exit status. The caller releases the lease."""
-    state, site, observer, workers = tenure.state, tenure.site, Observer(), Workers()
-    ports = Ports(
-        lease=tenure.lease,
-        cluster=site.cluster,
-        channel=site.channel,
-        storage=tenure.storage,
-        observer=observer,
-        background=workers,
-        clock=time.time,
-    )
-    driver = Driver(state, tenure.length, tenure.owner.token, ports)
+    claim, site, job, observer = tenure.claim, tenure.site, tenure.claim.state.job, Observer()
     follower = _follower(tenure, presentation, observer.wake)
     printer = threading.Thread(
         target=presentation.show_beside,
-        args=(state.job.id, follower.follow(leading=lambda: driver.length)),
+        args=(job.id, follower.follow(leading=lambda: driver.length)),
         daemon=True,
     )
 
     def on_listening() -> None:
         if announcer:
-            announcer.lifted(site.home.leader_logs / f"{state.job.slug}.log")
+            announcer.lifted(site.home.leader_logs / f"{job.slug}.log")
         else:
             printer.start()
 
     try:
-        with _signals(driver) as received, _no_thread_dies_unnoticed(driver):
-            _open(driver, tenure)
-            driver.run(on_listening)
+        with (
+            driver_for(tenure, observer) as driver,
+            _signals(driver) as received,
+            _no_thread_dies_unnoticed(driver),
+        ):
+            drive(driver, tenure, on_listening)
+            if driver.finished:
+                follower.hurry()
     finally:
-        if driver.finished:
-            follower.hurry()
-        workers.close()
-        site.channel.close()
-        if not driver.finished:
-            follower.stop()
         if printer.is_alive():
+            if not driver.finished:
+                follower.stop()
             printer.join(None if driver.finished else 1)
     if driver.finished:
-        with contextlib.suppress(Unavailable):  # they are empty, or else `gc` knows of them
-            site.channel.discard(Mailbox(state.job.slug, state.job.round))
-        copies = Home(site.settings.home, state.job.installation).bundles
-        shutil.rmtree(copies / state.job.slug, ignore_errors=True)
-        return presentation.conclude(state, tenure.storage)
-    terminal.note(
-        f"Left {state.job.id}; its actions run on. To go on: leader resume {state.job.id}"
-    )
+        claim.put_away()
+        return presentation.conclude(
+            claim.state, StoreDesk(site.settings, claim.store, terminal.warn)
+        )
+    terminal.note(f"Left {job.id}; its actions run on. To go on: leader resume {job.id}")
     return 128 + received[-1] if received else Unavailable.exit_status
-
-
-def _open(driver: Driver, tenure: Tenure) -> None:
-    try:
-        driver.open(tenure.tenant, tenure.sizes, tenure.warnings, tenure.revision)
-    except LeaderError as error:
-        if tenure.state.job.barrier:
-            with contextlib.suppress(LeaderError):
-                record_problem(tenure.lease, tenure.state, tenure.length, str(error))
-        raise
 
 
 def _follower(tenure: Tenure, presentation: Presentation, wake: threading.Event) -> Follower:
     """One that begins where this leader does."""
     storage = tenure.storage
     follower = Follower(
-        tenure.store,
-        tenure.state.job.id,
+        tenure.claim.store,
+        tenure.claim.state.job.id,
         storage,
         wants_output=presentation.wants_output,
         wake=wake,
     )
-    follower.position = tenure.length
-    for attempt in tenure.state.live_attempts():
+    follower.position = tenure.claim.length
+    for attempt in tenure.claim.state.live_attempts():
         if attempt.nonce and presentation.wants_output(*(key := (attempt.action, attempt.number))):
             follower.tails[key] = Tail(storage.log_length(*key))
     return follower

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from leader.cli.detach import Announcer
-    from leader.definition.load import Request
 
 
 @click.group(
@@ -35,6 +34,8 @@ def cli() -> None:
 @click.option("--name", help="The job's name. [default: its job-name]")
 @click.option("--new-job-id", metavar="ID", help="The new job's id.")
 @click.option("--job-id", metavar="ID", help="The same as `leader resume ID`.")
+@click.option("--unit", metavar="NAME", help="Run its actions in this unit.")
+@click.option("--key", help="With a server: a submission with the same key is the same job.")
 @options.report
 @options.detach
 @click.option(
@@ -46,6 +47,8 @@ def run(
     name: str | None,
     new_job_id: str | None,
     job_id: str | None,
+    unit: str | None,
+    key: str | None,
     report: str,
     detach: bool,
     dry_run: bool,
@@ -64,6 +67,8 @@ def run(
     if job_id is not None:
         for flag, value in {
             "new-job-id": new_job_id,
+            "unit": unit,
+            "key": key,
             "path": source.pop("path"),
             "env": source.pop("env"),
         }.items():
@@ -77,16 +82,27 @@ def run(
     from leader.cli.head_start import start_agent
 
     settings = current_settings()
-    if not dry_run and not detach:
+    if key is not None and not settings["server"]:
+        raise BadInput(
+            "--key needs a server. Without one, --new-job-id keeps a job from starting twice"
+        )
+    if not (dry_run or detach or settings["server"]):
         start_agent(settings)
+    from leader.assembly import founding
+    from leader.assembly.home import user_name
     from leader.cli import starting
     from leader.cli.presenting import Presentation
 
-    wanted = starting.Wanted(_request(source), source["params"])
-    naming = starting.Naming(job_id=new_job_id, name=name)
-    if dry_run:
-        return starting.dry_run(settings, wanted, naming, as_json=as_json)
+    wanted = founding.Wanted(options.request(source), source["params"], unit)
+    naming = founding.Naming(job_id=new_job_id, name=name)
     presentation = Presentation(report, as_json)
+    if settings["server"]:
+        from leader.cli.remote import jobs
+
+        return jobs.run(settings, wanted, naming, key, presentation, detach=detach, dry_run=dry_run)
+    if dry_run:
+        foreseen = founding.foresee(settings, wanted, naming, user_name())
+        return starting.print_foreseen(*foreseen, as_json=as_json)
     return _lead(
         lambda to: starting.run(settings, wanted, naming, presentation, to), detach, as_json
     )
@@ -222,10 +238,15 @@ def reject(*, job_id: str, action: str, as_json: bool) -> int:
 @options.as_json
 def cancel(*, job_id: str, force: bool, assume_lost: bool, as_json: bool) -> int:
     """Stop a job, and wait until it has ended."""
-    from leader.cli import resuming
+    from leader.assembly.tenure import Takeover
+    from leader.cli import canceling
 
-    takeover = resuming.Takeover(assume_lost=assume_lost)
-    return resuming.cancel(current_settings(), job_id, takeover, force=force, as_json=as_json)
+    settings, how = current_settings(), Takeover(assume_lost=assume_lost)
+    if settings["server"]:
+        from leader.cli.remote import jobs
+
+        return jobs.cancel(settings, job_id, how, force=force, as_json=as_json)
+    return canceling.cancel(settings, job_id, how, force=force, as_json=as_json)
 
 
 @cli.command()
@@ -246,7 +267,7 @@ def validate(*, as_json: bool, **source: Any) -> int:
     from leader.cli import inspecting
 
     return inspecting.validate(
-        current_settings(), _request(source), source["params"], as_json=as_json
+        current_settings(), options.request(source), source["params"], as_json=as_json
     )
 
 
@@ -259,7 +280,7 @@ def graph(*, form: str, as_json: bool, **source: Any) -> int:
     from leader.cli import inspecting
 
     chosen = "json" if as_json else form
-    return inspecting.graph(current_settings(), _request(source), source["params"], chosen)
+    return inspecting.graph(current_settings(), options.request(source), source["params"], chosen)
 
 
 @cli.command()
@@ -282,17 +303,6 @@ def gc(*, dry_run: bool, as_json: bool) -> int:
     return gc(current_settings(), dry_run=dry_run, as_json=as_json)
 
 
-def _request(source: dict[str, Any]) -> "Request":
-    from leader.definition.load import Request
-
-    given = {
-        name: value for name, value in source.items() if value is not None and name != "params"
-    }
-    if "" in given.values():
-        raise BadInput(f"--{next(name for name in given if not given[name])} is empty")
-    return Request(ref=given.pop("branch", None), **given)
-
-
 def _resume(
     job_id: str,
     *,
@@ -304,18 +314,21 @@ def _resume(
     assume_lost: bool = False,
     **changes: Any,
 ) -> int:
+    from leader.assembly.revising import Change
+    from leader.assembly.tenure import Takeover
     from leader.cli import resuming
     from leader.cli.presenting import Presentation
-    from leader.cli.revising import Change
 
     settings, presentation = current_settings(), Presentation(report, as_json)
-    takeover, change = resuming.Takeover(assume_lost=assume_lost, repo=repo), Change(**changes)
+    how = Takeover(assume_lost=assume_lost, repo=repo, change=Change(**changes))
+    if settings["server"]:
+        from leader.cli.remote import jobs
+
+        return jobs.resume(settings, job_id, how, presentation, detach=detach, dry_run=dry_run)
     if dry_run:
-        return resuming.dry_run(settings, job_id, takeover, change, as_json=as_json)
+        return resuming.dry_run(settings, job_id, how, as_json=as_json)
     return _lead(
-        lambda to: resuming.resume(settings, job_id, takeover, change, presentation, to),
-        detach,
-        as_json,
+        lambda to: resuming.resume(settings, job_id, how, presentation, to), detach, as_json
     )
 
 

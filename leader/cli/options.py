@@ -3,12 +3,15 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from leader.cli.settings import SETTINGS, Settings
+from leader.assembly.settings import SERVING, SETTINGS, Settings
 from leader.errors import BadInput
+
+if TYPE_CHECKING:
+    from leader.definition.load import Request
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -25,7 +28,7 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 
 
 @functools.cache
-def _setting_options(*, hidden: bool) -> list[click.Parameter]:
+def _setting_options(*, hidden: bool, serving: bool = False) -> list[click.Parameter]:
     described = {
         "config": ("FILE", "The settings file. [default: leader.yml in the home]"),
         **{
@@ -34,6 +37,7 @@ def _setting_options(*, hidden: bool) -> list[click.Parameter]:
                 each.help + (f" [default: {each.default}]" if each.default else ""),
             )
             for name, each in SETTINGS.items()
+            if each.has_flag and (serving or name not in SERVING)
         },
     }
     return [
@@ -52,7 +56,7 @@ def _setting_options(*, hidden: bool) -> list[click.Parameter]:
 class WithSettings(click.Command):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.params += _setting_options(hidden=False)
+        self.params += _setting_options(hidden=False, serving=self.name == "serve")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, settings in (
@@ -77,8 +81,12 @@ class Commands(click.Group):
         return list(self.commands)
 
 
+def given_flags() -> dict[str, str]:
+    return dict(click.get_current_context().meta.get(FLAGS, {}))
+
+
 def current_settings() -> Settings:
-    return Settings.gather(click.get_current_context().meta.get(FLAGS, {}), os.environ)
+    return Settings.gather(given_flags(), os.environ)
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -143,3 +151,14 @@ source = _together(
     click.option("--env", metavar="NAME", help="The environment, under env/. [default: default]"),
     params,
 )
+
+
+def request(source: dict[str, Any]) -> "Request":
+    from leader.definition.load import Request
+
+    given = {
+        name: value for name, value in source.items() if value is not None and name != "params"
+    }
+    if "" in given.values():
+        raise BadInput(f"--{next(name for name in given if not given[name])} is empty")
+    return Request(ref=given.pop("branch", None), **given)

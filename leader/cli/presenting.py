@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from leader.assembly.desk import Desk
 from leader.cli import summary, terminal
 from leader.cli.report import Report
 from leader.core.records import JobState, State
 from leader.errors import LeaderError
-from leader.ports.storage import Storage
 from leader.runtime.follower import Item
 from leader.runtime.views import status_json
 
@@ -38,11 +38,11 @@ class Presentation(Struct, frozen=True):
         except (LeaderError, OSError) as error:
             terminal.warn(f"no longer printing what {job_id} does: {error}")
 
-    def conclude(self, state: JobState, storage: Storage) -> int:
+    def conclude(self, state: JobState, desk: Desk) -> int:
         if self.as_json:
             terminal.out().json(status_json(state, None))
         if self.report != "none":
             summary.print_advice(
-                terminal.err(), state, storage, led=False, tails=self.report == "code"
+                terminal.err(), state, desk, led=False, tails=self.report == "code"
             )
         return EXIT_STATUS[state.job.state]

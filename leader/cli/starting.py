@@ -1,75 +1,30 @@
 """`run`: from a job's source to a stored job with a leader."""
 
 import contextlib
-import os
-import time
-from pathlib import Path
+from typing import Any
 
-from msgspec import Struct, field
-
-from leader.cli import keeping, terminal, wiring
+from leader.assembly import founding, keeping, wiring
+from leader.assembly.fitting import fit_job
+from leader.assembly.founding import Naming, Wanted
+from leader.assembly.home import scratch_folder, user_name
+from leader.assembly.settings import Settings
+from leader.assembly.tenure import Tenure, tenant_for
+from leader.cli import terminal
 from leader.cli.detach import Announcer
 from leader.cli.head_start import importing_kubernetes
-from leader.cli.home import scratch_folder, user_name
-from leader.cli.leading import Tenure, lead, tenant_for
+from leader.cli.leading import lead
 from leader.cli.presenting import Presentation
-from leader.cli.settings import Settings
-from leader.core import names
-from leader.core.plan import Plan
-from leader.core.preview import first_orders, foreseen_orders
-from leader.core.records import Changes, Job, JobState
-from leader.definition.load import Request, load
-from leader.definition.maki import Occasion
-from leader.definition.values import MAX_NAME
+from leader.core.preview import first_orders
+from leader.core.records import Changes, JobState
 from leader.errors import BadInput
-from leader.ports.store import JobExists, Store, UnknownJob
+from leader.ports.store import JobExists, Shelf, Store, UnknownJob
 from leader.runtime import journal, ownership
-
-PARALLELISM = {"local": max(16, os.cpu_count() or 1), "kubernetes": 100}
-
-
-class Wanted(Struct, frozen=True):
-    request: Request
-    params: dict[str, str]
+from leader.runtime.claim import Claim
 
 
-class Naming(Struct, frozen=True, kw_only=True):
-    job_id: str | None = None
-    name: str | None = None
-    suffix: str = field(default_factory=lambda: os.urandom(3).hex())
-
-    def slug_for(self, job_name: str) -> str:
-        return names.job_slug(self.job_id or self.name or job_name, self.suffix)
-
-    def id_for(self, job_name: str) -> str:
-        return self.job_id or self.slug_for(job_name)
-
-    def __post_init__(self) -> None:
-        if self.job_id is not None and not journal.is_valid_id(self.job_id):
-            raise BadInput(
-                f"{self.job_id!r} can't be an id: begin with a letter or digit, and use at most "
-                f"{journal.MAX_ID} of those, '.', '_' and '-'"
-            )
-        if self.name is not None and not (
-            self.name.isprintable() and 0 < len(self.name) <= MAX_NAME
-        ):
-            raise BadInput(f"--name must be one line of 1 to {MAX_NAME} characters")
-
-
-def dry_run(settings: Settings, wanted: Wanted, naming: Naming, *, as_json: bool) -> int:
-    with contextlib.ExitStack() as stack:
-        occasion = _occasion(settings, wanted, naming)
-        plan, bundle = _load(settings, wanted, occasion, stack.enter_context(scratch_folder()))
-        site = wiring.open_site(settings, stack, "dry-run")
-        job = _new_job(site, plan, naming, occasion)
-        tenant = tenant_for(job, plan, site, bundle)
-        sizes, warnings = site.fit(plan)
-        site.check(tenant, first_orders(job, plan, sizes))
-        requests = [
-            site.cluster.describe(tenant, each) for each in foreseen_orders(job, plan, sizes)
-        ]
-    for action, warning in warnings:
-        terminal.warn(f"{action} {warning}")
+def print_foreseen(requests: list[dict[str, Any]], warnings: list[str], *, as_json: bool) -> int:
+    for warning in warnings:
+        terminal.warn(warning)
     if as_json:
         terminal.out().json(requests)
     else:
@@ -93,14 +48,15 @@ def run(
     """Checks all that can be checked before anything is stored."""
     with contextlib.ExitStack() as stack:
         with scratch_folder() as scratch:
-            occasion = _occasion(settings, wanted, naming)
+            occasion = founding.occasion_for(settings, wanted, naming, user_name())
             with importing_kubernetes(settings):
-                plan, bundle = _load(settings, wanted, occasion, scratch)
-            wiring.check_broker_setting(settings)
+                plan, bundle = founding.load_plan(settings, wanted.request, occasion, scratch)
+            wiring.check_broker_setting(settings, terminal.warn)
             store = keeping.open_store(settings, stack)
-            site = wiring.open_site(settings, stack, store.installation())
+            site = wiring.open_site(settings, stack, installation := store.installation())
             site.channel.check()
-            job = _new_job(site, plan, naming, occasion)
+            placement = site.placement(settings.storage)
+            job = founding.new_job(settings, installation, placement, plan, naming, occasion)
             if _is_taken(store, job.id):
                 if naming.job_id:
                     raise JobExists(
@@ -109,71 +65,35 @@ def run(
                 # The definition may have used the id, so it is loaded again with another.
                 another = Naming(name=naming.name)
                 return run(settings, wanted, another, presentation, announcer)
-            sizes, warnings = site.fit(plan)
-            site.check(tenant_for(job, plan, site, bundle), first_orders(job, plan, sizes))
+            state = JobState(job, plan)
+            fit = fit_job(store, site, job, plan, state.steps)
+            site.check(tenant_for(job, plan, site, bundle), first_orders(job, plan, fit.sizes))
             storage = keeping.job_storage(settings, job, leading=True)
             with keeping.using(storage.location):
                 storage.put_bundle(bundle, plan.source.digest)
         owner = ownership.this_process(settings["session-timeout"])
         entry = journal.encode_changes(Changes(plan=plan))
+        shelf = Shelf.QUEUED if job.concurrency else Shelf.ACTIVE
         try:
-            lease = store.create(job.id, entry, journal.encode_job(job), owner)
+            lease = store.create(job.id, entry, journal.encode_job(job), owner, shelf)
         except BadInput:
             storage.discard()
             raise
         stack.callback(lease.release)
         if announcer:
             announcer.raised(job.id)
-        tenure = Tenure(
-            state=JobState(job, plan),
-            length=len(entry),
-            owner=owner,
-            lease=lease,
-            store=store,
-            site=site,
-            storage=storage,
-            tenant=tenant_for(job, plan, site, storage.bundle(plan.source.digest)),
-            sizes=sizes,
-            warnings=warnings,
-        )
+        claim = Claim(store, lease, owner, state, len(entry))
+        if job.concurrency:
+            from leader.cli.turns import wait_for_turn
+
+            if (status := wait_for_turn(settings, claim, presentation, announcer)) is not None:
+                return status
+        tenant = tenant_for(job, plan, site, storage.bundle(plan.source.digest))
+        tenure = Tenure(claim=claim, site=site, storage=storage, tenant=tenant, fit=fit)
         return lead(tenure, presentation, announcer)
-
-
-def _occasion(settings: Settings, wanted: Wanted, naming: Naming) -> Occasion:
-    return Occasion(
-        params=wanted.params,
-        presets=settings.presets(),
-        id_for=naming.id_for,
-        user=user_name(),
-        slot=time.time(),
-    )
-
-
-def _load(
-    settings: Settings, wanted: Wanted, occasion: Occasion, scratch: Path
-) -> tuple[Plan, Path]:
-    return load(wanted.request, scratch, occasion, leave_out=settings.own_folders)
 
 
 def _is_taken(store: Store, job_id: str) -> bool:
     with contextlib.suppress(UnknownJob):
         return bool(store.head(job_id))
     return False
-
-
-def _new_job(site: wiring.Site, plan: Plan, naming: Naming, occasion: Occasion) -> Job:
-    settings = site.settings
-    return Job(
-        id=naming.id_for(plan.name),
-        slug=naming.slug_for(plan.name),
-        installation=site.home.installation,
-        name=naming.name or plan.name,
-        user=occasion.user,
-        secret=os.urandom(32).hex(),
-        source=plan.source,
-        placement=site.placement(settings.storage),
-        parallelism=settings["parallelism"] or PARALLELISM[settings["cluster"]],
-        created=time.time(),
-        slot=occasion.slot,
-        params=plan.params,
-    )

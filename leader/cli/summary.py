@@ -7,45 +7,44 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 
+from leader.assembly.desk import Desk
 from leader.cli.report import how_to_answer
 from leader.cli.terminal import STATE_COLOURS, Stream, harmless
 from leader.core.amounts import show_duration
 from leader.core.approvals import awaits_answer
 from leader.core.records import Action, Attempt, Job, JobState, State
-from leader.errors import BadInput
-from leader.ports.storage import Storage
+from leader.errors import LeaderError
 from leader.ports.store import Owner
-from leader.runtime.views import explain, tally
+from leader.runtime.views import Json, explain, job_json, seconds_of, tally
 
 TAIL_LINES = 10
-TAIL_BYTES = 2000
 MAX_EXPLAINED = 5
 MAX_INSTANCES = 20
 
 
-def print_list(stream: Stream, jobs: Sequence[tuple[Job, Owner | None]]) -> None:
+def print_list(stream: Stream, jobs: Sequence[Json]) -> None:
     rows = [
         (
-            job.id,
-            job.state,
-            _moment(job.created),
-            _took(job.started, job.ended),
+            job["id"],
+            job["state"],
+            moment(seconds_of(job["created"])),
+            _took(seconds_of(job["started"]), seconds_of(job["ended"])),
             _origin(job),
-            _leader(job, owner),
+            _leader(job),
         )
-        for job, owner in jobs
+        for job in jobs
     ]
-    _table(stream, ("ID", "STATE", "CREATED", "TIME", "SOURCE", ""), rows)
+    table(stream, ("ID", "STATE", "CREATED", "TIME", "SOURCE", ""), rows)
 
 
-def print_status(stream: Stream, state: JobState, owner: Owner | None, storage: Storage) -> None:
-    job = state.job
+def print_status(stream: Stream, state: JobState, owner: Owner | None, desk: Desk) -> None:
+    job, seen = state.job, job_json(state.job, owner)
     painted = stream.paint(job.state, STATE_COLOURS.get(job.state))
     remarks = "; ".join(
         filter(
             None,
             (
-                _leader(job, owner),
+                _leader(seen),
                 "canceling" * (job.canceling and not job.state.ended),
                 job.message,
             ),
@@ -54,12 +53,12 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, storage: 
     stream.line(f"{job.id}: {painted}{remarks and f' ({harmless(remarks)})'}")
     where = "/".join(filter(None, map(job.placement.settings.get, ("cluster", "namespace"))))
     stream.line(
-        harmless(f"  {job.name}, from {_origin(job)}, env {job.source.env}, cluster {where}")
+        harmless(f"  {job.name}, from {_origin(seen)}, env {job.source.env}, cluster {where}")
     )
     if job.params:
         shown = (f"{name}={shlex.quote(value)[:200]}" for name, value in job.params.items())
         stream.line(harmless(f"  with {' '.join(shown)}"))
-    stream.line(harmless(f"  created {_moment(job.created)} by {job.user}"))
+    stream.line(harmless(f"  created {moment(job.created)} by {job.user}"))
     stream.line()
     rows, standing_by = [], {each.action for each in state.early.values() if not each.outcome}
     for action in _worth_a_row(state):
@@ -68,12 +67,13 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, storage: 
         took = _took(last.started, last.ended) if last else ""
         remark = _remark(state, action) + " (prestarted)" * (action.name in standing_by)
         rows.append((action.name, action.state, str(len(attempts) or ""), took, remark.lstrip()))
-    _table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
-    print_advice(stream, state, storage, led=owner is not None)
+    if rows:
+        table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
+    print_advice(stream, state, desk, led=not _leader(seen))
 
 
 def print_advice(
-    stream: Stream, state: JobState, storage: Storage, *, led: bool, tails: bool = True
+    stream: Stream, state: JobState, desk: Desk, *, led: bool, tails: bool = True
 ) -> None:
     """Why actions failed, with the end of their logs, and what to type next."""
     job = state.job
@@ -85,7 +85,7 @@ def print_advice(
             word = "failed, which is allowed"
         stream.line()
         stream.line(f"{action.name} {stream.paint(word, 'red')}: {harmless(cause)}")
-        for line in _last_lines(storage, last) if tails and last else ():
+        for line in _last_lines(desk, job, last) if tails and last else ():
             stream.line(f"  {stream.paint('|', 'dim')} {line}")
     for action in itertools.islice(
         (a for a in state.in_order() if awaits_answer(state, a)), MAX_EXPLAINED
@@ -140,19 +140,14 @@ def _remark(state: JobState, action: Action) -> str:
     return "; ".join(filter(None, remarks))
 
 
-def _last_lines(storage: Storage, attempt: Attempt) -> list[str]:
-    with contextlib.suppress(OSError, BadInput):
-        start = max(storage.log_length(attempt.action, attempt.number) - TAIL_BYTES, 0)
-        tail = b""
-        while len(tail) < TAIL_BYTES and (
-            chunk := storage.read_log(attempt.action, attempt.number, start)
-        ):
-            tail, start = tail + chunk.data, chunk.offset + len(chunk.data)
-        return [harmless(line) for line in tail.decode(errors="replace").splitlines()[-TAIL_LINES:]]
+def _last_lines(desk: Desk, job: Job, attempt: Attempt) -> list[str]:
+    with contextlib.suppress(OSError, LeaderError):
+        lines = desk.tail(job, attempt).decode(errors="replace").splitlines()
+        return [harmless(line) for line in lines[-TAIL_LINES:]]
     return []
 
 
-def _table(stream: Stream, heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
+def table(stream: Stream, heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
     """The second column is a state."""
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     lines = []
@@ -163,18 +158,18 @@ def _table(stream: Stream, heading: tuple[str, ...], rows: Sequence[tuple[str, .
     stream.line("\n".join(lines))
 
 
-def _origin(job: Job) -> str:
-    source = job.source
-    folder = "" if source.path == "." else f" {source.path}"
-    return f"{source.repo}{folder}" + (f" at {source.commit[:10]}" if source.commit else "")
+def _origin(job: Json) -> str:
+    folder = "" if job["path"] == "." else f" {job['path']}"
+    return f"{job['repo']}{folder}" + (f" at {job['commit'][:10]}" if job["commit"] else "")
 
 
-def _leader(job: Job, owner: Owner | None) -> str:
-    return "" if job.state.ended or owner else "no leader"
+def _leader(job: Json) -> str:
+    awaits_server = job["submitted"] and job["state"] == State.QUEUED
+    return "" if State(job["state"]).ended or job["leader"] or awaits_server else "no leader"
 
 
-def _moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+def moment(seconds: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
 
 
 def _took(started: float | None, ended: float | None) -> str:

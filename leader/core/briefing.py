@@ -24,8 +24,15 @@ MAX_WORD_BYTES = 120 * 1024
 MAX_LAUNCH_BYTES = 512 * 1024
 
 
-def job_names(*, job_id: str, user: str, slot: float) -> dict[str, str]:
-    return {"id": job_id, "user": user, "slot": functions.moment(slot), "previous_slot": ""}
+def job_names(
+    *, job_id: str, user: str, slot: float, previous_slot: float | None
+) -> dict[str, str]:
+    previous = "" if previous_slot is None else functions.moment(previous_slot)
+    return {"id": job_id, "user": user, "slot": functions.moment(slot), "previous_slot": previous}
+
+
+def names_of(job: Job) -> dict[str, str]:
+    return job_names(job_id=job.id, user=job.user, slot=job.slot, previous_slot=job.previous_slot)
 
 
 def param_variable(name: str) -> str:
@@ -201,7 +208,7 @@ class Briefing:
         return {
             "params": plan.params,
             "config": plan.config if step.config is None else step.config,
-            "job": job_names(job_id=job.id, user=job.user, slot=job.slot),
+            "job": names_of(job),
             "actions": actions,
             "item": None if action.item is None else json.loads(action.item),
         }

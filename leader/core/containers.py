@@ -95,6 +95,7 @@ class Containers:
         ledger = self._ledger
         number = len(ledger.state.attempts[action]) + 1
         names = (container_name(ledger.job.slug, action, number, n) for n in itertools.count())
+        step = ledger.state.step_of(ledger.state.actions[action])
         attempt = Attempt(
             action=action,
             number=number,
@@ -104,6 +105,8 @@ class Containers:
             commit=ledger.job.source.commit,
             prestarted=early,
             early=early,
+            pool=step.pool,
+            unit=step.unit,
         )
         ledger.state.put(attempt)
         ledger.save_attempt(attempt)

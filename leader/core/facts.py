@@ -1,10 +1,19 @@
 """What the core is told. Any fact may come twice, late, or about a container that it doesn't know."""
 
 from enum import Enum, auto
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from leader.core.records import Answer, Product
+
+
+class Share(NamedTuple):
+    """What jobs take turns at."""
+
+    kind: str
+    """`pool` or `unit`."""
+    name: str
 
 
 class Condition(Enum):
@@ -163,6 +172,14 @@ class Recalled(Struct, frozen=True):
     problem: str | None = None
 
 
+class Granted(Struct, frozen=True):
+    """The job may use `count` more of a share or, with a `refusal`, none ever."""
+
+    share: Share
+    count: int
+    refusal: str = ""
+
+
 class CleanedUp(Struct, frozen=True):
     problem: str | None = None
 
@@ -188,5 +205,6 @@ Fact = (
     | CancelRequested
     | Answered
     | Recalled
+    | Granted
     | CleanedUp
 )

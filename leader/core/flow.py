@@ -176,7 +176,7 @@ class Flow:
         step, job = self._state.step_of(action), self._ledger.job
         self._ledger.set_action(action, state, message)
         self.approvals.close(action)
-        self.runs.prestarts.settled(action.name)
+        self.runs.settled(action)
         self.unfinished -= 1
         self.before_finally -= not step.final
         if action.parent:

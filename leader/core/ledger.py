@@ -23,6 +23,7 @@ class Ledger:
     def set_plan(self, plan: Plan) -> None:
         self._plan = plan
         self.job.source, self.job.params = plan.source, plan.params
+        self.job.concurrency = plan.concurrency
         self.state.take_plan(plan)
 
     def drop(self, action: Action) -> None:

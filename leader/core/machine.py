@@ -11,16 +11,19 @@ from leader.core.facts import (
     CancelRequested,
     CleanedUp,
     Fact,
+    Granted,
     LeaderStalled,
     Recalled,
     ReportsDrained,
     ServiceChanged,
+    Share,
 )
 from leader.core.flow import Flow
 from leader.core.ledger import Ledger
 from leader.core.orders import CleanUp, Create, Order
 from leader.core.records import Changes, JobState, State
 from leader.core.revision import Revision
+from leader.core.shares import Demand
 from leader.core.sizing import Sizes
 
 # How long the job's end waits for its containers to be removed.
@@ -63,6 +66,15 @@ class Machine:
         """The keys under which an answer is awaited."""
         return list(self._flow.approvals.open)
 
+    @property
+    def demands(self) -> dict[Share, Demand]:
+        room = self.state.job.parallelism - self._containers.attempts
+        return self._flow.runs.shares.demands(room=room)
+
+    @property
+    def in_outage(self) -> bool:
+        return bool(self._ledger.outages)
+
     def warn(self, warnings: Iterable[tuple[str, str]]) -> None:
         """Each about an action. Those that have ended have nothing to fear."""
         for action, warning in warnings:
@@ -86,6 +98,8 @@ class Machine:
                 self._flow.approvals.handle(fact)
             case Recalled():
                 self._flow.runs.recalled(fact)
+            case Granted():
+                self._flow.runs.granted(fact)
             case CleanedUp():
                 self._finish(fact.problem)
             case _:

@@ -50,6 +50,16 @@ class Cache(Struct, frozen=True, kw_only=True):
     ttl: float | None
 
 
+class Concurrency(Struct, frozen=True, kw_only=True):
+    """A limit on the jobs of one pipeline that run at once."""
+
+    limit: int
+    policy: str
+    """`queue`, `skip` or `replace`."""
+    group: str
+    """Equal for the jobs that count together."""
+
+
 class Inputs(Struct, frozen=True, kw_only=True):
     """What an action declares that it reads."""
 
@@ -95,6 +105,8 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     file_digest: str | None = None
     inputs: Inputs | None = None
     cache: Cache | None = None
+    pool: str | None = None
+    unit: str | None = None
     policy: Policy = Policy()
 
 
@@ -125,6 +137,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each with the first action that it is about."""
     fail_fast: bool = False
     timeout: float | None = None
+    concurrency: Concurrency | None = None
     code_digest: str = ""
     """Of all files but the definition."""
     presets: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ UNWANTED = Outcome(Reason.CANCELED, "it is not needed now")
 
 
 def is_wanted(step: Step, size: Size, *, sure_to_run: bool) -> bool:
-    if step.spark_submit is not None or not step.argv:
+    if step.spark_submit is not None or not step.argv or step.pool or step.unit:
         return False
     if not sure_to_run and (
         step.for_each is not None or step.approval or step.handles or step.final

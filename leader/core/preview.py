@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from leader.core import fanout
-from leader.core.briefing import job_names, rendered
+from leader.core.briefing import names_of, rendered
 from leader.core.names import container_name
 from leader.core.orders import Create
 from leader.core.plan import Plan, Step
@@ -28,7 +28,7 @@ def foreseen_orders(job: Job, plan: Plan, sizes: Sizes) -> Iterator[Create]:
         names = {
             "params": plan.params,
             "config": plan.config if step.config is None else step.config,
-            "job": job_names(job_id=job.id, user=job.user, slot=job.slot),
+            "job": names_of(job),
         }
         if step.for_each is None:
             yield _order(job, _as_far_as_known(step, names), sizes, step.name)

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from leader.core.plan import Plan, Size, Source, Step
+from leader.core.plan import Concurrency, Plan, Size, Source, Step
 
 
 class State(StrEnum):
@@ -116,6 +116,8 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     prestarted: bool = False
     early: bool = False
     """It is prestarted and its turn has not come, so it isn't among its action's attempts."""
+    pool: str | None = None
+    unit: str | None = None
 
     @property
     def phase(self) -> Phase:
@@ -163,6 +165,18 @@ class Placement(Struct, frozen=True, kw_only=True):
     """The settings that the job keeps. Holds no credentials."""
 
 
+class Submission(Struct, kw_only=True, omit_defaults=True):
+    """Of a job that was given to a server. Until one has loaded it, its plan has no steps."""
+
+    named: bool = False
+    """Its name was given, and stands over `job-name`."""
+    schedule: str | None = None
+    any_unit: bool = False
+    """It may use the units of others."""
+    refusal: int = 0
+    """If it could not be started, the exit status that `leader run` would have had."""
+
+
 class Job(Struct, kw_only=True, omit_defaults=True):
     id: str
     slug: str
@@ -200,6 +214,22 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     """Its end could not clean up, so its queues may still hold messages."""
     started: float | None = None
     ended: float | None = None
+    previous_slot: float | None = None
+    concurrency: Concurrency | None = None
+    submission: Submission | None = None
+
+    @property
+    def in_line(self) -> bool:
+        """It has not started, and waits for a server or for its turn."""
+        return self.state is State.QUEUED and not self.barrier
+
+    @property
+    def awaits_server(self) -> bool:
+        return self.in_line and self.submission is not None
+
+    @property
+    def loaded(self) -> bool:
+        return not self.submission or bool(self.source.digest)
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -6,7 +6,7 @@ from leader.core import retry
 from leader.core.agenda import Agenda
 from leader.core.briefing import Briefing
 from leader.core.containers import Containers
-from leader.core.facts import ContainerFact, Recalled
+from leader.core.facts import ContainerFact, Granted, Recalled
 from leader.core.fingerprints import CacheKeys
 from leader.core.ledger import Ledger
 from leader.core.lifecycle import Lifecycle
@@ -14,6 +14,7 @@ from leader.core.orders import Recall, Remember
 from leader.core.plan import Size, Step
 from leader.core.prestart import Prestarts
 from leader.core.records import Action, Attempt, Outcome, Product, Reason, State
+from leader.core.shares import Shares
 from leader.core.sizing import Sizes
 from leader.core.turns import Turns
 
@@ -43,6 +44,7 @@ class Runs:
         self._settle = settle
         self._why_stopped = why_stopped
         self._turns = Turns(ledger.state)
+        self.shares = Shares(ledger)
         self.prestarts = Prestarts(
             ledger.state,
             self.containers,
@@ -94,9 +96,25 @@ class Runs:
             action.product, action.cached_from = fact.product, fact.job
             self._settle(action, State.COMPLETE, f"cached from {fact.job}")
 
+    def granted(self, fact: Granted) -> None:
+        freed = self.shares.grant(fact)
+        if not fact.refusal:
+            self._turns.put_first(freed)
+            return
+        for action in freed:
+            self._turns.release(action)
+            if not action.state.ended:  # as fail-fast may have seen to
+                self._settle(action, State.FAILED, fact.refusal)
+
+    def settled(self, action: Action) -> None:
+        self.prestarts.settled(action.name)
+        self.shares.settled(action)
+
     def launch_ready(self, *, more_to_come: bool) -> None:
         room = self._ledger.job.parallelism
         while self.containers.attempts < room and (action := self._turns.next()):
+            if not self.shares.admit(action):
+                continue
             if action.since is None and self._state.step_of(action).wait:
                 action.since = self._ledger.now
             self._ledger.set_action(action, State.QUEUED)
@@ -153,6 +171,7 @@ class Runs:
         if attempt.early:
             self.prestarts.discarded(attempt)
             return
+        self.shares.release(attempt)
         if attempt.superseded:
             self._cleared(attempt)
             return

@@ -23,6 +23,10 @@ class Turns:
             self.hold(action)
             self._ready.append(action)
 
+    def put_first(self, actions: list[Action]) -> None:
+        """For those that `next` has given already."""
+        self._ready.extendleft(reversed(actions))
+
     def next(self) -> Action | None:
         while self._ready:
             if not (action := self._ready.popleft()).state.ended:

@@ -132,6 +132,8 @@ PLAIN_KEYS = {
         one_or_more(TEXT),
         "The paths, and params.NAMEs, that the action reads.",
     ),
+    "pool": Key(values.optional_label, TEXT, "A limit shared between jobs, from the settings."),
+    "unit": Key(values.optional_label, TEXT, "The warm container to run in, or none."),
     **POLICY_KEYS,
 }
 

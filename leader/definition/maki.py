@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from leader.core.briefing import job_names
 from leader.core.plan import Plan, Source
-from leader.definition import keys, params, values
+from leader.definition import concurrency, keys, params, values
 from leader.definition.action_keys import CONFIG_KEY, ActionKeys
 from leader.definition.actions import Actions
 from leader.definition.environment import Environment
@@ -32,6 +32,7 @@ class Occasion(Struct, frozen=True, kw_only=True):
     """The job's id, given its name."""
     user: str = ""
     slot: float = 0.0
+    previous_slot: float | None = None
 
 
 def _kept(schema: Schema, help: str) -> Key:
@@ -64,6 +65,7 @@ TOP_KEYS = {
         values.items, _ACTIONS, "Runs after success, failure and cancel.", Expressions.BY_READER
     ),
     **{name: _kept(key.schema, key.help) for name, key in LIMIT_KEYS.items()},
+    "concurrency": concurrency.KEY,
     "config": CONFIG_KEY,
     "job-config": Key(
         _job_config, TEXT, "Like config, with commas between paths.", Expressions.NEVER
@@ -88,7 +90,12 @@ def read_maki(
         {**top.get("config", {}), **top.get("job-config", {})},
     )
     config = environment.config(environment.job_files(None, config_paths))
-    job = job_names(job_id=occasion.id_for(name), user=occasion.user, slot=occasion.slot)
+    job = job_names(
+        job_id=occasion.id_for(name),
+        user=occasion.user,
+        slot=occasion.slot,
+        previous_slot=occasion.previous_slot,
+    )
     scope = params.settle(
         top.get("params"),
         Scope(problems=problems, config=config, job=job),
@@ -97,6 +104,10 @@ def read_maki(
         complete=occasion.to_run,
     )
     limits = scope.reader(LIMIT_KEYS)(Node(root.place, {k: top[k] for k in LIMIT_KEYS if k in top}))
+    at_once = None
+    if "concurrency" in top:
+        with problems.gathering():
+            at_once = concurrency.read(top["concurrency"], scope, source)
     defaults = [*occasion.presets, *([top["defaults"]] if "defaults" in top else [])]
     steps, frameworks = Actions(
         scope, files, environment, defaults=defaults, config_paths=config_paths
@@ -120,6 +131,7 @@ def read_maki(
         notices=tuple((action, notice) for notice, action in frameworks.notices.items()),
         fail_fast=limits.get("fail-fast", False),
         timeout=limits.get("timeout"),
+        concurrency=at_once,
         presets=tuple(preset.as_yaml() for preset in occasion.presets),
     )
 

@@ -54,6 +54,7 @@ def build(
     _check_launch(written, prepared, env)
     when, for_each, question = map(action.get, ("when", "for-each", "approval"))
     read = [*filter(None, [prepared.file]), *launch.reads]
+    unit = action.get("unit") if runs else None
     step = Step(
         name=written.name,
         argv=tuple(map(str, launch.command)),
@@ -72,8 +73,8 @@ def build(
         framework=prepared.group,
         paths=dict(launch.paths),
         prepare=tuple(launch.prepare),
-        starts_pods=launch.starts_pods,
-        spark_submit=None if launch.spark_submit is None else dict(launch.spark_submit),
+        starts_pods=launch.starts_pods and not unit,
+        spark_submit=None if launch.spark_submit is None or unit else dict(launch.spark_submit),
         image=own.get("image") or shared.get("image") or action.get("image"),
         patches=action.get("pod", ()) if runs else (),
         config=written.config,
@@ -89,6 +90,8 @@ def build(
         else None,
         inputs=_inputs(written, files),
         cache=action.get("cache") if runs else None,
+        pool=action.get("pool") if runs else None,
+        unit=unit,
         policy=_policy(action, resources.get("grow-to", shared.get("grow-to"))),
     )
     texts = (*launch.command, *env.values(), when, for_each, question)

@@ -12,6 +12,7 @@ Reader = Callable[[Node], Any]
 # Linux passes no argument or variable over 128 KiB.
 MAX_WORD_BYTES = 120 * 1024
 MAX_NAME = 200
+LABEL = r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}"
 MAX_SECONDS = 10 * 365 * 86400
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -144,6 +145,21 @@ def name(node: Node) -> str:
     if not value or len(value) > MAX_NAME or re.search(r"[\x00-\x1f\x7f-\x9f]", value):
         raise Mistake(node.place, f"must be one line of 1 to {MAX_NAME} characters")
     return value
+
+
+def label(node: Node) -> str:
+    """The name of a pool, a unit or a schedule."""
+    if not re.fullmatch(LABEL, value := text(node).strip()):
+        raise Mistake(
+            node.place,
+            f"{value[:80]!r} can't be a name: begin with a letter or digit, and use at most "
+            "40 of those, '.', '_' and '-'",
+        )
+    return value
+
+
+def optional_label(node: Node) -> str | None:
+    return None if text(node).lower() == "none" else label(node)
 
 
 def image(node: Node) -> str:

@@ -47,6 +47,9 @@ class Channel(Protocol):
     def reply(self, recipient: str, data: bytes) -> None:
         """Sends to one executor or follower. It may be lost."""
 
+    def tell_unit(self, unit: str, data: bytes) -> None:
+        """Sends to the host of the unit with this id. It may be lost."""
+
     def publish(self, event: bytes) -> None:
         """Sends to all who follow the job. It may be lost."""
 

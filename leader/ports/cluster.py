@@ -34,6 +34,8 @@ class Tenant(Struct, frozen=True, kw_only=True):
     key_for: Callable[[str], str]
     grace: float
     patience: float
+    is_unit: bool = False
+    """It stands for a unit, whose one container is its host."""
 
     def boot(self, order: Create) -> dict[str, Any]:
         """What any executor is told, wherever it runs."""
@@ -47,6 +49,7 @@ class Tenant(Struct, frozen=True, kw_only=True):
             "secrets": list(order.step.secrets),
             "grace": self.grace,
             "patience": self.patience,
+            **({"unit": True} if self.is_unit else {}),
         }
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from leader.errors import BadInput
+from leader.errors import BadInput, Conflict, NotFound
 
 FORMAT_VERSION = 1
 
@@ -48,11 +48,11 @@ class Shelf(StrEnum):
     ACTIVE = "active"
 
 
-class JobExists(BadInput):
+class JobExists(Conflict):
     pass
 
 
-class UnknownJob(BadInput):
+class UnknownJob(NotFound):
     def __init__(self, job_id: str) -> None:
         super().__init__(f"no job has the id {job_id!r}: see `leader list`")
 

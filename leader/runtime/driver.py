@@ -25,9 +25,10 @@ from leader.core.orders import (
     SendMarker,
     SendPreparation,
 )
-from leader.core.records import Changes, Event, JobState, State
+from leader.core.records import Event, JobState, State
 from leader.core.revision import Revision
 from leader.core.sizing import Sizes
+from leader.core.units import Unit
 from leader.errors import Unavailable
 from leader.ports.channel import Channel, Mailbox
 from leader.ports.cluster import Cluster, Tenant
@@ -38,6 +39,9 @@ from leader.runtime.cache import Background, Cache
 from leader.runtime.closing import Closing
 from leader.runtime.go import encode_go, encode_hail, encode_preparation
 from leader.runtime.inbound import Inbound, Report
+from leader.runtime.messages import Seen
+from leader.runtime.sharing import Sharing
+from leader.runtime.unit_attempts import UnitAttempts
 from leader.runtime.views import event_json
 from leader_executor import wire
 
@@ -64,6 +68,10 @@ class Ports(Struct, frozen=True, kw_only=True):
     observer: Observer
     background: Background
     clock: Callable[[], float]
+    sharing: Sharing | None = None
+    """For a job that uses pools or units."""
+    inspect_unit: Callable[[Unit], object] = lambda _: None
+    on_stored: Callable[[JobState, list[Event]], None] = lambda *_: None
 
 
 class Batch(Struct, frozen=True):
@@ -78,7 +86,7 @@ class Driver:
         """`length` is that of the journal that `state` was read from."""
         self.state = state
         self.finished = False
-        self.length = length
+        self.length = self._first_length = length
         self._ports = ports
         self._inbox: queue.SimpleQueue[Fact | Report | None] = queue.SimpleQueue()
         self._taken: list[Fact | Report | None] = []
@@ -94,6 +102,7 @@ class Driver:
         self._unsaved: Batch | None = None
         self._unacknowledged: list[Callable[[], None]] = []
         self._closing: Closing | None = None
+        self._in_units: UnitAttempts | None = None
         self._next_poll = 0.0
         self._handover_ends = 0.0
         self._store_down = False
@@ -120,8 +129,18 @@ class Driver:
         # Loading may have been slow. A leader deposed meanwhile must set nothing up.
         ports.lease.poll()
         ports.channel.open(Mailbox(state.job.slug, state.job.round), self._inbound)
-        expected = {each.container: each.uid for each in state.live_attempts() if each.uid}
+        expected = {e.container: e.uid for e in state.live_attempts() if e.uid and not e.unit}
         ports.cluster.open(tenant, expected, self.post)
+        if ports.sharing:
+            self._in_units = UnitAttempts(
+                state,
+                tenant,
+                ports.sharing,
+                channel=ports.channel,
+                post=self.post,
+                background=ports.background,
+                inspect=ports.inspect_unit,
+            )
         if state.job.broker and state.job.state is State.RUNNING:
             self._handover_ends = ports.clock() + HANDOVER_SECONDS
         state.job.broker = ports.channel.address
@@ -131,10 +150,10 @@ class Driver:
 
     def run(self, on_listening: Callable[[], None] = lambda: None) -> None:
         """Raises `NotOwner` if another leader takes over."""
-        start, announced = self.length, False
+        announced = False
         while not self.finished and not self._leaving:
             pause = self.step() - self._ports.clock()
-            if not announced and self.length > start:
+            if not announced and self.length > self._first_length:
                 announced = True
                 on_listening()
             if pause > 0 and not self.finished:
@@ -151,8 +170,10 @@ class Driver:
                 self._ports.observer.notify(f"waiting for the store: {error}")
             self._next_poll = 0.0
             return self._ports.clock() + POLL_SECONDS
-        due = self._machine.next_time()
-        return self._next_poll if due is None else min(due, self._next_poll)
+        sharing = self._ports.sharing
+        shares_due = sharing.next_time(self._machine.demands) if sharing else None
+        times = (self._machine.next_time(), shares_due, self._next_poll)
+        return min(time for time in times if time is not None)
 
     def _wait(self, seconds: float) -> None:
         try:
@@ -164,6 +185,8 @@ class Driver:
         ports = self._ports
         if self._unsaved:
             self._save(self._unsaved)
+        if ports.sharing and self.length > self._first_length and not self.finished:
+            self._share(ports.sharing)
         if not self.finished and not 0 < self._next_poll - ports.clock() <= POLL_SECONDS:
             self._poll()
         if self.finished:
@@ -184,6 +207,14 @@ class Driver:
         if self._closing:
             self._closing.step(now, caching=bool(self._cache.unwritten))
 
+    def _share(self, sharing: Sharing) -> None:
+        """Comes first in a step, as only then is all that the core knows stored."""
+        now = self._ports.clock()
+        for granted in sharing.sync(self._machine.demands, self.length, now):
+            self._machine.handle(granted, now)
+        if self._in_units:
+            self._in_units.step(now, in_outage=self._machine.in_outage)
+
     def _poll(self) -> None:
         facts = list(notes.read(self._ports.lease, self.state.job, self._machine.questions))
         self._next_poll = self._ports.clock() + POLL_SECONDS
@@ -192,13 +223,15 @@ class Driver:
             self._machine.handle(fact, self._ports.clock())
 
     def _handle(self, item: Fact | Report | None, now: float) -> None:
+        fact = item.fact if isinstance(item, Report) else item
         if isinstance(item, Report):
             self._unacknowledged.append(item.acknowledge)
-            item = item.fact
-        if isinstance(item, CleanedUp) and self._closing:
-            item = CleanedUp("; ".join(filter(None, (self._closing.problem, item.problem))))
-        if item:
-            self._machine.handle(item, now)
+        if fact and self._in_units:
+            fact = self._in_units.take(fact, now)
+        if isinstance(fact, CleanedUp) and self._closing:
+            fact = CleanedUp("; ".join(filter(None, (self._closing.problem, fact.problem))))
+        if fact and not isinstance(fact, Seen):
+            self._machine.handle(fact, now)
 
     def _save(self, batch: Batch) -> None:
         self._unsaved = batch
@@ -210,6 +243,7 @@ class Driver:
         for event in batch.events if self._ports.channel.address else ():
             self._ports.channel.publish(msgspec.json.encode(event_json(self.state.job.id, event)))
         self.finished = self.state.job.state.ended
+        self._ports.on_stored(self.state, batch.events)
         self._ports.observer.progressed()
 
     def _still_leading(self) -> None:
@@ -223,10 +257,15 @@ class Driver:
             self._ports.observer.notify("the store is back")
 
     def _carry_out(self, orders: list[Order]) -> None:
-        cluster, channel = self._ports.cluster, self._ports.channel
+        cluster, channel, in_units = self._ports.cluster, self._ports.channel, self._in_units
         # A go comes first, as a command waits for it.
         for order in sorted(orders, key=lambda order: not isinstance(order, SendGo)):
             match order:
+                case Create() if in_units and order.step.unit:
+                    in_units.create(order, self._last_step)
+                    self._inbox.put(None)  # the next step gives the order
+                case Remove() if in_units and in_units.has(order.container):
+                    in_units.remove(order.container, order.uid)
                 case Create():
                     cluster.create(order)
                 case SendGo() | SendPreparation() | Hail():
@@ -273,9 +312,3 @@ class Driver:
             return encode_preparation(order, key)
         local = self.state.job.placement.settings["cluster"] == "local"
         return encode_go(order, key, artifacts, on_this_machine=local)
-
-
-def record_problem(lease: Lease, state: JobState, length: int, problem: str) -> None:
-    """Leaves word, for those at the barrier, of why a leader could not start."""
-    state.job.message = problem
-    lease.append(length, journal.encode_changes(Changes()), journal.encode_job(state.job))

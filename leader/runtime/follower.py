@@ -3,13 +3,14 @@
 Whatever a topic or a leader in this process says only wakes it, so nothing can be missed.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from leader.core.records import Event, Phase, State
+from leader.core.records import Event, Job, Phase, State
 from leader.errors import Unavailable
 from leader.ports.storage import LogChunk, LogSource
 from leader.ports.store import Head, Store
@@ -23,6 +24,7 @@ BREATH_SECONDS = 0.04
 OUTPUT_SECONDS = 3.0
 NO_LEADER_SECONDS = 30.0
 NO_STORE_SECONDS = 300.0
+UNTOLD_WAIT_SECONDS = 5.0
 # A flood from one action yields to the others after this many reads.
 READS_A_TURN = 16
 
@@ -51,6 +53,8 @@ class Follower:
         on_turn: Callable[[], None] = lambda: None,
     ) -> None:
         self.position = 0
+        self.after = 0
+        """Events up to this one are passed over, as is the output of attempts that had ended by then."""
         self.tails: dict[tuple[str, int], Tail] = {}
         self.state = State.QUEUED
         self._store = store
@@ -60,6 +64,7 @@ class Follower:
         self._wake = wake
         self._on_turn = on_turn
         self._led = True
+        self._waiting = ("", 0.0)
         self._stopped = False
         self._hurry = threading.Event()
 
@@ -105,16 +110,38 @@ class Follower:
 
     def _catch_up(self, head: Head, data: bytes) -> Iterator[Item]:
         self.position += len(data)
+        job = journal.decode_job(head)
         if self.position == head.length:
-            self.state = journal.decode_job(head).state
-        self._led = ownership.live_owner(head.owner) is not None
+            self.state = job.state
+        self._led = job.awaits_server or ownership.live_owner(head.owner) is not None
         self._on_turn()
         for changes in journal.decode_changes(data):
             for event in changes.events:
-                yield from self._output_before(event)
-                yield event
+                if event.seq > self.after:
+                    yield from self._output_before(event)
+                    yield event
+                else:
+                    self._pass_over(event)
+        if job.awaits_server:
+            yield from self._tell_of_wait(job)
         for key in list(self.tails):
             yield from self._read(key, READS_A_TURN)
+
+    def _pass_over(self, event: Event) -> None:
+        if not event.action or not event.attempt:
+            return
+        key = (event.action, event.attempt)
+        if event.state == Phase.RUNNING and self._wants_output(*key):
+            self.tails.setdefault(key, Tail())
+        elif event.state == Phase.ENDED:
+            self.tails.pop(key, None)
+
+    def _tell_of_wait(self, job: Job) -> Iterator[Notice]:
+        if job.message != self._waiting[0]:
+            self._waiting = (job.message, time.monotonic() + UNTOLD_WAIT_SECONDS)
+        elif time.monotonic() > self._waiting[1]:
+            self._waiting = (job.message, math.inf)
+            yield Notice(f"{job.id} {job.message}")
 
     def _output_before(self, event: Event) -> Iterator[Item]:
         if event.kind == "job" and State(event.state or "").ended:

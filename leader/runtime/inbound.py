@@ -30,6 +30,7 @@ from leader.runtime.messages import (
     ReadLog,
     Request,
     Result,
+    Seen,
     Sign,
     WritePart,
 )
@@ -44,7 +45,7 @@ LAST_MARKER = -1
 
 
 class Report(Struct, frozen=True):
-    fact: Fact | None
+    fact: Fact | Seen | None
     acknowledge: Callable[[], None]
 
 
@@ -78,7 +79,7 @@ class Inbound:
         return wire.encode(self.key_for(LEADER), header)
 
     def report(self, data: bytes, acknowledge: Callable[[], None]) -> None:
-        fact: Fact | None = None
+        fact: Fact | Seen | None = None
         match self._decode(data)[0]:
             case Hello() as hello:
                 fact = HelloReceived(hello.container, hello.uid, hello.nonce)
@@ -86,6 +87,8 @@ class Inbound:
                 fact = HeartbeatReceived(heartbeat.container, heartbeat.nonce, heartbeat.doing)
             case Note() as note:
                 fact = NoteReceived(**msgspec.structs.asdict(note))
+            case Seen() as seen:
+                fact = seen
             case Result() as result:
                 fact = _as_fact(result)
             case Marker(number=number) if number == LAST_MARKER:

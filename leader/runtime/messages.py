@@ -35,6 +35,15 @@ class Note(Message, tag="note"):
     text: Remark
 
 
+class Seen(Message, tag="seen"):
+    """From a unit's host, about an attempt there. With no exit code either, it has no such attempt."""
+
+    uid: Word
+    running: bool
+    exit_code: Annotated[int, Meta(ge=-127, le=255)] | None = None
+    words: Remark = ""
+
+
 class Packed(Struct):
     size: Annotated[int, Meta(ge=1, le=2**44)]
     digest: Digest
@@ -104,7 +113,7 @@ class Marker(Message, tag="marker"):
 
 
 Request = ReadBundle | ReadLog | ReadPart | WritePart | Sign
-AnyMessage = Hello | Heartbeat | Note | Result | Output | Marker | Request
+AnyMessage = Hello | Heartbeat | Note | Seen | Result | Output | Marker | Request
 
 
 def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[Message | None, bytes]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from leader.core import fanout
 from leader.core.records import Action, Attempt, Event, Job, JobState, Phase, State
+from leader.core.units import READY, Unit
 from leader.expressions.syntax import TooCostly
 from leader.ports.store import Owner
 
@@ -33,6 +34,9 @@ def job_json(job: Job, owner: Owner | None) -> Json:
         "broker": job.broker,
         "leader": {"host": owner.host, "pid": owner.pid} if owner and not job.state.ended else None,
         "leaked": sorted(job.leaked),
+        "submitted": job.submission is not None,
+        "schedule": job.submission.schedule if job.submission else None,
+        "slot": timestamp(job.slot),
         "created": timestamp(job.created),
         "started": timestamp(job.started),
         "ended": timestamp(job.ended),
@@ -58,11 +62,39 @@ def event_json(job_id: str, event: Event) -> Json:
     }
 
 
+def unit_json(unit: Unit) -> Json:
+    state = "busy" if unit.is_busy else "idle" if unit.state == READY else unit.state
+    settings = unit.placement.settings
+    return {
+        "name": unit.name,
+        "state": unit.state if unit.is_over else state,
+        "owner": unit.owner,
+        "reason": unit.reason,
+        "message": unit.message,
+        "container": unit.id,
+        "job": next((stake.job for stake in unit.stakes if stake.held), None),
+        "actions": unit.ticket,
+        "cluster": settings["cluster"],
+        "namespace": settings.get("namespace"),
+        "image": unit.image,
+        "cpu": unit.size.millicores / 1000,
+        "memory": unit.size.memory,
+        "idle_timeout": unit.idle_timeout,
+        "created": timestamp(unit.created),
+        "last_active": timestamp(unit.last_active),
+        "ended": timestamp(unit.ended),
+    }
+
+
 def timestamp(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     moment = datetime.fromtimestamp(seconds, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def seconds_of(stamp: str | None) -> float | None:
+    return datetime.fromisoformat(stamp).timestamp() if stamp else None
 
 
 def explain(state: JobState, action: Action) -> str:
@@ -95,6 +127,8 @@ def tally(state: JobState, fan_out: Action) -> str:
 
 def _why_pending(state: JobState, action: Action) -> str:
     step = state.step_of(action)
+    if state.job.in_line:
+        return "waits for the job to start"
     if step.handles:
         return f"runs if {step.handles} fails"
     unmet = [need for need in step.needs if not state.actions[need].state.ended]
@@ -144,6 +178,7 @@ def _attempt_json(attempt: Attempt) -> Json:
         "commit": attempt.commit,
         "node": attempt.node,
         "image": attempt.image,
+        "unit": attempt.unit,
         "prestarted": attempt.prestarted,
         "phase": attempt.phase,
         "reason": outcome.reason if outcome else None,

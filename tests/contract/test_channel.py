@@ -43,7 +43,7 @@ class Ends:
 def ends(request, tmp_path):
     def make_channel():
         if request.param == "local":
-            return LocalChannel(tmp_path)
+            return LocalChannel(tmp_path, tmp_path / "units")
         services = request.getfixturevalue("services")
         broker = (
             services.activemq

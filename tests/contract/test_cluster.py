@@ -104,7 +104,7 @@ def bench(request, tmp_path, monkeypatch):
     with zipfile.ZipFile(bundle := tmp_path / "bundle.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("code", "7")
     if request.param == "local":
-        channel = LocalChannel(tmp_path / "queues")
+        channel = LocalChannel(tmp_path / "queues", tmp_path / "units")
 
         def make_cluster():
             return LocalCluster(tmp_path / "containers")

@@ -1,7 +1,7 @@
 import pytest
 
+from leader.assembly.settings import Settings
 from leader.channels.stomp.address import BrokerAddress
-from leader.cli.settings import Settings
 from leader.errors import BadInput
 
 

@@ -79,11 +79,10 @@ class StompChannel:
         )
 
     def reply(self, recipient: str, data: bytes) -> None:
-        def send(connection: Connection) -> None:
-            topic, _ = wire.order_address(str(self._mailbox), recipient, connection.server)
-            connection.send(topic, data, {"recipient": recipient})
+        self._order(str(self._mailbox), recipient, data)
 
-        self._consumers[wire.REPORTS].submit(send)
+    def tell_unit(self, unit: str, data: bytes) -> None:
+        self._order(wire.UNITS, unit, data)
 
     def publish(self, event: bytes) -> None:
         headers = {"content-type": "application/json"}
@@ -107,6 +106,13 @@ class StompChannel:
         discard_queues(
             self._broker, [wire.queue_address(str(mailbox), q) for q in (wire.REPORTS, wire.BULK)]
         )
+
+    def _order(self, mailbox: str, recipient: str, data: bytes) -> None:
+        def send(connection: Connection) -> None:
+            topic, _ = wire.order_address(mailbox, recipient, connection.server)
+            connection.send(topic, data, {"recipient": recipient})
+
+        self._consumers[wire.REPORTS].submit(send)
 
     def _offer_bulk(self, listener: Listener) -> None:
         while not self._closed.is_set():

@@ -133,7 +133,6 @@ class KubernetesCluster:
             self._submitter.close()
             self._requests.close()
             self._watcher.close()
-        self._api.close()
 
     @functools.cached_property
     def _survey(self) -> Survey:

@@ -24,6 +24,7 @@ MAIN = "main"
 INTERPRETER = "leader-python"
 GPU = "nvidia.com/gpu"
 JOB_LABEL = "leader/job"
+UNIT_LABEL = "leader/unit"
 INSTALLATION_LABEL = "leader/installation"
 MAX_SECRET = 2**20
 # Leaves room for the executor.
@@ -52,7 +53,13 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     """In millicores, where the namespace demands one."""
 
 
+def unit_secret_name(unit: str) -> str:
+    return f"{unit}-files"
+
+
 def secret_name(tenant: Tenant) -> str:
+    if tenant.is_unit:
+        return unit_secret_name(tenant.slug)
     # The round keeps a deposed leader's clean-up off the files of a job that was resumed since.
     return f"{tenant.slug}-files-{tenant.round}"
 
@@ -169,10 +176,17 @@ def _unpatched(tenant: Tenant, order: Create, around: Surroundings) -> Json:
 
 def _metadata(tenant: Tenant, order: Create, around: Surroundings) -> Json:
     step = order.step
-    assignments = [f"{name}={shlex.quote(value)}" for name, value in step.env.items()]
-    return {
+    own = {
         "name": order.container,
         "namespace": around.namespace,
+        # So that even a pod whose creation lands after the job's end is removed.
+        "ownerReferences": _owned(tenant, around.secret_uid),
+    }
+    if tenant.is_unit:
+        return {**own, "labels": _labels(tenant), "annotations": {"leader/unit-name": tenant.id}}
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in step.env.items()]
+    return {
+        **own,
         "labels": {**_labels(tenant), "leader/action": label(step.name)},
         "annotations": {
             "leader/job-id": tenant.id,
@@ -181,8 +195,6 @@ def _metadata(tenant: Tenant, order: Create, around: Surroundings) -> Json:
             # For people. The command itself comes with the go, where Kubernetes can't rewrite it.
             "leader/command": " ".join([*assignments, shlex.join(step.argv)])[:MAX_ANNOTATION],
         },
-        # So that even a pod whose creation lands after the job's end is removed.
-        "ownerReferences": _owned(tenant, around.secret_uid),
     }
 
 
@@ -214,7 +226,7 @@ def _labels(tenant: Tenant) -> dict[str, str]:
     return {
         "app.kubernetes.io/managed-by": "leader",
         INSTALLATION_LABEL: tenant.installation,
-        JOB_LABEL: tenant.slug,
+        UNIT_LABEL if tenant.is_unit else JOB_LABEL: tenant.slug,
     }
 
 

@@ -1,6 +1,7 @@
 """Creates and deletes a job's pods from a few threads, each pod's requests in the order given."""
 
 import contextlib
+import functools
 import queue
 import re
 import threading
@@ -33,21 +34,20 @@ class PodRequests:
         self._post = post
         self._closed = threading.Event()
         self._undeleted: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
-        self._lanes: list[queue.SimpleQueue[Callable[[], None] | None]] = [
-            queue.SimpleQueue() for _ in range(WORKERS)
-        ]
-        self._threads = [
-            *(
-                threading.Thread(target=self._work, args=(lane,), name="leader-pods", daemon=True)
-                for lane in self._lanes
-            ),
-            threading.Thread(target=self._do_chores, name="leader-pods", daemon=True),
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._lanes: dict[int, queue.SimpleQueue[Callable[[], None] | None]] = {}
+        self._threads: list[threading.Thread] = []
+        self._starting = threading.Lock()
+        self._start(self._do_chores)
 
     def submit(self, name: str, task: Callable[[], None]) -> None:
-        self._lanes[zlib.crc32(name.encode()) % WORKERS].put(task)
+        """A lane is started on use, as a server has many small jobs."""
+        number = zlib.crc32(name.encode()) % WORKERS
+        with self._starting:
+            if number not in self._lanes and not self._closed.is_set():
+                self._lanes[number] = queue.SimpleQueue()
+                self._start(functools.partial(self._work, self._lanes[number]))
+        if lane := self._lanes.get(number):
+            lane.put(task)
 
     def give_way(self, name: str) -> None:
         until = time.monotonic() + GIVING_WAY_SECONDS
@@ -64,11 +64,16 @@ class PodRequests:
         self.submit(name, lambda: self._delete(name, uid))
 
     def close(self) -> None:
-        self._closed.set()
-        for lane in self._lanes:
+        with self._starting:
+            self._closed.set()
+        for lane in self._lanes.values():
             lane.put(None)
         for thread in self._threads:
             thread.join(0.1)
+
+    def _start(self, work: Callable[[], None]) -> None:
+        self._threads.append(threading.Thread(target=work, name="leader-pods", daemon=True))
+        self._threads[-1].start()
 
     def _work(self, lane: queue.SimpleQueue[Callable[[], None] | None]) -> None:
         while (task := lane.get()) and not self._closed.is_set():

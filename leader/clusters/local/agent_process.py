@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import select
 import subprocess
 import sys
 from pathlib import Path
 
 import leader_executor
 from leader.ports import variables
-from leader_executor import lean
+from leader_executor import bell, lean
 
 START = "import sys; sys.path.append(sys.argv[1]); from leader_executor.agent import main; main()"
 EXIT_SECONDS = 2
@@ -55,7 +54,7 @@ class AgentProcess:
         """The agent ends with its last worker."""
         self.requests.close()
         if wait:
-            select.select([self.answers], [], [], EXIT_SECONDS)
+            bell.is_readable(self.answers.fileno(), EXIT_SECONDS)
         self.answers.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(EXIT_SECONDS if wait else 0)

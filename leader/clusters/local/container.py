@@ -21,8 +21,11 @@ class Container:
     def uid(self) -> str | None:
         return self._read(UID) or None
 
+    def is_running(self) -> bool:
+        return self._holder(folders.EXECUTOR) is not None
+
     def status(self) -> Status:
-        if self._holder(folders.EXECUTOR) is not None:
+        if self.is_running():
             return Status(Condition.RUNNING, node=self._node)
         _, ended, code = self._read(folders.EXECUTOR).partition(folders.ENDED)
         return self.status_after(int(code) if ended else None)

@@ -13,13 +13,15 @@ from typing import Any
 from pyspark import SparkConf, StorageLevel
 from pyspark.sql import Row, SparkSession
 
-from . import exports, queries
+from . import exports, queries, warm_spark
 from .action import Failure, description
 from .free_names import free_names
 
 
 def main(arguments: list[str]) -> None:
     kind, file, *rest = arguments
+    if kind != "fetch" and (place := warm_spark.folder()):
+        warm_spark.attach(place)
     if kind == "fetch":
         Path(rest[0]).write_bytes(session().sparkContext.binaryFiles(file).values().first())
     elif kind == "sql":

@@ -11,7 +11,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from . import dependencies, downloads, executors, exports, scala, spark_install
+from . import dependencies, downloads, executors, exports, scala, spark_install, warm_spark
 from .action import FILES, Failure, cache_folder, description, put_first, say
 
 MEBIBYTE = 2**20
@@ -29,7 +29,11 @@ def main(arguments: list[str]) -> None:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable if not executors.wanted() else "python3")
     packages = dependencies.install() if action["type"] == "pyspark" else None
     command = [f"{home}/bin/spark-submit", *_options(action, packages)]
-    command += _program(action, command, arguments)
+    program = _program(action, command, arguments)
+    if place := _resident(action):
+        warm_spark.connect(place, command)
+        command = [sys.executable]
+    command += program
     if not action["keeps_exports"]:
         os.execv(command[0], command)
     # The executor signals every process, so this one only has to outlast Spark.
@@ -37,6 +41,10 @@ def main(arguments: list[str]) -> None:
     if code := subprocess.call(command):
         sys.exit(code if code > 0 else 128 - code)
     exports.keep(shared=executors.wanted())
+
+
+def _resident(action: dict[str, Any]) -> Path | None:
+    return warm_spark.folder() if action["type"] in ("pyspark", "sql") else None
 
 
 def heap_within(memory: int, overhead: dict[str, Any]) -> int:
@@ -68,13 +76,15 @@ def _options(action: dict[str, Any], packages: Path | None) -> list[str]:
     elif master in (None, "local[*]"):
         master = f"local[{cores}]"
         if action["on_cluster"]:
-            say(f"this is the local cluster, so Spark runs as {master}")
+            where = "a unit" if warm_spark.folder() else "the local cluster"
+            say(f"this is {where}, so Spark runs as {master}")
     if master.startswith("local"):
         # Otherwise the host's name must resolve, and the driver listens on the network.
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.update(action["executor_env"])
         # So that what Spark leaves if it is killed goes with the container.
-        os.environ.setdefault("SPARK_LOCAL_DIRS", conf.get("spark.local.dir", str(FILES / "spark")))
+        scratch = (_resident(action) or FILES) / "spark"
+        os.environ.setdefault("SPARK_LOCAL_DIRS", conf.get("spark.local.dir", str(scratch)))
     conf.update(
         (f"spark.executorEnv.{name}", value) for name, value in action["executor_env"].items()
     )

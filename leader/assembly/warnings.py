@@ -1,6 +1,6 @@
 """What is doubtful about a job under these settings, each with the first action that it is about."""
 
-from leader.cli.settings import Settings
+from leader.assembly.settings import Settings
 from leader.core.fingerprints import image_setting
 from leader.core.plan import Plan
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from leader.cli.settings import Settings
-from leader.cli.terminal import Stream, harmless
+from leader.assembly import keeping
+from leader.assembly.home import scratch_folder
+from leader.assembly.settings import Settings
 from leader.core.briefing import archives_of
 from leader.core.graph import Suppliers
 from leader.core.plan import Plan
-from leader.core.records import JobState
+from leader.core.records import Job, JobState, State
 from leader.core.revision import Revision, revise
 from leader.definition.problems import suggest
 from leader.errors import BadInput
@@ -45,6 +46,7 @@ def prepare(
 ) -> tuple[Revision | None, Path]:
     """Also returns the files to go on with. There is no revision where a job simply goes on."""
     plan, job = state.plan, state.job
+    check_loaded(job)
     if change and job.canceling and not job.state.ended:
         raise BadInput(f"{job.id} is being canceled: let that finish with `leader cancel {job.id}`")
     if change.branch is not None or change.reload:
@@ -63,6 +65,20 @@ def prepare(
             plan = load_stored(plan, bundle, scratch, _occasion(state, change))
     _check_names(state, plan, change.start_from)
     return revise(state, plan, change.start_from) if change or job.state.ended else None, bundle
+
+
+def check_loaded(job: Job) -> None:
+    if not job.loaded:
+        raise BadInput(f"{job.id} has not been loaded: only a server can go on with it")
+
+
+def foresee(settings: Settings, state: JobState, change: Change, repo: str | None) -> Revision:
+    revision = None
+    if change or state.job.state is not State.COMPLETE:
+        storage = keeping.job_storage(settings, state.job)
+        with scratch_folder() as scratch, keeping.using(storage.location):
+            revision, _ = prepare(settings, state, storage, change, scratch, repo)
+    return revision or Revision(state.plan)
 
 
 def to_run(state: JobState, revision: Revision | None) -> set[str]:
@@ -100,7 +116,7 @@ def check_artifacts(
         )
 
 
-def print_revision(stream: Stream, state: JobState, revision: Revision) -> None:
+def revision_text(state: JobState, revision: Revision) -> str:
     old, new = state.plan, revision.plan
     lines = []
     if new.source.digest != old.source.digest:
@@ -129,7 +145,7 @@ def print_revision(stream: Stream, state: JobState, revision: Revision) -> None:
             f"possibly stale: {_listed(revision.doubtful)} (other things changed, and no `inputs` say "
             "what is read; --from forces a rerun)"
         )
-    stream.line(harmless("\n".join(lines)))
+    return "\n".join(lines)
 
 
 def revision_json(state: JobState, revision: Revision) -> dict[str, Any]:
@@ -186,6 +202,7 @@ def _occasion(state: JobState, change: Change) -> "Occasion":
         id_for=lambda _: job.id,
         user=job.user,
         slot=job.slot,
+        previous_slot=job.previous_slot,
     )
 
 

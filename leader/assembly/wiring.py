@@ -1,24 +1,28 @@
 """Picks the cluster and the channel by the settings, and imports each only then: start-up time is felt."""
 
 import contextlib
+import functools
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from leader.cli import terminal
-from leader.cli.home import Home
-from leader.cli.settings import OFFICIAL_PYTHON, Settings
-from leader.cli.warnings import warnings_about
+from leader.assembly.home import Home
+from leader.assembly.settings import KEPT_POOL, OFFICIAL_PYTHON, Settings
+from leader.assembly.warnings import warnings_about
 from leader.core.orders import Create
 from leader.core.plan import Plan
 from leader.core.records import Job, Placement
 from leader.core.sizing import Sizes
-from leader.errors import BadInput, Unavailable
+from leader.errors import BadInput, Unavailable, Warn
 from leader.ports import variables
 from leader.ports.channel import Channel
 from leader.ports.cluster import Cluster, Tenant
 from leader.runtime.sizes import size_actions
+
+if TYPE_CHECKING:
+    from leader.clusters.kubernetes.api import Api
 
 # What a job keeps, so that a leader with other settings, or none, can go on with it.
 KEPT = (
@@ -56,7 +60,7 @@ class Site(Struct, frozen=True, kw_only=True):
 
     def check(self, tenant: Tenant, orders: list[Create]) -> None:
         """Raises `BadInput` for a job that can't run here."""
-        self.cluster.check(tenant, orders)
+        self.cluster.check(tenant, [order for order in orders if not order.step.unit])
         if self.location["cluster"] == "local":
             from leader.definition.frameworks import check_installed
 
@@ -65,12 +69,13 @@ class Site(Struct, frozen=True, kw_only=True):
     def placement(self, storage: str) -> Placement:
         kept = {name: text for name in KEPT if (text := self.settings.text(name))}
         brokers = {n: str(self.settings[n]) for n in ("broker", "pod-broker") if self.settings[n]}
+        pools = {KEPT_POOL + name: str(limit) for name, limit in self.settings.pools.items()}
         return Placement(
             host=os.uname().nodename,
             home=str(self.home.root),
             storage=storage,
             cluster_id=self.cluster_id,
-            settings={**kept, **brokers, **self.location},
+            settings={**kept, **brokers, **pools, **self.location},
         )
 
 
@@ -81,7 +86,13 @@ def open_site(settings: Settings, stack: contextlib.ExitStack, installation: str
 
 
 def reopen_site(
-    settings: Settings, stack: contextlib.ExitStack, job: Job, *, canceling: bool, assume_lost: bool
+    settings: Settings,
+    stack: contextlib.ExitStack,
+    job: Job,
+    *,
+    canceling: bool,
+    assume_lost: bool,
+    warn: Warn,
 ) -> Site:
     """Where a job has run so far. With `assume_lost` it may move, or be canceled with no cluster."""
     placement, kept = job.placement, dict(job.placement.settings)
@@ -100,7 +111,7 @@ def reopen_site(
     except (BadInput, Unavailable) as error:
         if not (canceling and assume_lost):
             raise
-        terminal.warn(str(error))
+        warn(str(error))
     from leader.clusters.absent import AbsentCluster
 
     return Site(
@@ -132,7 +143,12 @@ def _site(
     )
 
 
-def check_broker_setting(settings: Settings) -> None:
+def brokers_of(placement: Placement) -> set[str]:
+    """The addresses of its one broker."""
+    return {placement.settings[n] for n in ("broker", "pod-broker") if n in placement.settings}
+
+
+def check_broker_setting(settings: Settings, warn: Warn) -> None:
     if settings["cluster"] != "kubernetes":
         return
     if not settings["broker"]:
@@ -140,7 +156,7 @@ def check_broker_setting(settings: Settings) -> None:
             "pods report through a broker: set `broker`, as in --broker stomp://host:61613"
         )
     if not settings["pod-broker"] and settings["broker"].host in LOOPBACK:
-        terminal.warn(f"in a pod, {settings['broker'].host} is the pod itself: set `pod-broker`")
+        warn(f"in a pod, {settings['broker'].host} is the pod itself: set `pod-broker`")
 
 
 def _cluster(
@@ -150,33 +166,63 @@ def _cluster(
         from leader.clusters.local.cluster import LocalCluster
 
         return LocalCluster(home.containers, home.dependencies), {"cluster": "local"}
-    from leader.clusters.kubernetes.api import Api
     from leader.clusters.kubernetes.cluster import KubernetesCluster
     from leader.clusters.kubernetes.spark_submit import SubmitSettings
 
-    try:
-        api = Api(settings["context"] or kept_context, settings["namespace"])
-    except BadInput:
-        if settings["context"] or not kept_context:
-            raise
-        api = Api(None, settings["namespace"])  # this machine has another name for it
-    lender = settings["executor-image"]
-    python_images = [lender] if lender else [settings["image"], OFFICIAL_PYTHON]
+    api = api_for(settings, settings["namespace"], kept_context)
     location = {"cluster": "kubernetes", "namespace": api.namespace}
     if api.context:
         location["context"] = api.context
     images = {name: settings[name] for name in ("image", "spark-image")}
     submitting = SubmitSettings(settings["spark-submitters"], settings["spark-find-timeout"])
     return KubernetesCluster(
-        api, images=images, python_images=python_images, submitting=submitting
+        api, images=images, python_images=python_images(settings), submitting=submitting
     ), location
+
+
+def python_images(settings: Settings) -> list[str]:
+    lender = settings["executor-image"]
+    return [lender] if lender else [settings["image"], OFFICIAL_PYTHON]
+
+
+def api_for(settings: Settings, namespace: str | None, kept_context: str | None = None) -> "Api":
+    try:
+        return _shared_api(settings["context"] or kept_context, namespace)
+    except BadInput:
+        if settings["context"] or not kept_context:
+            raise
+        return _shared_api(None, namespace)  # this machine has another name for it
+
+
+@functools.lru_cache(64)
+def _shared_api(context: str | None, namespace: str | None) -> "Api":
+    from leader.clusters.kubernetes.api import Api
+
+    return Api(context, namespace)
+
+
+def is_in_reach(settings: Settings, placement: Placement) -> bool:
+    """Whether containers that were placed there can be seen from here. Raises `Unavailable`."""
+    kept = placement.settings
+    if kept["cluster"] == "local":
+        return placement.host == os.uname().nodename and os.access(placement.home, os.W_OK)
+    from leader.clusters.kubernetes.api import Refused
+
+    try:
+        api = api_for(settings, kept["namespace"], kept.get("context"))
+        found = api.find(f"/api/v1/namespaces/{api.namespace}")
+    except BadInput:
+        return False
+    except Refused:  # with no right to read namespaces, their names have to do
+        return kept["namespace"] == api_for(settings, settings["namespace"]).namespace
+    return found is not None and placement.cluster_id in (None, found["metadata"]["uid"])
 
 
 def channel_for(settings: Settings, home: Home, *, patient: bool = False) -> Channel:
     if not (broker := settings["broker"]):
         from leader.channels.local import LocalChannel
 
-        return LocalChannel(home.queues)
+        return LocalChannel(home.queues, home.units)
     from leader.channels.stomp.channel import StompChannel
 
     in_pods = settings["cluster"] == "kubernetes" and settings["pod-broker"]

@@ -6,12 +6,11 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from leader.assembly.keeping import job_storage
+from leader.assembly.settings import Settings, is_bucket
 from leader.channels.stomp.address import BrokerAddress
-from leader.cli import terminal
-from leader.cli.keeping import job_storage
-from leader.cli.settings import Settings, is_bucket
 from leader.core.records import Job
-from leader.errors import Unavailable
+from leader.errors import Unavailable, Warn
 from leader.ports.channel import Mailbox
 from leader.ports.storage import LogSource
 from leader.ports.store import Owner
@@ -24,6 +23,7 @@ def open_logs(
     stack: contextlib.ExitStack,
     *,
     wake: threading.Event | None,
+    warn: Warn,
 ) -> tuple[LogSource, Callable[[], None]]:
     """The job's logs for a follower, and what to call before each turn of reading them.
 
@@ -48,7 +48,7 @@ def open_logs(
             (wake or threading.Event()).set,
         )
     except Unavailable as error:
-        terminal.warn(f"{error}; reading from the store and the storage alone")
+        warn(f"{error}; reading from the store and the storage alone")
         return storage, lambda: None
     stack.callback(tap.close)
     if shared:

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from leader.cli.home import Home
-from leader.cli.settings import Settings, is_bucket
+from leader.assembly.home import Home
+from leader.assembly.settings import Settings, is_bucket
 from leader.core.records import Job
 from leader.errors import Unavailable
 from leader.ports.storage import Storage

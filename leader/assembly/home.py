@@ -29,6 +29,10 @@ class Home(Struct, frozen=True):
         return self.root / "queues" / self.installation
 
     @property
+    def units(self) -> Path:
+        return self.root / "units" / self.installation
+
+    @property
     def bundles(self) -> Path:
         """Copies of those in an object store."""
         return self.root / "bundles" / self.installation

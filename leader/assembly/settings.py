@@ -78,11 +78,46 @@ def _seconds_within(least: float, most: float) -> Reader:
     return read
 
 
+def _http_address(node: Node) -> str:
+    if not re.fullmatch(
+        r"https?://[\w.:\[\]-]+(/[!-~]*)?", text := values.text(node).strip(), re.ASCII
+    ):
+        raise Mistake(node.place, "must be like https://leader.example.com, with no login")
+    return text
+
+
+def _listed(node: Node) -> tuple[str, ...]:
+    """A list, or text with commas. `none` is an empty one."""
+    texts = (
+        part.strip() for item in values.one_or_more(node) for part in values.text(item).split(",")
+    )
+    return tuple(text for text in texts if text and text != "none")
+
+
+def _servers(node: Node) -> tuple[str, ...]:
+    return tuple(_http_address(Node(node.place, each)).rstrip("/") for each in _listed(node))
+
+
+def _secret(node: Node) -> str:
+    if not re.fullmatch(r"[!-~]{16,500}", text := values.text(node).strip()):
+        raise Mistake(node.place, "must be 16 to 500 ASCII characters, with no space")
+    return text
+
+
+def _pools(node: Node) -> dict[str, int]:
+    return {
+        values.label(Node(node.place_of(name), name)): values.whole(1, 100_000)(limit)
+        for name, limit in values.mapping(node).items()
+    }
+
+
 class Setting(NamedTuple):
     read: Reader
     metavar: str
     help: str
     default: str | None = None
+    has_flag: bool = True
+    """A secret has none, as it would show in the process list."""
 
 
 _broker = values.parsed(BrokerAddress.parse)
@@ -126,9 +161,33 @@ SETTINGS = {
     "retention": Setting(
         values.duration, "TIME", "How long `gc` keeps ended jobs. [default: for ever]"
     ),
+    "stuck-timeout": Setting(
+        values.time_limit, "TIME", "How long a silent action may hold a unit.", "5m"
+    ),
+    "pools": Setting(_pools, "YAML", "How many actions each pool admits.", has_flag=False),
+    "server": Setting(_servers, "URL", "Have this server do it. Commas part several replicas."),
+    "server-ca": Setting(_folder, "FILE", "The authority that signed the server's certificate."),
+    "token": Setting(_secret, "TOKEN", "For the server.", has_flag=False),
 }
-# These hold YAML, so they have no flag.
-NESTED = ("pod", "defaults")
+SERVING = {
+    "max-jobs": Setting(values.whole(0, 10_000), "N", "How many jobs this replica starts.", "200"),
+    "max-queue": Setting(values.whole(1, 100_000), "N", "How many jobs may be queued.", "10000"),
+    "rate-limit": Setting(values.whole(1, 10**6), "N", "Requests a second, for a token.", "100"),
+    "sweep-interval": Setting(values.time_limit, "TIME", "From one sweep to the next.", "30s"),
+    "tls-cert": Setting(_folder, "FILE", "Serve HTTPS, with this certificate chain."),
+    "tls-key": Setting(_folder, "FILE", "Its private key."),
+    "allowed-repos": Setting(_listed, "PATTERNS", "The repositories that jobs may come from."),
+    "allowed-pod": Setting(_listed, "FIELDS", "What jobs may put in `pod`."),
+    "allowed-secrets": Setting(_listed, "PATTERNS", "The Secrets that jobs may name."),
+    "webhook": Setting(_http_address, "URL", "Is told of each job's end."),
+    "webhook-secret": Setting(_secret, "SECRET", "Signs what it is told.", has_flag=False),
+}
+SETTINGS |= SERVING
+# Action keys, so they have no flag.
+PRESETS = ("pod", "defaults")
+AS_YAML = (*PRESETS, "pools")
+# Among the settings that a job keeps, this begins the name of a pool.
+KEPT_POOL = "pool."
 
 
 class Settings:
@@ -150,12 +209,12 @@ class Settings:
     @classmethod
     def gather(cls, flags: Mapping[str, str | None], environ: Mapping[str, str]) -> "Settings":
         given = {}
-        for name in (*SETTINGS, *NESTED, "config"):
+        for name in (*SETTINGS, *PRESETS, "config"):
             variable = "LEADER_" + name.upper().replace("-", "_")
             if flag := flags.get(name):
                 given[name] = Node(Place(f"--{name}"), flag)
             elif environ.get(variable) and name not in flags:
-                given[name] = _from_variable(variable, environ[variable], nested=name in NESTED)
+                given[name] = _from_variable(variable, environ[variable], nested=name in AS_YAML)
         file = _folder(given["config"]) if "config" in given else cls(given).home / FILE_NAME
         from_file = _read_file(file) if "config" in given or os.path.exists(file) else {}
         # An empty flag unsets.
@@ -172,7 +231,18 @@ class Settings:
         """Fills in what a job has kept. For `fixed` names, only the job's own value counts."""
         given = {name: node for name, node in self._given.items() if name not in fixed}
         stored = {name: Node(Place(name), text) for name, text in kept.items() if name in SETTINGS}
+        pools = {n.removeprefix(KEPT_POOL): n for n in kept if n.startswith(KEPT_POOL)}
+        limits = {**{name: kept[key] for name, key in pools.items()}, **self.pools}
+        place = Place("pools")
+        given["pools"] = Node(place, {name: Node(place, str(n)) for name, n in limits.items()})
         return Settings({**stored, **given})
+
+    def without(self, *names: str) -> "Settings":
+        return Settings({name: node for name, node in self._given.items() if name not in names})
+
+    @property
+    def pools(self) -> dict[str, int]:
+        return self["pools"] or {}
 
     @property
     def home(self) -> Path:
@@ -193,8 +263,13 @@ class Settings:
 
     def presets(self) -> tuple[Node, ...]:
         """`pod` and `defaults`, as action keys that apply before the job's own."""
-        pod, defaults = map(self._given.get, NESTED)
+        pod, defaults = map(self._given.get, PRESETS)
         return tuple(filter(None, (pod and Node(pod.place, {"pod": pod}), defaults)))
+
+    def preset(self, key: str, read: Reader) -> list[Any]:
+        """What the presets give for one action key."""
+        found = (values.mapping(preset).get(key) for preset in self.presets())
+        return [read(node) for node in found if node and not node.is_null]
 
 
 def _from_variable(variable: str, text: str, *, nested: bool) -> Node:
@@ -211,7 +286,7 @@ def _read_file(path: Path) -> dict[str, Node]:
     if not path.is_file():
         raise BadInput(f"there is no settings file at {path}")
     problems = Problems()
-    readers: dict[str, Reader] = dict.fromkeys((*SETTINGS, *NESTED), lambda node: node)
+    readers: dict[str, Reader] = dict.fromkeys((*SETTINGS, *PRESETS), lambda node: node)
     found = values.fields(document.read(path, str(path)), readers, problems)
     problems.check()
     return found

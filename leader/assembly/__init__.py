@@ -1,0 +1,1 @@
+"""What the commands and the server share. The only place that picks and wires adapters."""

@@ -1,0 +1,95 @@
+"""Finds and reads what actions have kept."""
+
+import contextlib
+import tarfile
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from leader.assembly.logs import find_action
+from leader.core.briefing import archives_of
+from leader.core.records import Archive, Job, JobState, Product
+from leader.errors import BadInput, Unavailable
+from leader.ports.storage import Storage
+from leader_executor import archive as archives
+from leader_executor import wire
+
+
+class Kept(NamedTuple):
+    action: str
+    folder: str
+    archive: Archive
+
+
+Read = Callable[[Kept, int], Iterator[bytes]]
+"""An archive's bytes, from an offset on."""
+
+
+def chosen(state: JobState, name: str | None, attempt: int | None) -> list[Kept]:
+    if name is None and attempt:
+        raise BadInput("--attempt needs an ACTION")
+    actions = list(state.in_order()) if name is None else [find_action(state, name)]
+    if name is not None:
+        actions += state.instances_of(actions[0])
+    if name is not None and attempt:
+        if attempt > len(attempts := state.attempts[name]):
+            raise BadInput(f"{name} has no attempt {attempt}: it has had {len(attempts)}")
+        actions = [
+            structs.replace(actions[0], product=Product(archive=attempts[attempt - 1].archive))
+        ]
+    return [
+        Kept(each.name, *found)
+        for each in actions
+        if not each.instances
+        for found in archives_of(state, each)
+    ]
+
+
+def stored_bytes(job: Job, storage: Storage, kept: Kept, start: int) -> Iterator[bytes]:
+    with reading(kept):
+        try:
+            for part, size in wire.parts(kept.archive.name, kept.archive.size):
+                if start < size:
+                    yield from storage.artifacts.read(part, start)
+                start = max(start - size, 0)
+        except FileNotFoundError:
+            raise Unavailable(
+                f"the artifacts of {kept.action} are not in {storage.location}. The job kept them in "
+                f"{job.placement.storage} on {job.placement.host}"
+            ) from None
+
+
+def index(read: Read, kept: Kept) -> list[dict[str, Any]]:
+    with reading(kept):
+        data = b"".join(read(kept, kept.archive.index))
+        if len(data) != kept.archive.size - kept.archive.index:
+            raise archives.BadArtifacts("they are damaged")
+        return [
+            {
+                "action": kept.action,
+                "folder": kept.folder,
+                "path": path,
+                "size": size,
+                "sha256": digest,
+            }
+            for path, size, digest in archives.read_index(data)
+        ]
+
+
+def one_file(read: Read, kept: Kept, path: str) -> Iterator[bytes]:
+    stream: Any = archives.Stream(read(kept, 0))
+    with reading(kept), tarfile.open(fileobj=stream, mode="r|", encoding="utf-8") as tar:
+        member = next((each for each in tar if each.name == path and each.isfile()), None)
+        if not member or not (file := tar.extractfile(member)):
+            raise archives.BadArtifacts("they are damaged")
+        while chunk := file.read(archives.CHUNK_BYTES):
+            yield chunk
+
+
+@contextlib.contextmanager
+def reading(kept: Kept) -> Iterator[None]:
+    try:
+        yield
+    except (archives.BadArtifacts, tarfile.TarError, OSError) as error:
+        raise Unavailable(f"the artifacts of {kept.action} can't be had: {error}") from None

@@ -1,0 +1,141 @@
+"""What users ask about jobs, and tell them, with no need to lead them."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Protocol
+
+from leader.assembly import keeping, logs
+from leader.assembly.log_source import open_logs
+from leader.assembly.settings import Settings
+from leader.core.approvals import awaits_answer, show_answer
+from leader.core.records import Answer, Attempt, Event, Job, JobState, State
+from leader.errors import Conflict, Warn
+from leader.ports.store import Owner, Store
+from leader.runtime import journal, notes, ownership
+from leader.runtime.barrier import wait_at_barrier
+from leader.runtime.follower import Follower, Item
+from leader.runtime.views import Json, job_json
+
+if TYPE_CHECKING:
+    from leader.assembly.artifacts import Kept
+
+OnTurn = Callable[[], None]
+"""Called often while a job is followed. It may raise, to end that."""
+
+
+class Desk(Protocol):
+    """At the store, or at a server."""
+
+    def load(self, prefix: str) -> tuple[JobState, Owner | None]: ...
+
+    def jobs(self) -> list[Json]:
+        """Newest first."""
+
+    def events(self, job_id: str, *, output: bool, after: int, on_turn: OnTurn) -> Iterator[Item]:
+        """Ends with the job."""
+
+    def logs(
+        self, state: JobState, action: str | None, attempt: int | None, on_turn: OnTurn | None
+    ) -> Iterator[Item]:
+        """Follows, if `on_turn` is given."""
+
+    def tail(self, job: Job, attempt: Attempt) -> bytes: ...
+
+    def archive(self, job: Job, kept: "Kept", start: int) -> Iterator[bytes]: ...
+
+    def answer(self, state: JobState, name: str, *, approved: bool, user: str) -> Answer: ...
+
+
+class StoreDesk:
+    def __init__(self, settings: Settings, store: Store, warn: Warn) -> None:
+        self._settings = settings
+        self._store = store
+        self._warn = warn
+
+    def load(self, prefix: str) -> tuple[JobState, Owner | None]:
+        state, head = journal.load(self._store, journal.resolve_id(self._store, prefix))
+        return state, ownership.live_owner(head.owner)
+
+    def jobs(self) -> list[Json]:
+        heads = self._store.heads()
+        jobs = [(journal.decode_job(head), ownership.live_owner(head.owner)) for head in heads]
+        jobs.sort(key=lambda pair: (pair[0].created, pair[0].id), reverse=True)
+        return [job_json(*pair) for pair in jobs]
+
+    def events(self, job_id: str, *, output: bool, after: int, on_turn: OnTurn) -> Iterator[Item]:
+        return self._follow(job_id, lambda *_: output, after, on_turn)
+
+    def logs(
+        self, state: JobState, action: str | None, attempt: int | None, on_turn: OnTurn | None
+    ) -> Iterator[Item]:
+        if on_turn and (wanted := logs.to_follow(state, action, attempt)):
+            return logs.followed(self._follow(state.job.id, wanted, 0, on_turn), state, action)
+        return self._stored(state, logs.chosen_attempts(state, action, attempt))
+
+    def tail(self, job: Job, attempt: Attempt) -> bytes:
+        return logs.tail(keeping.job_storage(self._settings, job), attempt)
+
+    def archive(self, job: Job, kept: "Kept", start: int) -> Iterator[bytes]:
+        from leader.assembly.artifacts import stored_bytes
+
+        return stored_bytes(job, keeping.job_storage(self._settings, job), kept, start)
+
+    def answer(self, state: JobState, name: str, *, approved: bool, user: str) -> Answer:
+        action = logs.find_action(state, name)
+        if action.answer:
+            raise Conflict(f"{name} was {show_answer(action.answer)} already")
+        if not state.step_of(action).approval or action.parent:
+            raise Conflict(f"{name} has no `approval`")
+        if not awaits_answer(state, action):
+            raise Conflict(f"{name} is {action.state}, and waits for no answer")
+        mine = Answer(approved=approved, user=user, time=time.time())
+        if (standing := notes.leave_answer(self._store, state.job, action, mine)) != mine:
+            raise Conflict(f"{name} was {show_answer(standing)} already")
+        return mine
+
+    def _stored(self, state: JobState, attempts: list[Attempt]) -> Iterator[Item]:
+        owner = ownership.live_owner(self._store.head(state.job.id).owner)
+        with contextlib.ExitStack() as stack, keeping.using(state.job.placement.storage):
+            source, _ = open_logs(
+                self._settings, state.job, owner, stack, wake=None, warn=self._warn
+            )
+            yield from logs.stored(source, attempts, state, led=owner is not None)
+
+    def _follow(
+        self, job_id: str, wanted: Callable[[str, int], bool], after: int, on_turn: OnTurn
+    ) -> Iterator[Item]:
+        follower = None
+        # A job that is in line has no broker yet, and may yet get another storage.
+        while not follower or not follower.state.ended:
+            job, wake = wait_at_barrier(self._store, job_id), threading.Event()
+            owner = ownership.live_owner(self._store.head(job_id).owner)
+            with contextlib.ExitStack() as stack, keeping.using(job.placement.storage):
+                source, retry = open_logs(
+                    self._settings, job, owner, stack, wake=wake, warn=self._warn
+                )
+                follower = Follower(
+                    self._store,
+                    job_id,
+                    source,
+                    wants_output=wanted,
+                    wake=wake,
+                    on_turn=_both(on_turn, retry),
+                )
+                follower.after = after
+                for item in follower.follow():
+                    yield item
+                    if isinstance(item, Event):
+                        after = item.seq
+                        if job.in_line and item.kind == "job" and item.state == State.RUNNING:
+                            follower = None
+                            break
+
+
+def _both(first: OnTurn, second: OnTurn) -> OnTurn:
+    def call() -> None:
+        first()
+        second()
+
+    return call

@@ -1,0 +1,174 @@
+"""Looks in the home, the storage and the cluster, and sweeps once."""
+
+import contextlib
+import functools
+import os
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from leader.assembly import wiring
+from leader.assembly.home import Home, abandoned_scratch_folders
+from leader.assembly.settings import Settings, is_bucket
+from leader.assembly.unit_keeper import UnitKeeper
+from leader.clusters.local.container import Container
+from leader.core.records import Job
+from leader.errors import BadInput, LeaderError, Unavailable
+from leader.ports.channel import Mailbox
+from leader.ports.leftovers import Leftover
+from leader.ports.store import Store
+from leader.runtime import admission, journal, ownership
+from leader.runtime.reclaiming import UnitSweep
+from leader.runtime.sweep import Sweep
+from leader.storage import layout
+
+
+def sweep_jobs(settings: Settings, store: Store, *, dry_run: bool) -> Sweep:
+    home = Home(settings.home, store.installation())
+    sweep = Sweep(
+        store=store,
+        me=ownership.this_process(settings["session-timeout"]),
+        now=time.time(),
+        retention=settings["retention"],
+        leak_retention=settings["spark-leak-retention"],
+        dry_run=dry_run,
+        queues_of=functools.partial(_broker_queues, settings, home),
+    )
+    jobs = [journal.decode_job(head) for head in store.heads()]
+    found = list(_on_this_machine(home, jobs))
+    for location in sorted({settings.storage, *(job.placement.storage for job in jobs)}):
+        try:
+            found += _in_storage(location, home.installation)
+        except (OSError, BadInput) as error:
+            sweep.problems.append(f"the storage {location} was not searched: {error}")
+            sweep.unsearched_storages.add(location)
+    if settings["cluster"] == "kubernetes":
+        found += _in_kubernetes(settings, home.installation, jobs, sweep)
+    try:
+        sweep.run(found)
+        if not dry_run:
+            admission.forget_old_groups(store, sweep.now)
+    except Unavailable as error:
+        sweep.problems.append(str(error))
+    return sweep
+
+
+def sweep_units(
+    settings: Settings, store: Store, *, dry_run: bool, sparing_stuck: bool = False
+) -> UnitSweep:
+    keeper, own = UnitKeeper(settings, store), None
+    sweep = UnitSweep(
+        store,
+        now=time.time(),
+        stuck_timeout=float("inf") if sparing_stuck else settings["stuck-timeout"],
+        orphan_timeout=settings["orphan-timeout"],
+        dry_run=dry_run,
+    )
+    with contextlib.ExitStack() as stack, contextlib.suppress(LeaderError):  # its units tell
+        own = keeper.hosts_of(wiring.open_site(settings, stack, store.installation()).placement(""))
+    sweep.run(own, lambda unit: keeper.hosts_of(unit.placement))
+    return sweep
+
+
+def sweep_all(settings: Settings, store: Store, *, dry_run: bool) -> dict[str, Any]:
+    units = sweep_units(settings, store, dry_run=dry_run)
+    jobs = sweep_jobs(settings, store, dry_run=dry_run)
+    removed = [{"kind": "unit", "name": unit.name, "tag": unit.id} for unit in units.reclaimed]
+    return {
+        "removed": [
+            *removed,
+            *({"kind": e.kind, "name": e.name, "tag": e.slug} for e in jobs.removed),
+        ],
+        "problems": units.problems + jobs.problems,
+    }
+
+
+def _on_this_machine(home: Home, jobs: list[Job]) -> Iterator[Leftover]:
+    """In the configured folders, and in those that stored jobs used."""
+    homes = {Path(job.placement.home) for job in jobs if job.placement.host == os.uname().nodename}
+    for each in (Home(root, home.installation) for root in sorted({home.root, *homes})):
+        for folder in each.containers.glob("*"):
+            remove = functools.partial(_remove_containers, folder)
+            yield Leftover(kind="folder", name=str(folder), slug=folder.name, remove=remove)
+        yield from (_on_disk(path, history=False) for path in each.queues.glob("*"))
+        yield from (_on_disk(path, history=False) for path in each.bundles.glob("*"))
+        yield from (_on_disk(path, history=True) for path in each.leader_logs.glob("*"))
+    for path in (path for path in home.dependencies.glob("python/*") if path.suffix != ".lock"):
+        yield structs.replace(_on_disk(path, history=True), kind="dependencies", slug=None)
+    for folder in abandoned_scratch_folders():
+        yield _on_disk(folder, history=False)
+
+
+def _in_storage(location: str, installation: str) -> list[Leftover]:
+    if is_bucket(location):
+        from leader.storage.s3.bucket import Bucket
+        from leader.storage.s3.leftovers import find_leftovers
+
+        return list(find_leftovers(Bucket(location), installation, time.time()))
+    root = Path(location, installation)
+    entries = (_on_disk(path, history=True) for path in (root / layout.CACHE).glob("*"))
+    return [
+        *(_on_disk(path, history=True) for path in root.glob("*") if path.name != layout.CACHE),
+        *(structs.replace(entry, kind="cache entry", slug=None) for entry in entries),
+    ]
+
+
+def _on_disk(path: Path, *, history: bool) -> Leftover:
+    def remove() -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    age = 0.0
+    with contextlib.suppress(FileNotFoundError):
+        age = time.time() - path.stat().st_mtime
+    kind, slug = "folder" if path.is_dir() else "file", path.name.partition(".")[0]
+    return Leftover(kind=kind, name=str(path), slug=slug, remove=remove, history=history, age=age)
+
+
+def _remove_containers(folder: Path) -> None:
+    for container in (Container(str(path), "") for path in list(folder.glob("*"))):
+        container.signal(signal.SIGKILL)
+        container.kill_command()
+        container.delete()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _in_kubernetes(
+    settings: Settings,
+    installation: str,
+    jobs: list[Job],
+    sweep: Sweep,
+) -> list[Leftover]:
+    """In the configured namespace, and in those that stored jobs ran in."""
+    from leader.clusters.kubernetes.leftovers import KINDS, find_leftovers
+
+    api = wiring.api_for(settings, settings["namespace"])
+    used = {name for job in jobs if (name := job.placement.settings.get("namespace"))}
+    found: list[Leftover] = []
+    for namespace in sorted({api.namespace, *used}):
+        try:
+            for kind in KINDS:
+                found += find_leftovers(api, namespace, kind, installation)
+        except Unavailable as error:
+            sweep.problems.append(f"the namespace {namespace} was not searched in full: {error}")
+        else:
+            sweep.searched_namespaces.add(namespace)
+    return found
+
+
+def _broker_queues(settings: Settings, home: Home, job: Job) -> Leftover | None:
+    """STOMP can't list queues, so only those of stored jobs can be found."""
+    if not job.broker:
+        return None
+    channel = wiring.channel_for(settings.with_kept({"broker": job.broker}, fixed=()), home)
+
+    def remove() -> None:
+        for round in range(1, job.round + 1):
+            channel.discard(Mailbox(job.slug, round))
+
+    return Leftover(kind="queues", name=f"leader.{job.slug}.*", slug=job.slug, remove=remove)

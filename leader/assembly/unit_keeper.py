@@ -1,0 +1,164 @@
+"""Starts, looks at and stops units, wherever each was placed."""
+
+import contextlib
+import functools
+import os
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from leader.assembly import wiring
+from leader.assembly.home import Home
+from leader.assembly.settings import Settings
+from leader.core import names
+from leader.core.facts import Condition
+from leader.core.orders import Create
+from leader.core.plan import Size, Step
+from leader.core.records import Placement
+from leader.core.units import ENDED, STARTING, Ending, Unit
+from leader.definition import action_values, pod_patch, values
+from leader.definition.node import Node
+from leader.definition.problems import Place
+from leader.errors import BadInput, LeaderError, NotFound
+from leader.ports.channel import Mailbox
+from leader.ports.cluster import Tenant
+from leader.ports.hosts import Hosts
+from leader.ports.store import Store
+from leader.runtime.reclaiming import see_to
+from leader.runtime.units import Units
+from leader_executor import wire
+
+
+class UnitOrder(Struct, frozen=True, kw_only=True):
+    """As the user writes it."""
+
+    name: str
+    idle_timeout: str = "30m"
+    spark: bool = False
+    image: str | None = None
+    cpu: str | None = None
+    memory: str | None = None
+    secrets: dict[str, str] = {}
+
+
+class UnitKeeper:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.units = Units(store)
+        self._settings = settings
+        self._installation = store.installation()
+        self._places: dict[tuple[str | None, ...], Hosts | None] = {}
+
+    def find(self, name: str) -> Unit:
+        if not (unit := self.units.find(values.label(_flag("NAME", name)))):
+            raise NotFound(f"there is no unit {name}: see `leader unit list`")
+        return unit
+
+    def start(self, order: UnitOrder, owner: str) -> Unit:
+        """Returns once its host has been asked for."""
+        settings = self._settings
+        with contextlib.ExitStack() as stack:
+            site = wiring.open_site(settings, stack, self._installation)
+            site.channel.check()
+            unit = self._new_unit(order, owner, site.placement(settings.storage))
+        hosts = self._hosts_at(unit.placement)
+        tenant = Tenant(
+            id=unit.name,
+            slug=unit.id,
+            round=0,
+            installation=self._installation,
+            bundle=None,
+            digest="",
+            uses_artifacts=True,
+            route=site.channel.route(Mailbox(unit.id, 0)),
+            key_for=functools.partial(wire.derive_key, unit.secret),
+            grace=settings["grace-period"],
+            patience=settings["orphan-timeout"],
+            is_unit=True,
+        )
+        step = Step(
+            name=unit.name,
+            argv=(),
+            size=unit.size,
+            image=unit.image,
+            secrets=unit.secrets,
+            patches=tuple(settings.preset("pod", pod_patch.read)),
+        )
+        self.units.add(unit)
+        try:
+            hosts.start(tenant, Create(unit.id, step, 1, unit.size))
+        except LeaderError as error:
+            with contextlib.suppress(LeaderError):  # a sweep does it later
+                see_to(
+                    self.units, self.units.begin_to_end(unit, Ending.VANISHED, str(error)), hosts
+                )
+            raise
+        return self.look(unit)[0]
+
+    def look(self, unit: Unit) -> tuple[Unit, str]:
+        """Brings its record up to date. Also returns what a starting one waits for."""
+        if unit.state == ENDED or not (hosts := self.hosts_of(unit.placement)):
+            return unit, ""
+        if unit.state == STARTING and (host := hosts.survey().get(unit.id)):
+            if host.condition is Condition.RUNNING:
+                return self.units.mark_ready(unit), ""
+            if host.condition is Condition.UNSTARTABLE:
+                unit = self.units.begin_to_end(unit, Ending.VANISHED, host.detail)
+            elif not host.stopped:
+                return unit, host.detail
+        return see_to(self.units, unit, hosts), ""
+
+    def stop(self, unit: Unit, user: str) -> Unit:
+        """It is `stopping` until its host has gone."""
+        return self.look(
+            self.units.begin_to_end(unit, Ending.USER_REQUESTED, f"{user} stopped it")
+        )[0]
+
+    def hosts_of(self, placement: Placement) -> Hosts | None:
+        """The same object for the same place. None for one that can't be seen from here."""
+        kept = placement.settings
+        where = kept.get("namespace") or f"{placement.host} {placement.home}"
+        if (key := (where, placement.cluster_id)) not in self._places:
+            seen = wiring.is_in_reach(self._settings, placement)
+            self._places[key] = self._hosts_at(placement) if seen else None
+        return self._places[key]
+
+    def _hosts_at(self, placement: Placement) -> Hosts:
+        settings, kept = self._settings, placement.settings
+        if kept["cluster"] == "local":
+            from leader.clusters.local.hosts import LocalHosts
+
+            home = Home(Path(placement.home), self._installation)
+            return LocalHosts(home.units, home.dependencies, settings["grace-period"])
+        from leader.clusters.kubernetes.hosts import KubernetesHosts
+
+        api = wiring.api_for(settings, kept["namespace"], kept.get("context"))
+        return KubernetesHosts(api, self._installation, wiring.python_images(settings)[0])
+
+    def _new_unit(self, order: UnitOrder, owner: str, placement: Placement) -> Unit:
+        name = values.label(_flag("NAME", order.name))
+        if name.lower() == "none":
+            raise BadInput("a unit can't be named `none`, which stands for no unit")
+        cpu, memory = ("1", "2Gi") if order.spark else ("500m", "1Gi")
+        image = order.image or self._settings["spark-image" if order.spark else "image"]
+        image = values.image(_flag("--image", image))
+        secrets = {key: _flag("--secret", text) for key, text in order.secrets.items()}
+        return Unit(
+            name=name,
+            id=f"unit-{names.job_slug(name, os.urandom(4).hex())}",
+            owner=owner,
+            secret=os.urandom(32).hex(),
+            placement=placement,
+            size=Size(
+                values.cpu(_flag("--cpu", order.cpu or cpu)),
+                values.memory(_flag("--memory", order.memory or memory)),
+            ),
+            created=time.time(),
+            idle_timeout=values.optional_limit(_flag("--idle-timeout", order.idle_timeout)),
+            image=None if placement.settings["cluster"] == "local" else image,
+            secrets=action_values.secrets(Node(Place("--secret"), secrets)),
+        )
+
+
+def _flag(flag: str, text: str) -> Node:
+    return Node(Place(flag), text)

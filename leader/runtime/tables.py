@@ -1,0 +1,64 @@
+"""One kind of the registry's records, as JSON of one type."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from leader.errors import Unavailable
+from leader.ports.store import Registry
+
+Record = TypeVar("Record")
+
+
+class Row(NamedTuple, Generic[Record]):
+    record: Record
+    version: int
+
+
+class Table(Generic[Record]):
+    def __init__(self, registry: Registry, kind: str, form: type[Record]) -> None:
+        self._registry = registry
+        self._kind = kind
+        self._form = form
+
+    def keys(self) -> list[str]:
+        return self._registry.keys(self._kind)
+
+    def get(self, key: str) -> Row[Record] | None:
+        if not (entry := self._registry.get(self._kind, key)):
+            return None
+        try:
+            return Row(msgspec.json.decode(entry.data, type=self._form), entry.version)
+        except msgspec.DecodeError as error:
+            raise Unavailable(f"the record of {key} in {self._kind} is damaged: {error}") from None
+
+    def rows(self, keys: Sequence[str] | None = None) -> dict[str, Row[Record]]:
+        """In one batch, and in order. One that can't be read is left out, and so left alone."""
+        keys = self.keys() if keys is None else keys
+        entries, found = self._registry.get_many(self._kind, keys) if keys else {}, {}
+        for key in filter(entries.__contains__, keys):
+            try:
+                record = msgspec.json.decode(entries[key].data, type=self._form)
+            except msgspec.DecodeError:
+                continue
+            found[key] = Row(record, entries[key].version)
+        return found
+
+    def put(self, key: str, record: Record, version: int | None) -> bool:
+        return self._registry.put(self._kind, key, msgspec.json.encode(record), version)
+
+    def delete(self, key: str, version: int) -> bool:
+        return self._registry.delete(self._kind, key, version)
+
+    def update(self, key: str, change: Callable[[Record | None], Record | None]) -> Record | None:
+        """Calls `change` anew whenever another has written first. If it gives None, nothing changes.
+
+        Returns what is then stored.
+        """
+        while True:
+            before, version = self.get(key) or (None, None)
+            if (after := change(before)) is None or after == before:
+                return before
+            if self.put(key, after, version):
+                return after

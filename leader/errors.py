@@ -34,6 +34,10 @@ class Unavailable(LeaderError):
     exit_status = 3
 
 
+class Busy(Unavailable):
+    """A server is at one of its limits."""
+
+
 class NotOwner(LeaderError):
     """Another leader owns the job."""
 

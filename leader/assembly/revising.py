@@ -1,5 +1,7 @@
 """`resume` with new code, other parameters or `--from`: loads the job anew, and tells what follows."""
 
+import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,12 +43,14 @@ def prepare(
     state: JobState,
     storage: Storage,
     change: Change,
-    scratch: Path,
+    stack: contextlib.ExitStack,
     repo: str | None,
 ) -> tuple[Revision | None, Path]:
     """Also returns the files to go on with. There is no revision where a job simply goes on."""
     plan, job = state.plan, state.job
     check_loaded(job)
+    # Only on use: a leader that is killed meanwhile leaves the folder to `gc`.
+    scratch = functools.cache(lambda: stack.enter_context(scratch_folder()))
     if change and job.canceling and not job.state.ended:
         raise BadInput(f"{job.id} is being canceled: let that finish with `leader cancel {job.id}`")
     if change.branch is not None or change.reload:
@@ -55,14 +59,16 @@ def prepare(
         source, ref = plan.source, plan.source.ref if change.branch is None else change.branch
         request = Request(repo=repo or source.repo, ref=ref, path=source.path, env=source.env)
         plan, bundle = load(
-            request, scratch, _occasion(state, change), leave_out=settings.own_folders
+            request, scratch(), _occasion(state, change), leave_out=settings.own_folders
         )
     else:
-        bundle = storage.bundle(plan.source.digest) or _fetch_again(settings, state, scratch, repo)
+        bundle = storage.bundle(plan.source.digest) or _fetch_again(
+            settings, state, scratch(), repo
+        )
         if change.params:
             from leader.definition.load import load_stored
 
-            plan = load_stored(plan, bundle, scratch, _occasion(state, change))
+            plan = load_stored(plan, bundle, scratch(), _occasion(state, change))
     _check_names(state, plan, change.start_from)
     return revise(state, plan, change.start_from) if change or job.state.ended else None, bundle
 
@@ -76,8 +82,8 @@ def foresee(settings: Settings, state: JobState, change: Change, repo: str | Non
     revision = None
     if change or state.job.state is not State.COMPLETE:
         storage = keeping.job_storage(settings, state.job)
-        with scratch_folder() as scratch, keeping.using(storage.location):
-            revision, _ = prepare(settings, state, storage, change, scratch, repo)
+        with contextlib.ExitStack() as stack, keeping.using(storage.location):
+            revision, _ = prepare(settings, state, storage, change, stack, repo)
     return revision or Revision(state.plan)
 
 

@@ -16,6 +16,7 @@ from leader.errors import BadInput
 OFFICIAL_PYTHON = "python:3.13-slim"
 OFFICIAL_SPARK = "spark:4.0.1-python3"
 CLUSTERS = ("local", "kubernetes")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 FILE_NAME = "leader.yml"
 
 
@@ -251,6 +252,11 @@ class Settings:
 
             self._values["home"] = platformdirs.user_state_path("leader")
         return Path(self["home"])
+
+    @property
+    def token_file(self) -> Path:
+        """Where a server writes the token that it makes at its first start."""
+        return self.home / "token"
 
     @property
     def storage(self) -> str:

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from leader.assembly import keeping, revising, wiring
 from leader.assembly.fitting import Fit, fit_job
-from leader.assembly.home import scratch_folder
 from leader.assembly.revising import Change
 from leader.assembly.settings import Settings
 from leader.assembly.wiring import Site
@@ -116,8 +115,8 @@ def _prepare(
     settings: Settings, claim: Claim, site: Site, storage: Storage, how: Takeover
 ) -> tuple[Revision | None, Path | None, Fit]:
     state, job = claim.state, claim.state.job
-    with scratch_folder() as scratch, keeping.using(storage.location):
-        revision, bundle = revising.prepare(settings, state, storage, how.change, scratch, how.repo)
+    with contextlib.ExitStack() as stack, keeping.using(storage.location):
+        revision, bundle = revising.prepare(settings, state, storage, how.change, stack, how.repo)
         plan = revision.plan if revision else state.plan
         how.vet(plan)
         again = revising.to_run(state, revision)

@@ -6,7 +6,7 @@ import os
 import time
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from leader.assembly import wiring
 from leader.assembly.home import Home
@@ -50,7 +50,7 @@ class UnitKeeper:
         self._places: dict[tuple[str | None, ...], Hosts | None] = {}
 
     def find(self, name: str) -> Unit:
-        if not (unit := self.units.find(values.label(_flag("NAME", name)))):
+        if not (unit := self.units.find(values.checked_label(name))):
             raise NotFound(f"there is no unit {name}: see `leader unit list`")
         return unit
 
@@ -93,26 +93,22 @@ class UnitKeeper:
                     self.units, self.units.begin_to_end(unit, Ending.VANISHED, str(error)), hosts
                 )
             raise
-        return self.look(unit)[0]
+        return self.look(unit)
 
-    def look(self, unit: Unit) -> tuple[Unit, str]:
-        """Brings its record up to date. Also returns what a starting one waits for."""
+    def look(self, unit: Unit) -> Unit:
+        """Brings its record up to date. The message of a starting one says what it waits for."""
         if unit.state == ENDED or not (hosts := self.hosts_of(unit.placement)):
-            return unit, ""
+            return unit
         if unit.state == STARTING and (host := hosts.survey().get(unit.id)):
             if host.condition is Condition.RUNNING:
-                return self.units.mark_ready(unit), ""
-            if host.condition is Condition.UNSTARTABLE:
-                unit = self.units.begin_to_end(unit, Ending.VANISHED, host.detail)
-            elif not host.stopped:
-                return unit, host.detail
-        return see_to(self.units, unit, hosts), ""
+                return self.units.mark_ready(unit)
+            if not host.stopped and host.condition is not Condition.UNSTARTABLE:
+                return structs.replace(unit, message=host.detail)
+        return see_to(self.units, unit, hosts)
 
     def stop(self, unit: Unit, user: str) -> Unit:
         """It is `stopping` until its host has gone."""
-        return self.look(
-            self.units.begin_to_end(unit, Ending.USER_REQUESTED, f"{user} stopped it")
-        )[0]
+        return self.look(self.units.begin_to_end(unit, Ending.USER_REQUESTED, f"{user} stopped it"))
 
     def hosts_of(self, placement: Placement) -> Hosts | None:
         """The same object for the same place. None for one that can't be seen from here."""
@@ -136,7 +132,7 @@ class UnitKeeper:
         return KubernetesHosts(api, self._installation, wiring.python_images(settings)[0])
 
     def _new_unit(self, order: UnitOrder, owner: str, placement: Placement) -> Unit:
-        name = values.label(_flag("NAME", order.name))
+        name = values.checked_label(order.name)
         if name.lower() == "none":
             raise BadInput("a unit can't be named `none`, which stands for no unit")
         cpu, memory = ("1", "2Gi") if order.spark else ("500m", "1Gi")

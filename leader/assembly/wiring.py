@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from leader.assembly.home import Home
-from leader.assembly.settings import KEPT_POOL, OFFICIAL_PYTHON, Settings
+from leader.assembly.settings import KEPT_POOL, LOOPBACK, OFFICIAL_PYTHON, Settings
 from leader.assembly.warnings import warnings_about
 from leader.core.orders import Create
 from leader.core.plan import Plan
@@ -37,7 +37,6 @@ KEPT = (
     "orphan-timeout",
     "pod-s3-endpoint",
 )
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Site(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from leader.cli import options, terminal
+from leader.cli import options, service_commands, terminal
 from leader.cli.options import current_settings
 from leader.errors import BadInput, LeaderError, Unavailable
 
@@ -34,7 +34,7 @@ def cli() -> None:
 @click.option("--name", help="The job's name. [default: its job-name]")
 @click.option("--new-job-id", metavar="ID", help="The new job's id.")
 @click.option("--job-id", metavar="ID", help="The same as `leader resume ID`.")
-@click.option("--unit", metavar="NAME", help="Run its actions in this unit.")
+@options.unit
 @click.option("--key", help="With a server: a submission with the same key is the same job.")
 @options.report
 @options.detach
@@ -301,6 +301,10 @@ def gc(*, dry_run: bool, as_json: bool) -> int:
     from leader.cli.gc import gc
 
     return gc(current_settings(), dry_run=dry_run, as_json=as_json)
+
+
+for _command in service_commands.COMMANDS:
+    cli.add_command(_command)
 
 
 def _resume(

@@ -85,6 +85,12 @@ def given_flags() -> dict[str, str]:
     return dict(click.get_current_context().meta.get(FLAGS, {}))
 
 
+def take_flag(name: str) -> str | None:
+    """For a setting's flag that means something else to this command."""
+    flags: dict[str, str] = click.get_current_context().meta.get(FLAGS, {})
+    return flags.pop(name, None) or None
+
+
 def current_settings() -> Settings:
     return Settings.gather(given_flags(), os.environ)
 
@@ -111,6 +117,7 @@ report = click.option(
 detach = click.option(
     "--detach", is_flag=True, help="Lead the job in the background, and print its id."
 )
+unit = click.option("--unit", metavar="NAME", help="Run its actions in this unit.")
 assume_lost = click.option(
     "--assume-lost",
     is_flag=True,

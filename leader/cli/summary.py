@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from leader.assembly.desk import Desk
 from leader.cli.report import how_to_answer
+from leader.cli.tables import moment, shown_time, table
 from leader.cli.terminal import STATE_COLOURS, Stream, harmless
 from leader.core.amounts import show_duration
 from leader.core.approvals import awaits_answer
@@ -27,7 +28,7 @@ def print_list(stream: Stream, jobs: Sequence[Json]) -> None:
         (
             job["id"],
             job["state"],
-            moment(seconds_of(job["created"])),
+            shown_time(job["created"]),
             _took(seconds_of(job["started"]), seconds_of(job["ended"])),
             _origin(job),
             _leader(job),
@@ -147,17 +148,6 @@ def _last_lines(desk: Desk, job: Job, attempt: Attempt) -> list[str]:
     return []
 
 
-def table(stream: Stream, heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
-    """The second column is a state."""
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-    lines = []
-    for row in (heading, *rows):
-        cells = [harmless(cell).ljust(width) for cell, width in zip(row, widths, strict=True)]
-        cells[1] = stream.paint(cells[1], STATE_COLOURS.get(row[1]))
-        lines.append("  ".join(cells).rstrip())
-    stream.line("\n".join(lines))
-
-
 def _origin(job: Json) -> str:
     folder = "" if job["path"] == "." else f" {job['path']}"
     return f"{job['repo']}{folder}" + (f" at {job['commit'][:10]}" if job["commit"] else "")
@@ -166,10 +156,6 @@ def _origin(job: Json) -> str:
 def _leader(job: Json) -> str:
     awaits_server = job["submitted"] and job["state"] == State.QUEUED
     return "" if State(job["state"]).ended or job["leader"] or awaits_server else "no leader"
-
-
-def moment(seconds: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
 
 
 def _took(started: float | None, ended: float | None) -> str:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from leader.core.amounts import show_duration
-from leader.core.facts import Status
+from leader.core.facts import Condition, Status
 from leader.core.plan import Size
 from leader.core.records import Placement
 from leader.core.stakes import Stake
@@ -68,7 +68,7 @@ def why_to_end(
     """`host` was looked at after the record was read."""
     if unit.state not in (STARTING, READY):
         return None
-    if host and host.stopped:
+    if host and (host.stopped or host.condition is Condition.UNSTARTABLE):
         return Ending.VANISHED, host.detail or "its container has stopped"
     if not host and (unit.state == READY or now - unit.created > APPEARING_SECONDS):
         return Ending.VANISHED, "its container is gone"

@@ -158,6 +158,13 @@ def label(node: Node) -> str:
     return value
 
 
+def checked_label(given: str) -> str:
+    """Of a name on the command line, or in a request."""
+    if label(Node(Place("NAME"), given)) != given:
+        raise Mistake(Place("NAME"), "can't begin or end with a space")
+    return given
+
+
 def optional_label(node: Node) -> str | None:
     return None if text(node).lower() == "none" else label(node)
 

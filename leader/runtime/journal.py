@@ -48,13 +48,17 @@ def decode_changes(data: bytes) -> Iterator[Changes]:
 
 def load(store: Store, job_id: str) -> tuple[JobState, Head]:
     head = store.head(job_id)
-    entries = decode_changes(store.read(job_id, 0, head.length))
+    return replay(decode_job(head), store.read(job_id, 0, head.length)), head
+
+
+def replay(job: Job, data: bytes) -> JobState:
+    entries = decode_changes(data)
     plan = next(entries).plan
     assert plan is not None
-    state = JobState(decode_job(head), plan)
+    state = JobState(job, plan)
     for changes in entries:
         state.apply(changes)
-    return state, head
+    return state
 
 
 def is_valid_id(text: str) -> bool:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from leader.core import fanout
-from leader.core.records import Action, Attempt, Event, Job, JobState, Phase, State
+from leader.core.records import Action, Answer, Attempt, Event, Job, JobState, Phase, State
 from leader.core.units import READY, Unit
 from leader.expressions.syntax import TooCostly
 from leader.ports.store import Owner
@@ -60,6 +60,10 @@ def event_json(job_id: str, event: Event) -> Json:
         "state": event.state,
         "message": event.message,
     }
+
+
+def answer_json(answer: Answer) -> Json:
+    return {"approved": answer.approved, "by": answer.user, "at": timestamp(answer.time)}
 
 
 def unit_json(unit: Unit) -> Json:
@@ -162,11 +166,7 @@ def _action_json(state: JobState, action: Action) -> Json:
     if action.item is not None:
         found.update(instance_of=action.parent, item=json.loads(action.item))
     if answer := action.answer:
-        found["approval"] = {
-            "approved": answer.approved,
-            "by": answer.user,
-            "at": timestamp(answer.time),
-        }
+        found["approval"] = answer_json(answer)
     return found
 
 

@@ -1,0 +1,132 @@
+"""`run`, `resume` and `cancel` through a server, which leads the job while the command follows it."""
+
+import os
+import signal
+import threading
+import time
+from typing import Any
+
+from msgspec import structs
+
+from leader.assembly.founding import Naming, Wanted
+from leader.assembly.settings import Settings
+from leader.assembly.tenure import Takeover
+from leader.cli import canceling, terminal
+from leader.cli.presenting import Presentation
+from leader.cli.reading import follow_to_end
+from leader.cli.remote.client import Client, segment
+from leader.cli.remote.desk import RemoteDesk
+from leader.cli.resuming import print_revision
+from leader.cli.starting import print_foreseen
+from leader.errors import LeaderError
+from leader.runtime.views import status_json
+from leader.service.submissions import Order, for_server
+
+POLL_SECONDS = 0.2
+
+
+def run(
+    settings: Settings,
+    wanted: Wanted,
+    naming: Naming,
+    key: str | None,
+    presentation: Presentation,
+    *,
+    detach: bool,
+    dry_run: bool,
+) -> int:
+    client = Client(settings)
+    body = {**structs.asdict(Order.of(wanted)), "name": naming.name, "id": naming.job_id}
+    if dry_run:
+        foreseen = client.call("POST", "/dry-runs", body, slow=True)
+        return print_foreseen(
+            foreseen["requests"], foreseen["warnings"], as_json=presentation.as_json
+        )
+    # With a key of its own, the request can be repeated if its answer is lost.
+    job = client.call(
+        "POST", "/jobs", {**body, "key": os.urandom(16).hex() if key is None else key}
+    )
+    return _follow(client, job["id"], presentation, after=0, detach=detach)
+
+
+def resume(
+    settings: Settings,
+    prefix: str,
+    how: Takeover,
+    presentation: Presentation,
+    *,
+    detach: bool,
+    dry_run: bool,
+) -> int:
+    client, change = Client(settings), how.change
+    body = {
+        "branch": change.branch,
+        "reload": change.reload,
+        "params": change.params,
+        "from": change.start_from,
+        "repo": how.repo and for_server(how.repo),
+        "assume_lost": how.assume_lost,
+        "dry_run": dry_run,
+    }
+    answer = client.call("POST", f"/jobs/{segment(prefix)}/resume", body, slow=True)
+    if dry_run:
+        return print_revision(answer["revision"], answer["summary"], as_json=presentation.as_json)
+    if answer["summary"]:
+        terminal.note(answer["summary"])
+    if not answer["resumed"]:
+        terminal.note(f"{answer['id']} is complete already")
+        if not detach:
+            return presentation.conclude((desk := RemoteDesk(client)).load(answer["id"])[0], desk)
+    return _follow(client, answer["id"], presentation, after=answer["after"], detach=detach)
+
+
+def cancel(settings: Settings, prefix: str, how: Takeover, *, force: bool, as_json: bool) -> int:
+    desk = RemoteDesk(client := Client(settings))
+    before, shown = desk.load(prefix)[0].job, ""
+    path, body = f"/jobs/{before.id}/cancel", {"force": force, "assume_lost": how.assume_lost}
+    client.call("POST", path, body, slow=True)
+    while (
+        not (job := (found := desk.load(before.id))[0].job).state.ended
+        and job.round == before.round
+    ):
+        if job.message != shown and not job.in_line:
+            terminal.note(shown := job.message)
+        time.sleep(POLL_SECONDS)
+    return canceling.conclude(*found, already=before.state.ended, as_json=as_json)
+
+
+def _follow(
+    client: Client, job_id: str, presentation: Presentation, *, after: int, detach: bool
+) -> int:
+    if detach:
+        terminal.out().json({"id": job_id}) if presentation.as_json else terminal.out().line(job_id)
+        return 0
+    _cancel_on_interrupt(client, job_id)
+    desk = RemoteDesk(client)
+    try:
+        state = follow_to_end(desk, job_id, presentation, after=after)
+    except (KeyboardInterrupt, SystemExit):
+        terminal.note(f"Left {job_id} to the server. To follow it: leader attach {job_id}")
+        raise
+    if (submission := state.job.submission) and submission.refusal:
+        if presentation.as_json:
+            terminal.out().json(status_json(state, None))
+        terminal.fail(state.job.message)
+        return submission.refusal
+    return presentation.conclude(state, desk)
+
+
+def _cancel_on_interrupt(client: Client, job_id: str) -> None:
+    """As without a server: Ctrl-C cancels the job, and a second one leaves it."""
+
+    def ask() -> None:
+        try:
+            client.call("POST", f"/jobs/{job_id}/cancel", {})
+        except LeaderError as error:
+            terminal.fail(f"{job_id} is not canceled: {error}")
+
+    def interrupted(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=ask).start()
+
+    signal.signal(signal.SIGINT, interrupted)

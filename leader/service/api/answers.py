@@ -1,0 +1,148 @@
+"""Responses: JSON, errors, and streams that a thread produces."""
+
+import asyncio
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from leader.assembly import protocol
+from leader.assembly.desk import OnTurn
+from leader.errors import Busy, LeaderError
+from leader.runtime.follower import Item
+from leader.service import log
+
+MAX_STREAMS = 256
+# What a producer may be ahead of its reader, in pieces.
+MAX_AHEAD = 8
+LINES = "application/x-ndjson"
+BYTES = "application/octet-stream"
+
+Produce = Callable[[OnTurn], Iterator[bytes]]
+
+
+def as_json(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(value), status, headers, "application/json")
+
+
+def refusal(
+    status: int, code: str, message: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    return as_json({"code": code, "message": message}, status, headers)
+
+
+def failure(error: Exception) -> Response:
+    body, status = protocol.error_json(error)
+    return as_json(body, status, {"Retry-After": "5"} if status in (429, 503) else None)
+
+
+def lines(
+    job_id: str, follow: Callable[[OnTurn], Iterator[Item]], is_stopping: Callable[[], bool]
+) -> Response:
+    """The last line is `end` or `error`. Without either, the reader should ask again."""
+
+    def produce(on_turn: OnTurn) -> Iterator[bytes]:
+        try:
+            for item in follow(on_turn):
+                yield _line(protocol.item_json(job_id, item))
+        except (LeaderError, OSError) as error:
+            yield _line({"type": "error", **protocol.error_json(error)[0]})
+        else:
+            yield _line({"type": "end"})
+
+    return Stream(produce, is_stopping, LINES, ping=_line({"type": "ping"}))
+
+
+def _line(value: dict[str, Any]) -> bytes:
+    return json.dumps(value).encode() + b"\n"
+
+
+class _Unwanted(BaseException):
+    """The reader has gone, or the server is stopping."""
+
+
+class Stream(Response):
+    """An error before the first byte is an ordinary one. A later one breaks the connection."""
+
+    _room = threading.BoundedSemaphore(MAX_STREAMS)
+
+    def __init__(
+        self,
+        produce: Produce,
+        is_stopping: Callable[[], bool],
+        media_type: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        ping: bytes = b"",
+    ) -> None:
+        self.status_code, self.media_type, self.background = 200, media_type, None
+        self.init_headers({**(headers or {}), "X-Accel-Buffering": "no"})
+        self._produce = produce
+        self._is_stopping = is_stopping
+        self._ping = ping
+        self._gone = False
+        self._ahead = threading.Semaphore(MAX_AHEAD)
+        self._pieces: asyncio.Queue[bytes | BaseException | None] = asyncio.Queue()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self._room.acquire(blocking=False):
+            await failure(Busy(f"this server has {MAX_STREAMS} streams open"))(scope, receive, send)
+            return
+        loop = asyncio.get_running_loop()
+        threading.Thread(target=self._work, args=(loop,), name="stream", daemon=True).start()
+        watch = loop.create_task(self._await_disconnect(receive))
+        try:
+            if isinstance(first := await self._next(0.05), LeaderError | OSError):
+                await failure(first)(scope, receive, send)
+            else:
+                await self._pass_on(first, send)
+        finally:
+            self._gone = True
+            watch.cancel()
+
+    async def _pass_on(self, piece: bytes | BaseException | None, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        while isinstance(piece, bytes):
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+            piece = await self._next(protocol.PING_SECONDS)
+        if piece is None or self._ping:
+            await send({"type": "http.response.body"})
+
+    async def _next(self, seconds: float) -> bytes | BaseException | None:
+        try:
+            async with asyncio.timeout(seconds if self._ping else None):
+                piece = await self._pieces.get()
+        except TimeoutError:
+            return self._ping
+        self._ahead.release()
+        return piece
+
+    async def _await_disconnect(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._gone = True
+
+    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+        last: BaseException | None = None
+        try:
+            for piece in self._produce(self._check):
+                self._check()
+                while not self._ahead.acquire(timeout=0.5):
+                    self._check()
+                loop.call_soon_threadsafe(self._pieces.put_nowait, piece)
+        except (_Unwanted, LeaderError, OSError) as error:
+            last = error
+        except Exception as error:
+            log.bug("a stream has failed", last := error)
+        finally:
+            self._room.release()
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._pieces.put_nowait, last)
+
+    def _check(self) -> None:
+        if self._gone or self._is_stopping():
+            raise _Unwanted

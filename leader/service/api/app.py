@@ -1,0 +1,76 @@
+"""The application: the routes under the guard, and the three that are open."""
+
+from importlib import metadata
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, disable_created_metrics, generate_latest
+from starlette.exceptions import HTTPException
+
+from leader.assembly.protocol import PREFIX
+from leader.errors import LeaderError
+from leader.service.api import admin, jobs, output, schedules, shapes, units
+from leader.service.api.answers import as_json, failure, refusal
+from leader.service.api.guard import Guard
+from leader.service.replica import Replica
+
+
+def build_app(replica: Replica) -> FastAPI:
+    # The usual pages of docs would load their scripts from another site.
+    app = FastAPI(
+        title="Leader",
+        version=metadata.version("maki-leader"),
+        openapi_url=f"{PREFIX}/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    problem = {"model": shapes.Problem, "description": "It was refused, or could not be done."}
+    for routes in (jobs, output, schedules, units, admin):
+        app.include_router(
+            routes.router,
+            prefix=PREFIX,
+            dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))],
+            responses={"4XX": problem, 503: problem},
+        )
+    _add_probes(app, replica)
+    for kind in (LeaderError, OSError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, replica=replica)
+    return app
+
+
+def _add_probes(app: FastAPI, replica: Replica) -> None:
+    """They need no thread, so they answer however busy the others are."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+
+    @app.get("/healthz", include_in_schema=False)
+    async def health() -> Response:
+        return as_json({"status": "ok"})
+
+    @app.get("/readyz", include_in_schema=False)
+    async def readiness() -> Response:
+        if problem := replica.problem:
+            return refusal(503, "unavailable", problem)
+        return as_json({"status": "ok"})
+
+    @app.get("/metrics", include_in_schema=False)
+    async def metrics() -> Response:
+        return Response(generate_latest(replica.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _explain(_request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        mistakes = (
+            f"{'.'.join(map(str, each['loc']))[:200]}: {each['msg']}"
+            for each in error.errors()[:20]
+        )
+        return refusal(400, "bad-input", "\n".join(mistakes))
+    if isinstance(error, HTTPException):
+        code = "not-found" if error.status_code == 404 else "bad-input"
+        return refusal(
+            error.status_code, code, f"{error.detail}: see {PREFIX}/openapi.json", error.headers
+        )
+    return failure(error)

@@ -1,0 +1,156 @@
+"""Routes that make, find and steer jobs."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from leader.assembly import founding, revising
+from leader.assembly.revising import Change
+from leader.assembly.tenure import Takeover
+from leader.core.records import Job, State
+from leader.runtime import journal, ownership
+from leader.runtime.views import answer_json, job_json, status_json
+from leader.service import listing, submissions
+from leader.service.api import bodies, shapes
+from leader.service.api.answers import as_json
+from leader.service.api.caller import Caller, Calling, slow
+
+router = APIRouter(tags=["jobs"])
+
+
+@router.post(
+    "/jobs",
+    status_code=201,
+    response_model=shapes.Job,
+    responses={200: {"model": shapes.Job, "description": "The job that has this key already."}},
+)
+def submit_job(caller: Calling, body: bodies.NewJob) -> Response:
+    """Answers once the job is stored. It is loaded later, and if it can't be, it fails with the cause."""
+    replica, sender = caller.replica, caller.sender("job.submit", body.id or "", body.owner)
+    caller.check_repo("job.submit", body.repo)
+    order = body.order(body.name)
+    job, new = replica.submissions.submit(
+        order, sender, job_id=body.id, key=body.key, room=replica.has_room
+    )
+    if new:
+        replica.note_submitted()
+        caller.record(
+            "job.submit",
+            job.id,
+            owner=job.user,
+            detail=f"{order.repo} {order.branch or ''}".strip(),
+        )
+    return as_json(job_json(job, None), 201 if new else 200)
+
+
+@router.post("/dry-runs", response_model=shapes.Foreseen)
+def try_job(caller: Calling, body: bodies.NewJob) -> Response:
+    """Loads a job, and answers with the pods that would be sent. Stores nothing."""
+    replica, sender = caller.replica, caller.sender("job.submit", body.id or "", body.owner)
+    caller.check_repo("job.submit", body.repo)
+    (order := body.order(body.name)).check()
+    naming = founding.Naming(job_id=body.id, name=body.name)
+    with slow():
+        requests, warnings = founding.foresee(
+            replica.settings, order.wanted(), naming, sender.owner, replica.policy.check_plan
+        )
+    return as_json({"requests": requests, "warnings": warnings})
+
+
+@router.get("/jobs", response_model=shapes.Page)
+def list_jobs(
+    caller: Calling,
+    state: Literal["queued", "running", "complete", "failed", "canceled"] | None = None,
+    name: str | None = None,
+    user: str | None = None,
+    schedule: str | None = None,
+    search: Annotated[str | None, Query(description="A part of the id or the name.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: str | None = None,
+) -> Response:
+    """Newest first."""
+    wanted = listing.Filter(
+        state=state and State(state), name=name, user=user, schedule=schedule, search=search
+    )
+    return as_json(caller.replica.listing.page(wanted, limit, cursor))
+
+
+@router.get("/jobs/{id}", response_model=shapes.Status)
+def get_job(caller: Calling, id: str) -> Response:
+    """Here and below, a unique prefix of the id will do."""
+    return as_json(status_json(*caller.replica.desk.load(id)))
+
+
+@router.post("/jobs/{id}/cancel", status_code=202, response_model=shapes.Job)
+def cancel_job(caller: Calling, id: str, body: bodies.Cancel | None = None) -> Response:
+    """Answers once the request is stored. The job ends when its actions have stopped."""
+    body, replica, job = body or bodies.Cancel(), caller.replica, _own_job(caller, "job.cancel", id)
+    if not job.state.ended:
+        caller.record("job.cancel", job.id, owner=job.user, detail="force" * body.force)
+        replica.steering.cancel(job, Takeover(assume_lost=body.assume_lost), force=body.force)
+    head = replica.store.head(job.id)
+    return as_json(job_json(journal.decode_job(head), ownership.live_owner(head.owner)), 202)
+
+
+@router.post("/jobs/{id}/resume", response_model=shapes.Resumed)
+def resume_job(caller: Calling, id: str, body: bodies.Resume | None = None) -> Response:
+    """Answers once the job runs again, which is at once: it does not go through the queue."""
+    body, replica, job = (
+        body or bodies.Resume.model_validate({}),
+        caller.replica,
+        _own_job(caller, "job.resume", id),
+    )
+    if body.repo:
+        caller.check_repo("job.resume", body.repo)
+    else:
+        replica.policy.check_repo(job.source.repo)
+    submissions.Order(repo="/", branch=body.branch, params=body.params).check()
+    change = Change(
+        branch=body.branch,
+        reload=body.reload,
+        params=body.params,
+        start_from=tuple(body.start_from),
+    )
+    answer = {"id": job.id, "resumed": False, "after": 0, "summary": None, "revision": None}
+    with slow():
+        if body.dry_run:
+            state, _ = replica.desk.load(job.id)
+            revision = revising.foresee(replica.settings, state, change, body.repo)
+            replica.policy.check_plan(revision.plan)
+            foreseen = revising.revision_json(state, revision)
+            return as_json(
+                {**answer, "summary": revising.revision_text(state, revision), "revision": foreseen}
+            )
+        begun = replica.steering.resume(
+            job.id, Takeover(assume_lost=body.assume_lost, repo=body.repo, change=change)
+        )
+    if not begun:
+        return as_json(answer)
+    caller.record("job.resume", job.id, owner=job.user, detail=body.branch or "")
+    return as_json({**answer, "resumed": True, "after": begun.after, "summary": begun.revision})
+
+
+@router.post("/jobs/{id}/approve", response_model=shapes.Approval)
+def approve_action(caller: Calling, id: str, body: bodies.Answer) -> Response:
+    return _answer(caller, "job.approve", id, body.action)
+
+
+@router.post("/jobs/{id}/reject", response_model=shapes.Approval)
+def reject_action(caller: Calling, id: str, body: bodies.Answer) -> Response:
+    return _answer(caller, "job.reject", id, body.action)
+
+
+def _answer(caller: Caller, verb: str, prefix: str, action: str) -> Response:
+    desk, job = caller.replica.desk, _own_job(caller, verb, prefix)
+    answer = desk.answer(
+        desk.load(job.id)[0], action, approved=verb == "job.approve", user=caller.name
+    )
+    caller.record(verb, job.id, owner=job.user, detail=action)
+    return as_json(answer_json(answer))
+
+
+def _own_job(caller: Caller, verb: str, prefix: str) -> Job:
+    store = caller.replica.store
+    job = journal.decode_job(store.head(journal.resolve_id(store, prefix)))
+    caller.check(verb, job.id, owner=job.user)
+    return job

@@ -1,0 +1,142 @@
+"""What a replica does with a job that it has in hand. Each public method is a `crew.Work`."""
+
+import contextlib
+from collections.abc import Callable
+
+from msgspec import Struct, structs
+
+from leader.assembly import revising, wiring
+from leader.assembly.driving import drive, driver_for
+from leader.assembly.settings import Settings
+from leader.assembly.tenure import Takeover, take_up
+from leader.core.records import Event, Job, JobState, Placement, State
+from leader.core.revision import must_end_first
+from leader.errors import BadInput, Unavailable
+from leader.runtime.admission import Verdict
+from leader.runtime.claim import CANCELED_IN_LINE, Claim
+from leader.service import loading, log, submissions
+from leader.service.crew import Crew, Hand
+from leader.service.policy import Policy
+
+
+class Begun(Struct, frozen=True):
+    after: int
+    """The last event from before."""
+    revision: str | None = None
+
+
+class _Observer(Struct):
+    job_id: str
+
+    def progressed(self) -> None:
+        pass
+
+    def notify(self, message: str) -> None:
+        log.warn(message, job=self.job_id)
+
+
+class Conduct:
+    def __init__(
+        self,
+        settings: Settings,
+        placement: Placement,
+        policy: Policy,
+        crew: Crew,
+        *,
+        on_stored: Callable[[JobState, list[Event]], None],
+        on_ended: Callable[[JobState], None],
+    ) -> None:
+        self._settings = settings
+        self._placement = placement
+        self._policy = policy
+        self._crew = crew
+        self._on_stored = on_stored
+        self._on_ended = on_ended
+        self._for_jobs = settings.without(*wiring.KEPT, "parallelism")
+
+    def load(self, claim: Claim, _hand: Hand) -> None:
+        if not self._end_if_canceled(claim):
+            self._note(claim, loading.load(self._settings, self._policy, self._placement, claim))
+
+    def settle(self, verdict: Verdict, claim: Claim, _hand: Hand) -> None:
+        """Of a job in line that may not start."""
+        if verdict.ends:
+            self._note(claim, claim.end_unstarted(State.CANCELED, verdict.ends))
+        elif not self._end_if_canceled(claim):
+            self._note(claim, claim.wait_in_line(verdict.waits))
+
+    def lead(self, claim: Claim, hand: Hand) -> None:
+        """Starts a job, or adopts it."""
+        if self._end_if_canceled(claim):
+            return
+        job = claim.state.job
+        how = Takeover(canceling=claim.cancel_is_requested, unasked=not job.in_line)
+        try:
+            self._drive(claim, hand, how)
+        except (BadInput, Unavailable) as error:
+            stored = Claim.load(claim.store, claim.lease, claim.owner, job.id)
+            if stored.state.job.in_line and isinstance(error, BadInput):
+                self._note(stored, loading.refuse(stored, error))
+                return
+            word = f"waits: {error}"[:2000]
+            if word != stored.state.job.message and not self._crew.leaving:
+                stored.leave_word(word)
+            raise
+
+    def resume(self, how: Takeover, claim: Claim, hand: Hand) -> None:
+        if not claim.state.job.loaded:
+            after = claim.state.events
+            submissions.submit_again(claim, how)
+            hand.begun.set_result(Begun(after))
+            return
+        if how.change and must_end_first(claim.state):
+            self._drive(claim, hand, how.to_cancel(), quietly=True)
+            claim = Claim.load(claim.store, claim.lease, claim.owner, claim.state.job.id)
+        if submission := claim.state.job.submission:
+            submission.refusal = 0
+        self._drive(claim, hand, structs.replace(how, vet=self._policy.check_plan))
+
+    def cancel(self, how: Takeover, claim: Claim, hand: Hand) -> None:
+        self._drive(claim, hand, how.to_cancel())
+
+    def put_away(self, claim: Claim, _hand: Hand | None = None) -> None:
+        self._on_ended(claim.state)
+        claim.lease.shelve(None)
+
+    def end_in_line(self, claim: Claim) -> None:
+        self._note(claim, claim.end_unstarted(State.CANCELED, CANCELED_IN_LINE))
+
+    def _end_if_canceled(self, claim: Claim) -> bool:
+        if canceled := claim.state.job.in_line and claim.cancel_is_requested:
+            self.end_in_line(claim)
+        return canceled
+
+    def _note(self, claim: Claim, events: list[Event]) -> None:
+        self._on_stored(claim.state, events)
+        if claim.state.job.state.ended:
+            self.put_away(claim)
+
+    def _drive(self, claim: Claim, hand: Hand, how: Takeover, *, quietly: bool = False) -> None:
+        state, observer = claim.state, _Observer(claim.state.job.id)
+        with contextlib.ExitStack() as stack:
+            tenure = take_up(self._settings_for(state.job), stack, claim, how, observer.notify)
+            told = (
+                revising.revision_text(state, tenure.revision)
+                if how.change and tenure.revision
+                else None
+            )
+            begun = Begun(state.events, told)
+            hand.driver = stack.enter_context(driver_for(tenure, observer, self._on_stored))
+            if self._crew.leaving:
+                raise Unavailable("this server is stopping")
+            drive(hand.driver, tenure, lambda: None if quietly else hand.begun.set_result(begun))
+        if hand.driver.finished:
+            self.put_away(claim)
+        elif not hand.begun.done():
+            raise Unavailable("this server is stopping")
+
+    def _settings_for(self, job: Job) -> Settings:
+        """A job keeps its own. The server's broker has a login, and serves if it is the job's too."""
+        if wiring.brokers_of(job.placement) & wiring.brokers_of(self._placement):
+            return self._for_jobs
+        return self._for_jobs.without("broker", "pod-broker")

@@ -1,0 +1,115 @@
+"""Pages of jobs, newest first. The store has no order, so this remembers what never changes of each."""
+
+import contextlib
+import sys
+import threading
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from leader.core.records import Job, State
+from leader.errors import BadInput
+from leader.ports.store import Shelf, Store
+from leader.runtime import journal, ownership
+from leader.runtime.views import Json, job_json
+
+# A page ends after this many jobs have been read, even if it is short.
+MAX_READ = 2000
+BATCH = 500
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    state: State | None = None
+    name: str | None = None
+    user: str | None = None
+    schedule: str | None = None
+    search: str | None = None
+
+
+class Card(NamedTuple):
+    created: float
+    id: str
+    name: str | None
+    """None until the job is loaded."""
+    user: str
+    schedule: str | None
+
+
+class Listing:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cards: dict[str, Card] = {}
+        self._ordered: list[Card] = []
+        self._lock = threading.Lock()
+
+    def refresh(self) -> list[Card]:
+        with self._lock:
+            ids, cards = set(self._store.ids()), self._cards
+            gone, new = cards.keys() - ids, list(ids - cards.keys())
+            try:
+                for job_id in gone:
+                    del cards[job_id]
+                for start in range(0, len(new), BATCH):
+                    for job in map(
+                        journal.decode_job, self._store.heads(new[start : start + BATCH])
+                    ):
+                        cards[job.id] = _card(job)
+            finally:
+                if gone or new:
+                    self._ordered = sorted(cards.values(), reverse=True)
+            return self._ordered
+
+    def page(self, wanted: Filter, limit: int, cursor: str | None) -> Json:
+        cards, found, read = self._candidates(wanted, cursor), list[Json](), 0
+        while read < min(len(cards), MAX_READ) and len(found) < limit:
+            batch = cards[read : read + limit - len(found)]
+            read += len(batch)
+            for head in self._store.heads([card.id for card in batch]):
+                self._correct(job := journal.decode_job(head))
+                if _fits(_card(job)._replace(name=job.name), wanted) and wanted.state in (
+                    None,
+                    job.state,
+                ):
+                    found.append(job_json(job, ownership.live_owner(head.owner)))
+        last = cards[read - 1] if read < len(cards) else None
+        return {"jobs": found, "next": last and f"{last.created!r}_{last.id}"}
+
+    def _candidates(self, wanted: Filter, cursor: str | None) -> list[Card]:
+        cards = self.refresh()
+        if cursor:
+            last = _position(cursor)
+            cards = [card for card in cards if card[:2] < last]
+        if wanted.state and not wanted.state.ended:
+            unended = {job_id for shelf in Shelf for job_id in self._store.shelved(shelf)}
+            cards = [card for card in cards if card.id in unended]
+        return cards if wanted == Filter() else [card for card in cards if _fits(card, wanted)]
+
+    def _correct(self, job: Job) -> None:
+        """It has been loaded since, or its id has been used again."""
+        with self._lock:
+            if self._cards.get(job.id, card := _card(job)) != card:
+                del self._cards[job.id]
+
+
+def _card(job: Job) -> Card:
+    schedule = job.submission.schedule if job.submission else None
+    name = sys.intern(job.name) if job.loaded else None
+    return Card(job.created, job.id, name, sys.intern(job.user), schedule and sys.intern(schedule))
+
+
+def _fits(card: Card, wanted: Filter) -> bool:
+    if wanted.user not in (None, card.user) or wanted.schedule not in (None, card.schedule):
+        return False
+    if card.name is None:
+        return True
+    text = (wanted.search or "").casefold()
+    return wanted.name in (None, card.name) and (
+        text in card.id.casefold() or text in card.name.casefold()
+    )
+
+
+def _position(cursor: str) -> tuple[float, str]:
+    created, _, job_id = cursor.partition("_")
+    with contextlib.suppress(ValueError):
+        return float(created), job_id
+    raise BadInput("the cursor is not the `next` of an earlier page")

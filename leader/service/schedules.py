@@ -1,0 +1,202 @@
+"""Schedules, and the jobs for their slots.
+
+A slot's job is stored under an id that is derived from the slot, and only then is the schedule's
+cursor moved past it. So no crash loses a slot, and no second replica or clock doubles one.
+"""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable
+
+from msgspec import Struct, structs
+
+from leader.definition.values import checked_label
+from leader.errors import BadInput, Busy, Conflict, LeaderError, NotFound
+from leader.ports.store import Shelf, Store
+from leader.runtime.tables import Table
+from leader.runtime.views import Json, timestamp
+from leader.service.cron import Cron
+from leader.service.submissions import Order, Sender, Slot, Submissions
+
+CATCH_UP = ("latest", "all", "none")
+# With `none`, a slot that is no later than this still runs.
+GRACE_SECONDS = 60.0
+MAX_BACKFILL = 1000
+# So that one schedule's catching up holds up no other.
+MAX_SLOTS_A_TURN = 20
+
+
+class Schedule(Struct, frozen=True, kw_only=True):
+    name: str
+    cron: str
+    timezone: str
+    catch_up: str
+    order: Order
+    sender: Sender
+    paused: bool = False
+    created: float = 0.0
+    cursor: float = 0.0
+    """Slots up to this time have been dealt with."""
+    last_job: str | None = None
+
+
+def schedule_json(schedule: Schedule) -> Json:
+    upcoming = (
+        None if schedule.paused else _next_slot(schedule.cron, schedule.timezone, schedule.cursor)
+    )
+    order = structs.asdict(schedule.order)
+    return {
+        "name": schedule.name,
+        "cron": schedule.cron,
+        "timezone": schedule.timezone,
+        "catch_up": schedule.catch_up,
+        "paused": schedule.paused,
+        "owner": schedule.sender.owner,
+        **{key: value for key, value in order.items() if key != "name"},
+        "next_slot": timestamp(upcoming),
+        "last_job": schedule.last_job,
+        "created": timestamp(schedule.created),
+    }
+
+
+def due_slots(schedule: Schedule, now: float) -> list[float]:
+    cron = Cron(schedule.cron, schedule.timezone)
+    if schedule.catch_up == "all":
+        missed = itertools.takewhile(lambda slot: slot <= now, cron.after(schedule.cursor))
+        return list(itertools.islice(missed, MAX_SLOTS_A_TURN))
+    latest = cron.before(int(now) + 1)
+    if latest is None or latest <= schedule.cursor:
+        return []
+    return [latest] if schedule.catch_up == "latest" or now - latest <= GRACE_SECONDS else []
+
+
+class Schedules:
+    def __init__(self, store: Store, submissions: Submissions, max_queue: int) -> None:
+        self._store = store
+        self._table = Table(store.registry, "schedules", Schedule)
+        self._submissions = submissions
+        self._max_queue = max_queue
+
+    def listed(self) -> list[Schedule]:
+        return [row.record for row in self._table.rows().values()]
+
+    def find(self, name: str) -> Schedule:
+        if not (row := self._table.get(checked_label(name))):
+            raise _unknown(name)
+        return row.record
+
+    def add(self, wanted: Schedule, *, replacing: Callable[[Schedule], None] | None) -> Schedule:
+        """`replacing` may refuse. What is replaced leaves its owner, and whether it is paused."""
+        wanted.order.check()
+        if wanted.catch_up not in CATCH_UP:
+            raise BadInput(f"catch-up is one of {', '.join(CATCH_UP)}")
+        if _next_slot(wanted.cron, wanted.timezone, now := time.time()) is None:
+            raise BadInput(f"{wanted.cron!r} never comes")
+
+        def change(old: Schedule | None) -> Schedule:
+            if not old:
+                return structs.replace(wanted, created=now, cursor=now)
+            if not replacing:
+                raise Conflict(
+                    f"the schedule {old.name} exists already: to change it, add --replace"
+                )
+            replacing(old)
+            same_slots = (old.cron, old.timezone) == (wanted.cron, wanted.timezone)
+            return structs.replace(
+                old,
+                cron=wanted.cron,
+                timezone=wanted.timezone,
+                catch_up=wanted.catch_up,
+                order=wanted.order,
+                cursor=old.cursor if same_slots else max(old.cursor, now),
+            )
+
+        return self._table.update(checked_label(wanted.name), change) or wanted
+
+    def set_paused(self, name: str, paused: bool) -> Schedule:
+        """The slots of a pause are not caught up."""
+
+        def change(old: Schedule | None) -> Schedule | None:
+            if not old or old.paused == paused:
+                return None
+            return structs.replace(old, paused=paused, cursor=max(old.cursor, time.time()))
+
+        if not (stored := self._table.update(checked_label(name), change)):
+            raise _unknown(name)
+        return stored
+
+    def remove(self, name: str) -> Schedule:
+        while row := self._table.get(checked_label(name)):
+            if self._table.delete(name, row.version):
+                return row.record
+        raise _unknown(name)
+
+    def backfill(self, schedule: Schedule, first: str, last: str) -> list[Json]:
+        cron = Cron(schedule.cron, schedule.timezone)
+        start, end = cron.read_time(first, as_end=False), cron.read_time(last, as_end=True)
+        if start > end:
+            raise BadInput(f"{first} is after {last}")
+        within = itertools.takewhile(
+            lambda slot: slot <= min(end, time.time()), cron.after(start - 0.001)
+        )
+        if len(slots := list(itertools.islice(within, MAX_BACKFILL + 1))) > MAX_BACKFILL:
+            raise BadInput(
+                f"that is more than the limit of {MAX_BACKFILL} slots: take a shorter range"
+            )
+        self._check_room(len(slots))
+        submitted = ((slot, *self._submit(schedule, slot)) for slot in slots)
+        return [
+            {"id": job_id, "slot": timestamp(slot), "new": new} for slot, job_id, new in submitted
+        ]
+
+    def fire(self, now: float, on_submitted: Callable[[Schedule, str], None]) -> None:
+        """Trouble with one schedule is raised once the others have been seen to."""
+        problems = []
+        for schedule in (each for each in self.listed() if not each.paused):
+            try:
+                if (
+                    _next_slot(schedule.cron, schedule.timezone, schedule.cursor) or now + 1
+                ) <= now:
+                    self._fire(schedule, now, on_submitted)
+            except LeaderError as error:
+                problems.append(f"{schedule.name}: {error}")
+        if problems:
+            raise LeaderError("; ".join(problems[:5]))
+
+    def _fire(
+        self, schedule: Schedule, now: float, on_submitted: Callable[[Schedule, str], None]
+    ) -> None:
+        slots, job_id = due_slots(schedule, now), schedule.last_job
+        self._check_room(len(slots))
+        for slot in slots:
+            job_id, new = self._submit(schedule, slot)
+            if new:
+                on_submitted(schedule, job_id)
+        cursor = slots[-1] if slots else now
+
+        def advance(stored: Schedule | None) -> Schedule | None:
+            if not stored or stored.cursor >= cursor:
+                return None
+            return structs.replace(stored, cursor=cursor, last_job=job_id)
+
+        self._table.update(schedule.name, advance)
+
+    def _submit(self, schedule: Schedule, slot: float) -> tuple[str, bool]:
+        previous = Cron(schedule.cron, schedule.timezone).before(slot)
+        return self._submissions.submit_slot(
+            schedule.order, schedule.sender, Slot(schedule.name, slot, previous)
+        )
+
+    def _check_room(self, jobs: int) -> None:
+        if len(self._store.shelved(Shelf.QUEUED)) + jobs > self._max_queue:
+            raise Busy(f"the queue has no room for {jobs} more: max-queue is {self._max_queue}")
+
+
+@functools.lru_cache(4096)
+def _next_slot(expression: str, zone: str, moment: float) -> float | None:
+    return next(Cron(expression, zone).after(moment), None)
+
+
+def _unknown(name: str) -> NotFound:
+    return NotFound(f"there is no schedule {name}: see `leader schedule list`")

@@ -1,0 +1,100 @@
+"""Who may ask the server for what. Of a token, only a hash is stored."""
+
+import hashlib
+import os
+import secrets
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from leader.definition.values import checked_label
+from leader.errors import BadInput, Conflict, NotFound
+from leader.ports.store import Store
+from leader.runtime.tables import Table
+from leader.runtime.views import Json, timestamp
+
+VIEWER, OPERATOR, ADMIN = ROLES = ("viewer", "operator", "admin")
+FIRST_NAME = "admin"
+# How long a replica may take to notice that a token was revoked.
+CACHE_SECONDS = 1.0
+# An unknown one may have just been made, but guesses must not each cost a reading.
+UNKNOWN_SECONDS = 0.05
+
+
+class Token(Struct, frozen=True, kw_only=True):
+    name: str
+    role: str
+    digest: str
+    created: float
+
+
+def token_json(token: Token) -> Json:
+    return {"name": token.name, "role": token.role, "created": timestamp(token.created)}
+
+
+class Tokens:
+    def __init__(self, store: Store, configured: str | None = None) -> None:
+        """`configured` is an admin's that is not stored."""
+        self._table = Table(store.registry, "tokens", Token)
+        self._configured = [_token(FIRST_NAME, ADMIN, configured)] if configured else []
+        self._known: dict[str, Token] = {}
+        self._read_at = -CACHE_SECONDS
+
+    def recall(self, text: str) -> Token | None:
+        """Never blocks, and may not know."""
+        fresh = time.monotonic() - self._read_at < CACHE_SECONDS
+        return self._known.get(_digest(text)) if fresh else None
+
+    def find(self, text: str) -> Token | None:
+        if (now := time.monotonic()) - self._read_at > UNKNOWN_SECONDS:
+            self._known = {each.digest: each for each in (*self.listed(), *self._configured)}
+            self._read_at = now
+        return self._known.get(_digest(text))
+
+    def listed(self) -> list[Token]:
+        return [row.record for row in self._table.rows().values()]
+
+    def create(self, name: str, role: str) -> Json:
+        """With the token itself, which nothing can tell again."""
+        if role not in ROLES:
+            raise BadInput(f"a role is one of {', '.join(ROLES)}")
+        token = _token(checked_label(name), role, text := _new_text())
+        if not self._table.put(name, token, None):
+            raise Conflict(f"there is a token {name} already: to replace it, revoke it first")
+        self._read_at = -CACHE_SECONDS
+        return {**token_json(token), "token": text}
+
+    def revoke(self, name: str) -> Token:
+        while row := self._table.get(checked_label(name)):
+            if self._table.delete(name, row.version):
+                self._read_at = -CACHE_SECONDS
+                return row.record
+        raise NotFound(f"there is no token {name}: see `leader token list`")
+
+    def make_first(self, file: Path) -> bool:
+        """Where there is none at all. The file is written first, so that it can't be lost."""
+        if self._configured or self._table.keys():
+            return False
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft, text = file.with_name(f"{file.name}.{os.getpid()}"), _new_text()
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as opened:
+                opened.write(f"{text}\n")
+            if made := self._table.put(FIRST_NAME, _token(FIRST_NAME, ADMIN, text), None):
+                draft.replace(file)
+            return made
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _new_text() -> str:
+    return f"ldr_{secrets.token_urlsafe(32)}"
+
+
+def _token(name: str, role: str, text: str) -> Token:
+    return Token(name=name, role=role, digest=_digest(text), created=time.time())
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

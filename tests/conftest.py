@@ -11,6 +11,7 @@ import pytest
 from tests.support import services as real_services
 from tests.support.files_server import FilesServer
 from tests.support.gate import Gate
+from tests.support.server import Server
 from tests.support.user import User
 from tests.support.waiting import until
 
@@ -128,6 +129,18 @@ def kubernetes(tmp_path, services, zookeeper, namespace):
 @pytest.fixture(params=["laptop", "kubernetes"])
 def leader(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def serve():
+    """Name it after the user, so that the servers have stopped when leftovers are looked for."""
+    with contextlib.ExitStack() as stack:
+
+        def start(user, *flags, env=None):
+            stack.callback((server := Server(user, *flags, env=env)).stop)
+            return server
+
+        yield start
 
 
 @pytest.fixture

@@ -8,19 +8,22 @@ import functools
 import math
 import time
 from collections import Counter
+from collections.abc import Callable
+from operator import attrgetter
 
 from msgspec import Struct
 
 from leader.assembly import wiring
 from leader.assembly.settings import Settings
-from leader.core.records import Job, Placement
+from leader.core.records import Job, Placement, State
 from leader.errors import NotFound, Unavailable
-from leader.ports.store import Shelf, Store
+from leader.ports.store import Head, Shelf, Store
 from leader.runtime import admission, journal, notes
 from leader.service.conduct import Conduct
 from leader.service.crew import Crew, Task, Work
 
 RECHECK_SECONDS = 0.25
+LISTING_SECONDS_A_JOB = 0.0001
 REACH_SECONDS = 60.0
 MAX_LOADING = 128
 MAX_LOADING_A_REPOSITORY = 4
@@ -32,6 +35,9 @@ MAX_ADOPTING = 32
 
 class Queued(Struct):
     job: Job
+    seniority: tuple[float, str]
+    task: Task | None
+    """What it needs next, if this replica can see to that."""
     taken: bool
     """Another process has it just now."""
     read_again: float
@@ -49,6 +55,7 @@ class Dispatcher:
         self._crew = crew
         self._conduct = conduct
         self._queue: dict[str, Queued] = {}
+        self._next_listing = 0.0
         self._changed: set[str] = set()
         self._reach: dict[tuple[str | None, ...], tuple[bool, float]] = {}
         self._room: dict[Task, int] = {}
@@ -58,22 +65,21 @@ class Dispatcher:
         self._changed.add(job_id)
 
     def serve_queue(self) -> None:
-        queue = self._read_queue()
+        """Runs after each change, so a job that must wait costs it next to nothing."""
+        self._read_queue()
         self._count_room()
-        line = [each.job for each in queue if self._counts(each)]
-        held_up: set[str] = set()
-        for each in queue:
-            job = each.job
-            if each.taken or not self._crew.is_free(job.id):
-                continue
-            if job.state.ended:
-                self._begin(job, Task.NOTE, self._conduct.put_away)
-            elif not job.loaded:
+        line = functools.cache(lambda: [e.job for e in self._queue.values() if self._counts(e)])
+        held_up, now = set[str](), time.monotonic()
+        for each in self._queue.values():
+            job, task = each.job, each.task
+            if each.read_again < now:
+                self._changed.add(job.id)
+            if task is Task.LOAD:
                 self._load(job)
-            elif job.barrier or not self._may_lead(job):
-                each.read_again = min(each.read_again, time.monotonic() + RECHECK_SECONDS * 8)
-            elif each.admitted or self._admit(each, line, held_up):
-                self._begin(job, Task.LEAD, self._conduct.lead)
+            elif task is Task.NOTE:
+                self._begin(job, task, self._conduct.put_away)
+            elif task and (each.admitted or self._admit(each, line, held_up)):
+                self._begin(job, task, self._conduct.lead)
 
     def adopt(self) -> None:
         """Whatever `max-jobs` says, as their actions are running."""
@@ -93,25 +99,47 @@ class Dispatcher:
                     time.sleep(0.01)
                 self._crew.begin(job, task, work)
 
-    def _read_queue(self) -> list[Queued]:
+    def _read_queue(self) -> None:
         """Only a job that is new here, or that someone has had in hand, is read."""
-        changed = {self._changed.pop() for _ in range(len(self._changed))}
-        for job_id in changed:
-            self._queue.pop(job_id, None)
-        ids, now, known = self._store.shelved(Shelf.QUEUED), time.monotonic(), self._queue
-        self._queue = {i: known[i] for i in ids if i in known and known[i].read_again > now}
-        unread = [job_id for job_id in ids if job_id not in self._queue]
-        for head in self._store.heads(unread) if unread else ():
-            job, taken = journal.decode_job(head), self._crew.is_anothers(head.owner)
-            self._queue[job.id] = Queued(job, taken, now + RECHECK_SECONDS if taken else math.inf)
-        self.depth = len(ids)
-        return sorted(self._queue.values(), key=lambda each: admission.seniority(each.job))
+        queue, shelved, now = self._queue, set[str](), time.monotonic()
+        if now >= self._next_listing:
+            shelved = set(self._store.shelved(Shelf.QUEUED))
+            self._next_listing = now + RECHECK_SECONDS + len(shelved) * LISTING_SECONDS_A_JOB
+            for job_id in queue.keys() - shelved:
+                del queue[job_id]
+            self._changed.update(shelved - queue.keys())
+        unread = [self._changed.pop() for _ in range(len(self._changed))]
+        try:
+            heads = self._store.heads(unread) if unread else []
+        except Unavailable:
+            self._changed.update(unread)
+            raise
+        found = (self._as_queued(head, now) for head in heads)
+        fresh = {e.job.id: e for e in found if e.job.state is State.QUEUED or e.job.id in shelved}
+        any_new = not queue.keys() >= fresh.keys()
+        queue.update(fresh)
+        for job_id in set(unread).difference(fresh):
+            queue.pop(job_id, None)
+        if any_new:
+            self._queue = {e.job.id: e for e in sorted(queue.values(), key=attrgetter("seniority"))}
+        self.depth = len(queue)
+
+    def _as_queued(self, head: Head, now: float) -> Queued:
+        job, taken = journal.decode_job(head), self._crew.is_anothers(head.owner)
+        seniority = admission.seniority(job)
+        if taken:
+            return Queued(job, seniority, None, True, now + RECHECK_SECONDS)
+        if job.state.ended or not job.loaded:
+            return Queued(
+                job, seniority, Task.NOTE if job.state.ended else Task.LOAD, False, math.inf
+            )
+        if job.in_line and self._may_lead(job):
+            return Queued(job, seniority, Task.LEAD, False, math.inf, admitted=not job.concurrency)
+        return Queued(job, seniority, None, False, now + 8 * RECHECK_SECONDS)
 
     def _counts(self, each: Queued) -> bool:
         """Whether later jobs must reckon with it."""
-        job = each.job
-        will_start = each.taken or job.submission or (job.in_line and self._may_lead(job))
-        return bool(will_start) and not job.state.ended
+        return bool(each.taken or each.task or each.job.submission) and not each.job.state.ended
 
     def _count_room(self) -> None:
         self._room = {task: most - self._brisk(task) for task, most in MAX_BRISK.items()}
@@ -124,21 +152,21 @@ class Dispatcher:
         return sum(hand.since > since and not hand.begun.done() for hand in self._crew.hands(task))
 
     def _begin(self, job: Job, task: Task, work: Work) -> None:
-        if self._room[task] > 0:
+        if self._room[task] > 0 and self._crew.is_free(job.id):
             self._room[task] -= 1
             self._crew.begin(job, task, work)
 
     def _load(self, job: Job) -> None:
-        if self._loading[job.source.repo] < MAX_LOADING_A_REPOSITORY:
+        if self._loading[job.source.repo] < MAX_LOADING_A_REPOSITORY and self._crew.is_free(job.id):
             self._loading[job.source.repo] += 1
             self._begin(job, Task.LOAD, self._conduct.load)
 
-    def _admit(self, each: Queued, line: list[Job], held_up: set[str]) -> bool:
+    def _admit(self, each: Queued, line: Callable[[], list[Job]], held_up: set[str]) -> bool:
         """Whether or not there is room, so that `skip` and `replace` take effect at once."""
         job, rule = each.job, each.job.concurrency
         if rule and rule.policy == "queue" and rule.group in held_up:
             return False
-        verdict = admission.decide(self._store, job, line)
+        verdict = admission.decide(self._store, job, line())
         for outdated in verdict.replaces:
             with contextlib.suppress(NotFound):
                 notes.request_cancel(self._store, outdated, force=False)

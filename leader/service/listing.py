@@ -1,8 +1,10 @@
 """Pages of jobs, newest first. The store has no order, so this remembers what never changes of each."""
 
 import contextlib
+import itertools
 import sys
 import threading
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -61,9 +63,8 @@ class Listing:
 
     def page(self, wanted: Filter, limit: int, cursor: str | None) -> Json:
         cards, found, read = self._candidates(wanted, cursor), list[Json](), 0
-        while read < min(len(cards), MAX_READ) and len(found) < limit:
-            batch = cards[read : read + limit - len(found)]
-            read += len(batch)
+        while read < MAX_READ and (batch := list(itertools.islice(cards, limit - len(found)))):
+            read, cursor = read + len(batch), f"{batch[-1].created!r}_{batch[-1].id}"
             for head in self._store.heads([card.id for card in batch]):
                 self._correct(job := journal.decode_job(head))
                 if _fits(_card(job)._replace(name=job.name), wanted) and wanted.state in (
@@ -71,18 +72,17 @@ class Listing:
                     job.state,
                 ):
                     found.append(job_json(job, ownership.live_owner(head.owner)))
-        last = cards[read - 1] if read < len(cards) else None
-        return {"jobs": found, "next": last and f"{last.created!r}_{last.id}"}
+        return {"jobs": found, "next": cursor if next(cards, None) else None}
 
-    def _candidates(self, wanted: Filter, cursor: str | None) -> list[Card]:
-        cards = self.refresh()
+    def _candidates(self, wanted: Filter, cursor: str | None) -> Iterator[Card]:
+        cards: Iterable[Card] = self.refresh()
         if cursor:
             last = _position(cursor)
-            cards = [card for card in cards if card[:2] < last]
+            cards = itertools.dropwhile(lambda card: card[:2] >= last, cards)
         if wanted.state and not wanted.state.ended:
             unended = {job_id for shelf in Shelf for job_id in self._store.shelved(shelf)}
-            cards = [card for card in cards if card.id in unended]
-        return cards if wanted == Filter() else [card for card in cards if _fits(card, wanted)]
+            cards = (card for card in cards if card.id in unended)
+        return (card for card in cards if _fits(card, wanted))
 
     def _correct(self, job: Job) -> None:
         """It has been loaded since, or its id has been used again."""

@@ -67,8 +67,10 @@ class Metrics:
         elif event.state == Phase.RUNNING and event.message.startswith("running"):
             if not attempt.prestarted:
                 self._launch.observe(max(event.time - attempt.asked, 0))
-            needs = state.step_of(action).needs if attempt.number == 1 and not action.parent else ()
-            if ends := [last.ended for n in needs for last in state.attempts[n][-1:] if last.ended]:
+            first = attempt.number == 1 and (not action.parent or action.name.endswith("[0]"))
+            needs = [state.actions[name] for name in state.step_of(action).needs] if first else []
+            ran = (each for need in needs for each in state.instances_of(need) or [need])
+            if ends := [a.ended for each in ran for a in state.attempts[each.name][-1:] if a.ended]:
                 self._hand_off.observe(max(event.time - max(ends), 0))
 
     def _gauge(self, name: str, text: str) -> Gauge:

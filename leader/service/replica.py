@@ -68,7 +68,7 @@ class Replica:
             store, self._crew, conduct, cluster=settings["cluster"], session_timeout=timeout
         )
         self._dispatcher = Dispatcher(settings, store, placement, self._crew, conduct)
-        self._queue = Chore("queue", self._dispatcher.serve_queue, 0.25, share=0.1)
+        self._queue = Chore("queue", self._dispatcher.serve_queue, 0.25, share=0.25)
         self._chores = [self._queue, *self._other_chores()]
         self._crew.on_done = self.note_change
         self._measure()
@@ -90,9 +90,9 @@ class Replica:
     def has_room(self) -> bool:
         return bool(self._dispatcher.depth < self.settings["max-queue"])
 
-    def note_submitted(self) -> None:
+    def note_submitted(self, job_id: str) -> None:
         self._dispatcher.depth += 1
-        self._queue.wake()
+        self.note_change(job_id)
 
     def note_change(self, job_id: str) -> None:
         self._dispatcher.note_change(job_id)
@@ -128,7 +128,7 @@ class Replica:
         def submitted(schedule: Schedule, job_id: str) -> None:
             self.metrics.slots.inc()
             self.audit.record("(scheduler)", "job.submit", job_id, owner=schedule.sender.owner)
-            self.note_submitted()
+            self.note_submitted(job_id)
 
         if self._duty.is_mine:
             self.schedules.fire(time.time(), submitted)

@@ -165,6 +165,7 @@ class User:
         files = [
             *self.home.glob("containers/*/*"),
             *self.home.glob("queues/*/*"),
+            *self.home.glob("units/*/*"),
             *self.home.glob("bundles/*/*"),
             *self.folder.glob("tmp/*"),
         ]

@@ -35,6 +35,8 @@ from leader_executor import folders
 
 # The agent tells of its own children at once. Those of an earlier agent have to be looked at.
 POLL_SECONDS = 0.05
+# Enough while none is being removed: an executor that ends as it should sends a report.
+SLOW_POLL_SECONDS = 1.0
 # An executor that has reported is about to end, and is spared a signal.
 SPARED_SECONDS = 0.02
 # How long after the grace period an executor may take to report.
@@ -135,10 +137,10 @@ class LocalCluster:
             os.write(self._wake_sink, b"!")
 
     def _serve(self) -> None:
-        next_poll = 0.0
+        polled_at = -SLOW_POLL_SECONDS
         while True:
-            if self._polled and time.monotonic() >= next_poll:
-                next_poll = time.monotonic() + POLL_SECONDS
+            if self._polled and time.monotonic() - polled_at >= self._poll_seconds():
+                polled_at = time.monotonic()
                 for name in list(self._polled):
                     self._look_at(name)
             self._wait()
@@ -146,6 +148,10 @@ class LocalCluster:
                 if not (task := self._tasks.popleft()):
                     return
                 task()
+
+    def _poll_seconds(self) -> float:
+        removing = any(self._tracked[name].unwanted_since for name in self._polled)
+        return POLL_SECONDS if removing else SLOW_POLL_SECONDS
 
     def _wait(self) -> None:
         """For a task, the next poll, or the agent, whose answers it handles."""
@@ -157,7 +163,7 @@ class LocalCluster:
                 agent.send()
             if agent.unsent:
                 waiting.register(agent.requests, select.POLLOUT)
-        ready = dict(waiting.poll(1000 * POLL_SECONDS if self._polled else None))
+        ready = dict(waiting.poll(1000 * self._poll_seconds() if self._polled else None))
         if self._wake in ready:
             os.read(self._wake, 4096)
             self._woken = False

@@ -33,7 +33,7 @@ def submit_job(caller: Calling, body: bodies.NewJob) -> Response:
         order, sender, job_id=body.id, key=body.key, room=replica.has_room
     )
     if new:
-        replica.note_submitted()
+        replica.note_submitted(job.id)
         caller.record(
             "job.submit",
             job.id,

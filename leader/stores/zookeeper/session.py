@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import select
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from kazoo.exceptions import (
     RolledBackError,
     RuntimeInconsistency,
 )
-from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandler
 from kazoo.retry import KazooRetry
 
 from leader.errors import BadInput, Unavailable
@@ -32,6 +33,23 @@ class Conflict(Exception):
     """A transaction was refused, because a node wasn't as expected. Nothing was applied."""
 
 
+class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
+    def select(
+        self, reading: list[Any], writing: list[Any], _: list[Any], timeout: float | None = None
+    ) -> tuple[list[Any], list[Any], list[Any]]:
+        """One system call. kazoo's makes and closes an epoll, several times for each request."""
+        waiting = select.poll()
+        for sockets, event in ((reading, select.POLLIN), (writing, select.POLLOUT)):
+            for each in sockets:
+                waiting.register(each, event)
+        ready = dict(waiting.poll(None if timeout is None else max(timeout, 0) * 1000))
+        return (
+            [e for e in reading if e.fileno() in ready],
+            [e for e in writing if e.fileno() in ready],
+            [],
+        )
+
+
 class Session:
     def __init__(self, address: str, timeout: float) -> None:
         self.name = f"ZooKeeper at {address}"
@@ -39,7 +57,10 @@ class Session:
         hosts, _, root = address.partition("/")
         try:
             self.client = KazooClient(
-                hosts, timeout=timeout, connection_retry=KazooRetry(max_tries=-1, max_delay=1)
+                hosts,
+                timeout=timeout,
+                handler=_Handler(),
+                connection_retry=KazooRetry(max_tries=-1, max_delay=1),
             )
             self.client.start(CONNECT_SECONDS)
         except ValueError as error:

@@ -1,0 +1,187 @@
+"""Loads `leader serve`, with the settings in the environment."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import urllib3
+
+from benchmarks.measuring import LEADER, job_folder
+
+TOKEN = os.urandom(16).hex()
+POOL = urllib3.PoolManager(maxsize=16, retries=False, timeout=120)
+
+
+class Replica:
+    def __init__(self, stack: contextlib.ExitStack, *flags: str) -> None:
+        self._log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log")
+        self.process = subprocess.Popen(
+            [LEADER, "serve", "--port", "0", "--rate-limit", "100000", *flags],
+            stderr=stack.enter_context(self._log.open("w")),
+            env={**os.environ, "LEADER_TOKEN": TOKEN},
+        )
+        stack.callback(self.process.wait)
+        stack.callback(self.process.terminate)
+        self.url = wait_for(lambda: [line["url"] for line in self.lines() if "url" in line])[0]
+
+    def lines(self) -> list[dict]:
+        if self.process.poll() not in (None, -9):
+            sys.exit(f"a replica has ended: {self._log.read_text()[-3000:]}")
+        return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
+
+    def call(self, path: str, body: dict | None = None) -> dict:
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        response = POOL.request(
+            "POST" if body else "GET", f"{self.url}/api/v1{path}", json=body, headers=headers
+        )
+        if response.status >= 300:
+            sys.exit(f"{path}: {response.data.decode()}")
+        return response.json()
+
+    def metric(self, name: str) -> float:
+        lines = POOL.request("GET", f"{self.url}/metrics").data.decode().splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+    def vitals(self) -> str:
+        return (
+            f"{self.metric('process_resident_memory_bytes') / 2**20:.0f} MiB, "
+            f"{self.metric('leader_threads'):.0f} threads, {self.metric('process_open_fds'):.0f} files"
+        )
+
+    def is_idle(self) -> bool:
+        return not any(
+            self.call(f"/jobs?state={state}&limit=1")["jobs"] for state in ("queued", "running")
+        )
+
+    def report_trouble(self) -> None:
+        trouble = Counter(line["message"][:150] for line in self.lines() if line["level"] != "info")
+        for message, count in trouble.most_common(5):
+            print(f"  logged {count} times: {message}")
+
+
+def wait_for(condition, seconds: float = 3600):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            sys.exit("it takes too long")
+        time.sleep(0.25)
+    return value
+
+
+def submit(replicas: list[Replica], folder: str, count: int) -> list[str]:
+    with ThreadPoolExecutor(16) as senders:
+        jobs = senders.map(
+            lambda n: replicas[n % len(replicas)].call("/jobs", {"repo": folder}), range(count)
+        )
+        return [job["id"] for job in jobs]
+
+
+def one_action(command: str) -> contextlib.AbstractContextManager[str]:
+    return job_folder(
+        {"flow": [{"name": "a", "run": command, "resources": {"cpu": "1m", "memory": "32Mi"}}]}
+    )
+
+
+def burst(stack: contextlib.ExitStack, count: int = 1000) -> None:
+    """On the local cluster, where each action can write to one file that Leader knows nothing of."""
+    ledger = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
+    ledger.touch()
+    folder = stack.enter_context(one_action(f'echo "$LEADER_JOB_ID" >> {ledger}; sleep 0.5'))
+    doomed, survivor = Replica(stack), Replica(stack)
+    began = time.monotonic()
+    ids = submit([doomed, survivor], folder, count)
+    print(f"{count} jobs were stored in {time.monotonic() - began:.1f} s", flush=True)
+    wait_for(lambda: len(ledger.read_text().split()) >= count / 2)
+    share, held = doomed.metric("leader_jobs_total"), doomed.metric("leader_jobs_running")
+    doomed.process.kill()
+    wait_for(survivor.is_idle)
+    seconds = time.monotonic() - began
+    states = Counter(survivor.call(f"/jobs/{job}")["state"] for job in ids)
+    print(f"  one replica was killed when it had ended {share:.0f} and led {held:.0f}")
+    print(f"  after {seconds:.0f} s: {dict(states)}")
+    survivor.report_trouble()
+    if sorted(ledger.read_text().split()) != sorted(set(ids)) or states["complete"] != count:
+        sys.exit("not every job has run exactly once")
+    print("  each ran once")
+
+
+def flight(stack: contextlib.ExitStack, count: int = 200) -> None:
+    replica = Replica(stack, "--max-jobs", str(count))
+    ids = submit([replica], stack.enter_context(one_action("sleep 3600")), count)
+    wait_for(lambda: replica.metric("leader_launch_seconds_count") >= count)
+    time.sleep(10)
+    used = replica.metric("process_cpu_seconds_total")
+    time.sleep(10)
+    used = replica.metric("process_cpu_seconds_total") - used
+    print(f"{count} jobs in flight: {replica.vitals()}, {used * 10:.0f}% of a core", flush=True)
+    successor = Replica(stack)
+    began = time.monotonic()
+    replica.process.terminate()
+    wait_for(lambda: successor.metric("leader_jobs_led_total") >= count)
+    print(f"  after SIGTERM, another led them all in {time.monotonic() - began:.1f} s")
+    third = Replica(stack)
+    began = time.monotonic()
+    successor.process.send_signal(signal.SIGSTOP)  # stopped, it looks like a machine that has gone
+    wait_for(lambda: third.metric("leader_jobs_led_total") >= count)
+    print(f"  after a freeze, in {time.monotonic() - began:.1f} s", flush=True)
+    successor.process.kill()
+    for job in ids:
+        third.call(f"/jobs/{job}/cancel", {"force": True})
+    wait_for(third.is_idle)
+    third.report_trouble()
+
+
+def soak(stack: contextlib.ExitStack, count: int = 5000) -> None:
+    replica, folder = Replica(stack), stack.enter_context(one_action("true"))
+    for done in range(count // 5, count + 1, count // 5):
+        began = time.monotonic()
+        submit([replica], folder, count // 5)
+        wait_for(replica.is_idle)
+        rate = count // 5 / (time.monotonic() - began)
+        time.sleep(11)
+        print(f"after {done} jobs, at {rate:.0f} a second: {replica.vitals()}", flush=True)
+    replica.report_trouble()
+
+
+def listing(stack: contextlib.ExitStack, count: int = 10_000) -> None:
+    """The jobs that fill the store fail as they are loaded, which is quickest."""
+    with contextlib.ExitStack() as filling:
+        replica = Replica(filling)
+        submit([replica], "/nowhere", count)
+        wait_for(replica.is_idle)
+    replica, seconds = Replica(stack), []
+    for _ in range(101):
+        began = time.monotonic()
+        assert len(replica.call("/jobs")["jobs"]) == 50
+        seconds.append(time.monotonic() - began)
+        time.sleep(0.1)
+    first, *later = (1000 * each for each in seconds)
+    print(
+        f"the first page of {count} more jobs: {statistics.median(later):.0f} ms, at most {max(later):.0f}; "
+        f"{first:.0f} ms just after a start"
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (burst, flight, soak, listing)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", choices=parts, nargs="+")
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    for name in options.parts:
+        with contextlib.ExitStack() as stack:
+            parts[name](stack, *filter(None, [options.jobs]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+import contextlib
+import itertools
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec import structs
+
+from leader.assembly.settings import Settings
+from leader.errors import BadInput, Unavailable
+from leader.runtime import journal
+from leader.runtime.tables import Table
+from leader.service.cron import Cron
+from leader.service.schedules import Schedule, Schedules, due_slots
+from leader.service.submissions import Order, Sender, Submissions
+from leader.stores.sqlite.store import SqliteStore
+
+HOUR = 3600
+
+
+def at(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def schedule(cron="0 * * * *", **fields):
+    usual = {
+        "name": "s",
+        "timezone": "UTC",
+        "catch_up": "latest",
+        "order": Order(repo="/r"),
+        "sender": Sender("ada"),
+    }
+    return Schedule(cron=cron, **{**usual, **fields})
+
+
+@pytest.mark.parametrize(
+    ("cron", "start", "slots"),
+    [
+        (
+            "30 2 * * *",
+            "2026-03-28T12:00+01:00",
+            ["2026-03-29T03:00+02:00", "2026-03-30T02:30+02:00"],
+        ),
+        (
+            "30 2 * * *",
+            "2026-10-24T12:00+02:00",
+            ["2026-10-25T02:30+02:00", "2026-10-26T02:30+01:00"],
+        ),
+        (
+            "30 2 * * *",
+            "2026-10-25T02:10+01:00",
+            ["2026-10-26T02:30+01:00", "2026-10-27T02:30+01:00"],
+        ),
+        (
+            "30 * * * *",
+            "2026-10-25T02:00+02:00",
+            ["2026-10-25T02:30+02:00", "2026-10-25T02:30+01:00"],
+        ),
+    ],
+)
+def test_a_fixed_time_runs_once_on_the_days_that_clocks_change(cron, start, slots):
+    assert list(itertools.islice(Cron(cron, "Europe/Berlin").after(at(start)), 2)) == list(
+        map(at, slots)
+    )
+
+
+@given(
+    st.sampled_from(["30 2 * * *", "15,45 1-3 * * *", "*/20 * * * *", "0 */2 * * *"]),
+    st.sampled_from([("Europe/Berlin", "2026-03-29T01:00Z"), ("Europe/Berlin", "2026-10-25T01:00Z"),
+                     ("Australia/Lord_Howe", "2026-04-04T15:00Z")]),
+    st.integers(-3 * HOUR, 3 * HOUR),
+)  # fmt: skip
+def test_the_latest_slot_is_the_one_that_going_forward_finds(expression, change, offset):
+    cron, now = Cron(expression, change[0]), at(change[1]) + offset
+
+    assert cron.before(now) == max(
+        itertools.takewhile(lambda slot: slot < now, cron.after(now - 50 * HOUR))
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "late", "hours"),
+    [
+        ("latest", 1800, [3]),
+        ("all", 1800, [1, 2, 3]),
+        ("none", 1800, []),
+        ("none", 5, [3]),
+        ("latest", 0, [3]),
+    ],
+)
+def test_the_catch_up_rule_says_which_missed_slots_run(rule, late, hours):
+    assert due_slots(schedule(catch_up=rule), 3 * HOUR + late) == [hour * HOUR for hour in hours]
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone"),
+    [
+        ("* *", "UTC"),
+        ("0 0 30 2 *", "UTC"),
+        ("@daily", "../x"),
+        ("@daily", "Europe"),
+        ("@daily", ""),
+    ],
+)
+def test_a_wrong_expression_or_zone_is_refused(cron, zone):
+    with pytest.raises(BadInput):
+        Cron(cron, zone)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with contextlib.closing(SqliteStore(tmp_path / "leader.db")) as store:
+        yield store
+
+
+@pytest.fixture
+def schedules(store, tmp_path):
+    settings = Settings.gather({"home": str(tmp_path)}, {})
+    return Schedules(store, Submissions(settings, store), 100)
+
+
+def stored_slots(store):
+    return sorted((job.previous_slot, job.slot) for job in map(journal.decode_job, store.heads()))
+
+
+def test_no_slot_is_doubled_or_lost_by_a_crash_or_a_clock_that_goes_back(store, schedules):
+    Table(store.registry, "schedules", Schedule).put(
+        "s", schedule(catch_up="all", cursor=HOUR), None
+    )
+
+    def crash(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        schedules.fire(3 * HOUR, crash)
+    for hours in (3, 1, 2, 3, 4):
+        schedules.fire(hours * HOUR, lambda *_: None)
+
+    assert stored_slots(store) == [(n * HOUR, (n + 1) * HOUR) for n in (1, 2, 3)]
+
+
+def test_the_slots_of_a_pause_are_not_caught_up(store, schedules):
+    Table(store.registry, "schedules", Schedule).put("s", schedule(paused=True), None)
+    schedules.fire(5 * HOUR, lambda *_: None)
+
+    resumed = schedules.set_paused("s", False)
+    schedules.fire(resumed.cursor, lambda *_: None)
+
+    assert stored_slots(store) == []
+
+
+def test_a_backfill_takes_whole_days_in_the_zone_and_skips_what_has_a_job(store, schedules):
+    nightly = schedule("0 23 * * *", timezone="Asia/Tokyo")
+    schedules.backfill(nightly, "2020-01-02", "2020-01-02")
+
+    slots = schedules.backfill(nightly, "2020-01-01", "2020-01-03")
+
+    assert [(each["id"], each["new"]) for each in slots] == [
+        ("s-20200101T140000Z", True), ("s-20200102T140000Z", False), ("s-20200103T140000Z", True),
+    ]  # fmt: skip
+    assert schedules.backfill(nightly, "2999-01-01", "2999-02-01") == []
+    with pytest.raises(BadInput, match="limit of 1000"):
+        schedules.backfill(structs.replace(nightly, cron="* * * * *"), "2020-01-01", "2020-01-02")
+    with pytest.raises(Unavailable, match="no room"):
+        schedules.backfill(nightly, "2020-01-01", "2020-12-31")
+    assert len(store.ids()) == 3

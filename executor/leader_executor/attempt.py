@@ -162,6 +162,7 @@ class _Attempt:
             interrupted=command.interrupted,
             timed_out=command.timed_out,
             oom=oom,
+            usage=command.meter.reading(),
             log_length=reporter.length,
         )
 

@@ -9,6 +9,7 @@ import time
 from leader_executor import tree, wire
 from leader_executor.echo import Echo
 from leader_executor.lean import signal, suppress
+from leader_executor.meter import Meter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Command:
         self.signal: int | None = None
         self.interrupted = False
         self.timed_out = False
+        self.meter = Meter()
         self._reporter = reporter
         self._masker = masker
         self._grace = grace
@@ -55,6 +57,7 @@ class Command:
 
     def run(self, argv: list[str], env: dict[bytes, bytes], *, timeout: float | None) -> int:
         """Returns the exit code once the command and all that it started have ended."""
+        self.meter = Meter()
         signal.set_wakeup_fd(self._signals_sink)
         for number in (*STOP_SIGNALS, *PASSED_SIGNALS, signal.SIGCHLD):
             signal.signal(number, _ignore)
@@ -108,7 +111,7 @@ class Command:
     def _supervise(self, output: int, signals: int, time_limit: float | None) -> None:
         output_open, alone_until = True, time.monotonic() + ALONE_SECONDS
         while not self._has_ended():
-            now = time.monotonic()
+            self.meter.sample(now := time.monotonic())
             if self._kill_at is None:
                 self.timed_out = time_limit is not None and now >= time_limit
                 if self.timed_out:
@@ -148,7 +151,8 @@ class Command:
     def _has_ended(self) -> bool:
         """The command's own end is the end, but once told to stop, its children get their grace."""
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                self.meter.reaped(ended[2])
                 if ended[0] == self._pid:
                     code = os.waitstatus_to_exitcode(ended[1])
                     self.code, self.signal = (code, None) if code >= 0 else (128 - code, -code)

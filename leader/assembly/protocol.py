@@ -61,7 +61,9 @@ def as_item(line: Json) -> Item | None:
         fields = {
             name: line[name] for name in ("seq", "kind", "message", "state", "action", "attempt")
         }
-        return Event(time=seconds_of(line["time"]) or 0.0, **fields)
+        return Event(
+            time=seconds_of(line["time"]) or 0.0, instances=line.get("instances"), **fields
+        )
     if line["type"] == "output":
         return LogChunk(
             line["action"], line["attempt"], line["offset"], base64.b64decode(line["data"])

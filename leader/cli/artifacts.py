@@ -9,6 +9,7 @@ from leader.assembly.artifacts import Kept, Read, chosen, index, reading
 from leader.assembly.settings import Settings
 from leader.cli import terminal
 from leader.cli.desks import opened_desk
+from leader.core.amounts import show_bytes
 from leader.errors import BadInput
 from leader_executor import archive as archives
 
@@ -38,7 +39,7 @@ def artifacts(
         terminal.out().line(f"{len(files)} file{'s' * (len(files) != 1)} in {to}")
     else:
         rows = (
-            f"{_show_bytes(each['size']):>10}  {each['folder']}/{each['path']}" for each in files
+            f"{show_bytes(each['size']):>10}  {each['folder']}/{each['path']}" for each in files
         )
         terminal.out().line(
             "\n".join(terminal.harmless(row).replace("\n", "\ufffd") for row in rows)
@@ -63,10 +64,3 @@ def _download(read: Read, kept: Kept, to: Path) -> None:
                 (place / name).mkdir(exist_ok=True)
             for name in files:
                 os.replace(Path(parent, name), place / name)
-
-
-def _show_bytes(size: int) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"

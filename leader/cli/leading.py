@@ -34,17 +34,22 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
     """Returns the exit status. The caller releases the lease."""
     claim, site, job, observer = tenure.claim, tenure.site, tenure.claim.state.job, Observer()
     follower = _follower(tenure, presentation, observer.wake)
-    printer = threading.Thread(
-        target=presentation.show_beside,
-        args=(job.id, follower.follow(leading=lambda: driver.length)),
-        daemon=True,
-    )
+    printer: threading.Thread | None = None
 
     def on_listening() -> None:
+        nonlocal printer
         if announcer:
             announcer.lifted(site.home.leader_logs / f"{job.slug}.log")
-        else:
-            printer.start()
+            return
+        # In the driver's own thread, as only there does its state hold still.
+        board, items = (
+            presentation.board(lambda: claim.state),
+            follower.follow(leading=lambda: driver.length),
+        )
+        printer = threading.Thread(
+            target=presentation.show_beside, args=(job.id, items, board), daemon=True
+        )
+        printer.start()
 
     try:
         with (
@@ -56,7 +61,7 @@ def lead(tenure: Tenure, presentation: Presentation, announcer: Announcer | None
             if driver.finished:
                 follower.hurry()
     finally:
-        if printer.is_alive():
+        if printer:
             if not driver.finished:
                 follower.stop()
             printer.join(None if driver.finished else 1)

@@ -26,6 +26,11 @@ def cli() -> None:
 
     A unique prefix of a job's ID will do. Exit status: 0 complete, 1 failed, 2 bad usage or a bad
     job, 3 a service can't be reached, 4 another leader owns the job, 130 canceled.
+
+    \b
+    To begin:
+      leader init demo && cd demo && leader run
+      leader ui
     """
 
 
@@ -120,6 +125,7 @@ def run(
     "start_from",
     metavar="ACTION",
     multiple=True,
+    shell_complete=options.offer,
     help="Run this again, and all that comes after it, past the cache.",
 )
 @click.option(
@@ -151,7 +157,13 @@ def resume(*, job_id: str, **how: Any) -> int:
 @options.report
 @options.as_json
 def attach(*, job_id: str, report: str, as_json: bool) -> int:
-    """Follow a job from its first report, and exit with its result."""
+    """Follow a job from its first report, and exit with its result.
+
+    \b
+    Examples:
+      leader attach nightly-7f
+      leader attach nightly-7f --report execution
+    """
     from leader.cli import reading
     from leader.cli.presenting import Presentation
 
@@ -160,18 +172,31 @@ def attach(*, job_id: str, report: str, as_json: bool) -> int:
 
 @cli.command()
 @options.job_id
+@click.option("--timeline", is_flag=True, help="Draw where the time went, with memory and CPU.")
 @options.as_json
-def status(*, job_id: str, as_json: bool) -> int:
-    """Show how a job and its actions stand."""
+def status(*, job_id: str, timeline: bool, as_json: bool) -> int:
+    """Show how a job and its actions stand.
+
+    \b
+    Examples:
+      leader status nightly-7f
+      leader status nightly-7f --timeline
+    """
     from leader.cli import reading
 
-    return reading.status(current_settings(), job_id, as_json=as_json)
+    return reading.status(current_settings(), job_id, timeline=timeline, as_json=as_json)
 
 
 @cli.command("list")
 @options.as_json
 def list_jobs(*, as_json: bool) -> int:
-    """List jobs, newest first."""
+    """List jobs, newest first.
+
+    \b
+    Examples:
+      leader list
+      leader list --json | jq -r '.[0].id'
+    """
     from leader.cli import reading
 
     return reading.list_jobs(current_settings(), as_json=as_json)
@@ -179,7 +204,7 @@ def list_jobs(*, as_json: bool) -> int:
 
 @cli.command()
 @options.job_id
-@click.argument("action", required=False)
+@options.optional_action
 @click.option(
     "--attempt", type=click.IntRange(min=1), metavar="N", help="[default: an action's latest]"
 )
@@ -188,7 +213,13 @@ def list_jobs(*, as_json: bool) -> int:
 def logs(
     *, job_id: str, action: str | None, attempt: int | None, follow: bool, as_json: bool
 ) -> int:
-    """Print a job's output, or one action's bytes and nothing else."""
+    """Print a job's output, or one action's bytes and nothing else.
+
+    \b
+    Examples:
+      leader logs nightly-7f -f
+      leader logs nightly-7f load --attempt 1 | less
+    """
     from leader.cli.logs import logs
 
     return logs(current_settings(), job_id, action, attempt, follow=follow, as_json=as_json)
@@ -196,14 +227,20 @@ def logs(
 
 @cli.command()
 @options.job_id
-@click.argument("action", required=False)
+@options.optional_action
 @click.option("--to", metavar="DIR", help="Download them, each action's into a folder of its name.")
 @click.option(
     "--attempt", type=click.IntRange(min=1), metavar="N", help="[default: the one that counts]"
 )
 @options.as_json
 def artifacts(*, job_id: str, action: str | None, **how: Any) -> int:
-    """List or download the files that actions have kept."""
+    """List or download the files that actions have kept.
+
+    \b
+    Examples:
+      leader artifacts nightly-7f
+      leader artifacts nightly-7f report --to out
+    """
     from leader.cli.artifacts import artifacts
 
     return artifacts(current_settings(), job_id, action, **how)
@@ -211,10 +248,15 @@ def artifacts(*, job_id: str, action: str | None, **how: Any) -> int:
 
 @cli.command()
 @options.job_id
-@click.argument("action")
+@options.action
 @options.as_json
 def approve(*, job_id: str, action: str, as_json: bool) -> int:
-    """Let an action that waits for approval go on."""
+    """Let an action that waits for approval go on.
+
+    \b
+    Example:
+      leader approve nightly-7f publish
+    """
     from leader.cli.answering import answer
 
     return answer(current_settings(), job_id, action, approved=True, as_json=as_json)
@@ -222,10 +264,15 @@ def approve(*, job_id: str, action: str, as_json: bool) -> int:
 
 @cli.command()
 @options.job_id
-@click.argument("action")
+@options.action
 @options.as_json
 def reject(*, job_id: str, action: str, as_json: bool) -> int:
-    """Fail an action that waits for approval."""
+    """Fail an action that waits for approval.
+
+    \b
+    Example:
+      leader reject nightly-7f publish
+    """
     from leader.cli.answering import answer
 
     return answer(current_settings(), job_id, action, approved=False, as_json=as_json)
@@ -237,7 +284,12 @@ def reject(*, job_id: str, action: str, as_json: bool) -> int:
 @options.assume_lost
 @options.as_json
 def cancel(*, job_id: str, force: bool, assume_lost: bool, as_json: bool) -> int:
-    """Stop a job, and wait until it has ended."""
+    """Stop a job, and wait until it has ended.
+
+    \b
+    Example:
+      leader cancel nightly-7f
+    """
     from leader.assembly.tenure import Takeover
     from leader.cli import canceling
 
@@ -253,7 +305,12 @@ def cancel(*, job_id: str, force: bool, assume_lost: bool, as_json: bool) -> int
 @click.argument("folder", default=".")
 @options.as_json
 def init(*, folder: str, as_json: bool) -> int:
-    """Write a small job that runs, in FOLDER or here."""
+    """Write a small job that runs, in FOLDER or here.
+
+    \b
+    Example:
+      leader init demo && cd demo && leader run
+    """
     from leader.cli.init import init
 
     return init(folder, as_json=as_json)
@@ -263,7 +320,13 @@ def init(*, folder: str, as_json: bool) -> int:
 @options.source
 @options.as_json
 def validate(*, as_json: bool, **source: Any) -> int:
-    """Check a job's definition, and start nothing."""
+    """Check a job's definition, and start nothing.
+
+    \b
+    Examples:
+      leader validate
+      leader validate --branch fix --env prod
+    """
     from leader.cli import inspecting
 
     return inspecting.validate(
@@ -276,7 +339,12 @@ def validate(*, as_json: bool, **source: Any) -> int:
 @click.option("--format", "form", type=click.Choice(["text", "mermaid", "dot"]), default="text")
 @options.as_json
 def graph(*, form: str, as_json: bool, **source: Any) -> int:
-    """Draw a job's actions as text, Mermaid or DOT."""
+    """Draw a job's actions as text, Mermaid or DOT.
+
+    \b
+    Example:
+      leader graph --format dot | dot -Tsvg > job.svg
+    """
     from leader.cli import inspecting
 
     chosen = "json" if as_json else form
@@ -286,7 +354,12 @@ def graph(*, form: str, as_json: bool, **source: Any) -> int:
 @cli.command()
 @options.as_json
 def schema(*, as_json: bool) -> int:
-    """Print the JSON Schema of maki.yml, for editors."""
+    """Print the JSON Schema of maki.yml, for editors.
+
+    \b
+    Example:
+      leader schema > maki.schema.json
+    """
     from leader.definition.maki import json_schema
 
     terminal.out().json(json_schema())
@@ -297,10 +370,50 @@ def schema(*, as_json: bool) -> int:
 @click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
 @options.as_json
 def gc(*, dry_run: bool, as_json: bool) -> int:
-    """Remove what ended jobs left behind, and jobs past --retention."""
+    """Remove what ended jobs left behind, and jobs past --retention.
+
+    \b
+    Example:
+      leader gc --retention 30d --dry-run
+    """
     from leader.cli.gc import gc
 
     return gc(current_settings(), dry_run=dry_run, as_json=as_json)
+
+
+@cli.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]"
+)
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+def ui(*, port: int, no_browser: bool) -> int:
+    """Open the web interface on this machine's jobs, or on the server's.
+
+    \b
+    Example:
+      leader ui
+    """
+    from leader.cli.ui import ui
+
+    return ui(current_settings(), port, browse=not no_browser)
+
+
+@cli.command(cls=click.Command)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(*, shell: str) -> int:
+    """Print a shell's script for completing commands, job ids and actions.
+
+    \b
+    Examples:
+      eval "$(leader completion bash)"      # in ~/.bashrc; likewise for zsh
+      leader completion fish | source       # in ~/.config/fish/config.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    kind = get_completion_class(shell)
+    assert kind
+    terminal.out().line(kind(cli, {}, "leader", "_LEADER_COMPLETE").source())
+    return 0
 
 
 for _command in service_commands.COMMANDS:

@@ -104,7 +104,22 @@ def _together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-job_id = click.argument("job_id", metavar="ID")
+def offer(context: click.Context, parameter: click.Parameter, begun: str) -> list[Any]:
+    from leader.cli import completion
+
+    try:
+        settings = Settings.gather(context.meta.get(FLAGS, {}), os.environ)
+    except BadInput:
+        return []
+    with context.scope(cleanup=False):
+        if parameter.name == "job_id":
+            return completion.job_ids(settings, begun)
+        return completion.actions(settings, context, begun)
+
+
+job_id = click.argument("job_id", metavar="ID", shell_complete=offer)
+action = click.argument("action", shell_complete=offer)
+optional_action = click.argument("action", required=False, shell_complete=offer)
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON alone on standard output."
 )

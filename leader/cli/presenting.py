@@ -1,16 +1,21 @@
 """What `--report` and `--json` mean for a command that follows a job to its end."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from leader.assembly.desk import Desk
 from leader.cli import summary, terminal
 from leader.cli.report import Report
-from leader.core.records import JobState, State
+from leader.core.records import Event, JobState, State
 from leader.errors import LeaderError
 from leader.runtime.follower import Item
 from leader.runtime.views import status_json
+
+if TYPE_CHECKING:
+    from leader.cli.board import Board
 
 EXIT_STATUS = {State.COMPLETE: 0, State.FAILED: 1, State.CANCELED: 130}
 
@@ -24,24 +29,45 @@ class Presentation(Struct, frozen=True):
     def wants_output(self, _action: str, _attempt: int) -> bool:
         return self.report == "code"
 
-    def show(self, job_id: str, items: Iterable[Item]) -> None:
-        stream = terminal.err() if self.as_json else terminal.out()
-        report = Report(job_id, stream, events=self.report != "none")
-        for item in items:
-            if not self.silent:
-                report.show(item)
+    def board(self, read: Callable[[], JobState]) -> "Board | None":
+        """Where there is to be a live view."""
+        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        if not self._stream.is_terminal or in_ci or self.report == "none":
+            return None
+        from leader.cli.board import Board
 
-    def show_beside(self, job_id: str, items: Iterable[Item]) -> None:
+        return Board(read)
+
+    def show(self, job_id: str, items: Iterable[Item], board: "Board | None" = None) -> None:
+        report = Report(job_id, self._stream, events=self.report != "none")
+        if not board:
+            for item in items:
+                if not self.silent:
+                    report.show(item)
+            return
+        from leader.cli.live import LiveView
+
+        view = LiveView(self._stream, board)
+        with view.shown():
+            for item in items:
+                report.show(item, quietly=isinstance(item, Event) and view.take(item))
+
+    def show_beside(self, job_id: str, items: Iterable[Item], board: "Board | None") -> None:
         """For a leader, which goes on even if what it prints from can't be read."""
         try:
-            self.show(job_id, items)
+            self.show(job_id, items, board)
         except (LeaderError, OSError) as error:
             terminal.warn(f"no longer printing what {job_id} does: {error}")
+
+    @property
+    def _stream(self) -> terminal.Stream:
+        return terminal.err() if self.as_json else terminal.out()
 
     def conclude(self, state: JobState, desk: Desk) -> int:
         if self.as_json:
             terminal.out().json(status_json(state, None))
         if self.report != "none":
+            summary.print_critical_path(terminal.err(), state)
             summary.print_advice(
                 terminal.err(), state, desk, led=False, tails=self.report == "code"
             )

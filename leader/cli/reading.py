@@ -19,19 +19,19 @@ def follow_to_end(desk: Desk, job_id: str, presentation: Presentation, *, after:
     output = presentation.report == "code"
     while True:
         items = desk.events(job_id, output=output, after=after, on_turn=end_if_unread)
-        presentation.show(job_id, items)
+        presentation.show(job_id, items, presentation.board(lambda: desk.load(job_id)[0]))
         state, _ = desk.load(job_id)
         if state.job.state.ended:  # or it was resumed this very moment
             return state
 
 
-def status(settings: Settings, prefix: str, *, as_json: bool) -> int:
+def status(settings: Settings, prefix: str, *, timeline: bool, as_json: bool) -> int:
     with opened_desk(settings) as desk:
         state, owner = desk.load(prefix)
         if as_json:
             terminal.out().json(status_json(state, owner))
         else:
-            summary.print_status(terminal.out(), state, owner, desk)
+            summary.print_status(terminal.out(), state, owner, desk, timeline=timeline)
     return 0
 
 

@@ -10,6 +10,7 @@ from leader.core.approvals import QUESTION
 from leader.core.records import Event, Phase, State
 from leader.ports.storage import LogChunk
 from leader.runtime.follower import Item, Notice
+from leader.runtime.plain_text import plain_line
 
 MAX_LINE_BYTES = 64 * 1024
 NOTE_COLOURS = {"success": "green", "warning": "yellow", "error": "red"}
@@ -38,6 +39,11 @@ class OutputLines:
                 self._write(key, rest)
 
     def _write(self, key: tuple[str, int], lines: bytes) -> None:
+        if self._stream.is_terminal:
+            shown = (
+                plain_line(each, colours=self._stream.is_coloured) for each in lines.split(b"\n")
+            )
+            lines = "\n".join(shown).encode()
         prefix = self._stream.paint(f"{attempt_name(*key)} |", "dim").encode() + b" "
         self._stream.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
 
@@ -50,7 +56,7 @@ class Report:
         self._output = OutputLines(stream)
         self._started: dict[str, float] = {}
 
-    def show(self, item: Item) -> None:
+    def show(self, item: Item, *, quietly: bool = False) -> None:
         if isinstance(item, LogChunk):
             self._output.add(item)
         elif isinstance(item, Notice):
@@ -62,7 +68,7 @@ class Report:
                 self._output.flush()
             elif item.action and item.attempt and item.state == Phase.ENDED:
                 self._output.flush((item.action, item.attempt))
-            if self._events and (text := self._describe(item)):
+            if self._events and (text := self._describe(item)) and not quietly:
                 clock = time.strftime("%H:%M:%S", time.localtime(item.time))
                 self._stream.line(f"{self._stream.paint(clock, 'dim')} {text}")
 

@@ -14,13 +14,16 @@ from leader.cli.terminal import STATE_COLOURS, Stream, harmless
 from leader.core.amounts import show_duration
 from leader.core.approvals import awaits_answer
 from leader.core.records import Action, Attempt, Job, JobState, State
+from leader.core.timeline import Timeline
 from leader.errors import LeaderError
 from leader.ports.store import Owner
-from leader.runtime.views import Json, explain, job_json, seconds_of, tally
+from leader.runtime.plain_text import plain_line
+from leader.runtime.views import Json, explain, job_json, seconds_of, setbacks, tally
 
 TAIL_LINES = 10
 MAX_EXPLAINED = 5
 MAX_INSTANCES = 20
+MAX_ON_PATH = 6
 
 
 def print_list(stream: Stream, jobs: Sequence[Json]) -> None:
@@ -38,7 +41,9 @@ def print_list(stream: Stream, jobs: Sequence[Json]) -> None:
     table(stream, ("ID", "STATE", "CREATED", "TIME", "SOURCE", ""), rows)
 
 
-def print_status(stream: Stream, state: JobState, owner: Owner | None, desk: Desk) -> None:
+def print_status(
+    stream: Stream, state: JobState, owner: Owner | None, desk: Desk, *, timeline: bool
+) -> None:
     job, seen = state.job, job_json(state.job, owner)
     painted = stream.paint(job.state, STATE_COLOURS.get(job.state))
     remarks = "; ".join(
@@ -61,6 +66,30 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, desk: Des
         stream.line(harmless(f"  with {' '.join(shown)}"))
     stream.line(harmless(f"  created {moment(job.created)} by {job.user}"))
     stream.line()
+    if timeline:
+        from leader.cli.timeline import print_timeline
+
+        print_timeline(stream, state, list(_worth_a_row(state)))
+        print_critical_path(stream, state)
+    else:
+        _print_actions(stream, state)
+    print_advice(stream, state, desk, led=not _leader(seen))
+
+
+def print_critical_path(stream: Stream, state: JobState) -> None:
+    if len(state.steps) < 2 or not (path := Timeline(state).critical_path()):
+        return
+    longest = set(sorted(path, key=lambda step: -step[1])[:MAX_ON_PATH])
+    parts = []
+    for is_named, steps in itertools.groupby(path, key=longest.__contains__):
+        if is_named:
+            parts += [f"{name} {show_duration(seconds)}" for name, seconds in steps]
+        else:
+            parts.append(f"({len(list(steps))} more)")
+    stream.line(f"{stream.paint('Critical path:', 'dim')} {harmless(' → '.join(parts))}")
+
+
+def _print_actions(stream: Stream, state: JobState) -> None:
     rows, standing_by = [], {each.action for each in state.early.values() if not each.outcome}
     for action in _worth_a_row(state):
         attempts = state.attempts[action.name]
@@ -70,7 +99,6 @@ def print_status(stream: Stream, state: JobState, owner: Owner | None, desk: Des
         rows.append((action.name, action.state, str(len(attempts) or ""), took, remark.lstrip()))
     if rows:
         table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
-    print_advice(stream, state, desk, led=not _leader(seen))
 
 
 def print_advice(
@@ -78,7 +106,7 @@ def print_advice(
 ) -> None:
     """Why actions failed, with the end of their logs, and what to type next."""
     job = state.job
-    for action, last in itertools.islice(_setbacks(state), MAX_EXPLAINED):
+    for action, last in itertools.islice(setbacks(state), MAX_EXPLAINED):
         word, cause = "failed", action.message
         if action.state is not State.FAILED and last and last.outcome:
             word, cause = "will run again", last.outcome.message
@@ -99,21 +127,6 @@ def print_advice(
     if job.state is State.FAILED:
         flag = "--reload" if job.source.snapshot else "--branch REF"
         stream.line(f"With a fix: leader resume {job.id} {flag}")
-
-
-def _setbacks(state: JobState) -> Iterator[tuple[Action, Attempt | None]]:
-    """The actions that have failed or wait to run again, each with the attempt that explains it."""
-    for action in state.in_order():
-        last = next(iter(state.attempts[action.name][-1:]), None)
-        if last and not (last.outcome and last.outcome.message and not last.superseded):
-            last = None
-        if action.state is State.FAILED and not action.instances:
-            explains = (
-                last and last.outcome and action.message.startswith(last.outcome.message[:200])
-            )
-            yield action, last if explains else None
-        elif action.state is State.QUEUED and action.not_before and last:
-            yield action, last
 
 
 def _worth_a_row(state: JobState) -> Iterator[Action]:
@@ -143,8 +156,8 @@ def _remark(state: JobState, action: Action) -> str:
 
 def _last_lines(desk: Desk, job: Job, attempt: Attempt) -> list[str]:
     with contextlib.suppress(OSError, LeaderError):
-        lines = desk.tail(job, attempt).decode(errors="replace").splitlines()
-        return [harmless(line) for line in lines[-TAIL_LINES:]]
+        lines = desk.tail(job, attempt).removesuffix(b"\n").split(b"\n")
+        return list(map(plain_line, lines[-TAIL_LINES:])) if lines != [b""] else []
     return []
 
 

@@ -1,5 +1,6 @@
 """Writes to standard output and standard error, and carries on if their reader goes away."""
 
+import contextlib
 import functools
 import json
 import os
@@ -10,8 +11,22 @@ import threading
 from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_COLOURS = {"red": 31, "green": 32, "yellow": 33, "dim": 2}
-STATE_COLOURS = {"complete": "green", "failed": "red", "canceled": "yellow", "skipped": "dim"}
+_COLOURS = {"red": 31, "green": 32, "yellow": 33, "cyan": 36, "dim": 2, "bold": 1}
+STATE_COLOURS = {
+    "complete": "green",
+    "failed": "red",
+    "canceled": "yellow",
+    "skipped": "dim",
+    "running": "cyan",
+    "waiting": "yellow",
+}
+STATE_SIGNS = {
+    "pending": "·", "queued": "○", "waiting": "◌", "running": "●",
+    "complete": "✓", "failed": "✗", "canceled": "⊘", "skipped": "-",
+}  # fmt: skip
+_ERASE_BELOW = b"\r\x1b[J"
+_terminal_lock = threading.RLock()
+_pinned = bytearray()
 
 
 class Stream:
@@ -19,11 +34,40 @@ class Stream:
         self.closed = file is None
         self.failure: str | None = None
         self._descriptor = file.fileno() if file else -1
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        self._coloured = not plain and os.isatty(self._descriptor)
-        self._lock = threading.RLock()
+        self.is_terminal = os.environ.get("TERM") != "dumb" and os.isatty(self._descriptor)
+        self.is_coloured = self.is_terminal and not os.environ.get("NO_COLOR")
+        self._lock = _terminal_lock if self.is_terminal else threading.RLock()
+
+    @property
+    def size(self) -> os.terminal_size:
+        with contextlib.suppress(OSError):
+            if all(size := os.get_terminal_size(self._descriptor)):
+                return size
+        return os.terminal_size((100, 40))
+
+    def is_in_front(self) -> bool:
+        """False for a background job, whose redrawing would run through what the user types."""
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(self._descriptor) == os.getpgrp()
+        return True
+
+    def pin(self, lines: list[str]) -> None:
+        """Keeps them below all that is written to the terminal.
+
+        They are cut rather than wrapped, and the cursor waits above them. So one code erases them,
+        however the window has been resized.
+        """
+        drawn = "\x1b[?7l\n" + "\n".join(lines) + f"\x1b[?7h\x1b[{len(lines)}A\r" if lines else ""
+        with self._lock:
+            if (frame := drawn.encode(errors="replace")) != _pinned:
+                _pinned[:] = frame
+                self._send(_ERASE_BELOW + frame)
 
     def write(self, data: bytes) -> None:
+        with self._lock:
+            self._send(_ERASE_BELOW + data + _pinned if _pinned and self.is_terminal else data)
+
+    def _send(self, data: bytes) -> None:
         # Unbuffered: a follower that is blocked on a full pipe then can't hold up the exit.
         with self._lock:
             view = memoryview(data)
@@ -51,12 +95,32 @@ class Stream:
         self.line(json.dumps(value, indent=2))
 
     def paint(self, text: str, colour: str | None) -> str:
-        return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if colour and self._coloured else text
+        return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if colour and self.is_coloured else text
 
 
 def harmless(text: str) -> str:
     """Text from a job or a cluster, with nothing in it that a terminal would act on."""
     return _CONTROL.sub("\ufffd", text)
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    import unicodedata
+
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(letter)) for letter in text)
+
+
+def fitted(text: str, cells: int) -> str:
+    """One harmless line, cut or padded to that many cells."""
+    text = harmless(" ".join(text.split()))
+    if width_of(text) > cells:
+        text = text[: max(cells - 1, 0)]
+        while text and width_of(text) >= cells:
+            text = text[:-1]
+        text += "…" * (cells > 0)
+    return text + " " * (cells - width_of(text))
 
 
 @functools.cache

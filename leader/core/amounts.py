@@ -16,6 +16,14 @@ def show_memory(size: int) -> str:
     return str(size)
 
 
+def show_bytes(size: int) -> str:
+    """Rounded, for people."""
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
 def show_size(size: Size) -> str:
     gpus = f"{size.gpus} GPU, " if size.gpus else ""
     return f"{gpus}{show_cpu(size.millicores)} CPU and {show_memory(size.memory)}"

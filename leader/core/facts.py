@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from leader.core.records import Answer, Product
+from leader.core.records import Answer, Product, Usage
 
 
 class Share(NamedTuple):
@@ -136,6 +136,7 @@ class ResultReceived(Struct, frozen=True):
     final: bool = False
     masked: bool = False
     """A secret was taken out of the outputs."""
+    usage: Usage | None = None
 
 
 class ReportsDrained(Struct, frozen=True):

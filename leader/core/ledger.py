@@ -40,7 +40,9 @@ class Ledger:
         self._actions[action.name] = action
         # The attempts' own events say when an action starts.
         if state.ended or message:
-            self._report("action", message, state=state, action=action.name)
+            self._report(
+                "action", message, state=state, action=action.name, instances=action.instances
+            )
 
     def save_attempt(self, attempt: Attempt, message: str | None = None) -> None:
         self._attempts[attempt.container] = attempt
@@ -84,6 +86,7 @@ class Ledger:
         state: str | None = None,
         action: str | None = None,
         attempt: Attempt | None = None,
+        instances: int | None = None,
     ) -> None:
         self.state.events += 1
         event = Event(
@@ -95,6 +98,7 @@ class Ledger:
             action=attempt.action if attempt else action,
             attempt=attempt.number if attempt else None,
             log_length=attempt.log_length if attempt else None,
+            instances=instances,
         )
         self._events.append(event)
 

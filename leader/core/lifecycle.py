@@ -268,7 +268,7 @@ class Lifecycle:
     # Ending
 
     def _reported(self, result: ResultReceived) -> None:
-        self._result = result
+        self._result, self.attempt.usage = result, result.usage
         self.attempt.log_length, self.attempt.archive = result.log_length, result.product.archive
         if outcome := outcomes.from_result(self.attempt, self._policy, result):
             self._end(outcome)

@@ -60,6 +60,15 @@ class Concurrency(Struct, frozen=True, kw_only=True):
     """Equal for the jobs that count together."""
 
 
+class Parameter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """As it is declared."""
+
+    name: str
+    required: bool = False
+    choices: tuple[str, ...] = ()
+    help: str = ""
+
+
 class Inputs(Struct, frozen=True, kw_only=True):
     """What an action declares that it reads."""
 
@@ -130,6 +139,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     params: dict[str, str] = {}
     given: tuple[str, ...] = ()
     """The parameters that don't come from a default."""
+    declared: tuple[Parameter, ...] = ()
     config: dict[str, Any] = {}
     shared_files: dict[str, dict[str, str]] = {}
     """By framework."""

@@ -79,6 +79,16 @@ class Answer(Struct, frozen=True, kw_only=True):
     time: float
 
 
+class Usage(Struct, frozen=True, kw_only=True):
+    """Of a command and all that it started."""
+
+    memory: int
+    """At its peak."""
+    millicores: int
+    """In its busiest second."""
+    cpu_seconds: float
+
+
 class Attempt(Struct, kw_only=True, omit_defaults=True):
     action: str
     number: int
@@ -118,6 +128,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True):
     """It is prestarted and its turn has not come, so it isn't among its action's attempts."""
     pool: str | None = None
     unit: str | None = None
+    usage: Usage | None = None
 
     @property
     def phase(self) -> Phase:
@@ -245,6 +256,8 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: str | None = None
     attempt: int | None = None
     log_length: int | None = None
+    instances: int | None = None
+    """Of a fan-out, once its list is known."""
 
 
 class Changes(Struct, kw_only=True, omit_defaults=True):

@@ -96,7 +96,7 @@ def read_maki(
         slot=occasion.slot,
         previous_slot=occasion.previous_slot,
     )
-    scope = params.settle(
+    scope, declared = params.settle(
         top.get("params"),
         Scope(problems=problems, config=config, job=job),
         given=occasion.params,
@@ -126,6 +126,7 @@ def read_maki(
         steps=steps,
         params=dict(scope.params),
         given=tuple(n for n in scope.params if n in occasion.params or n in occasion.kept_params),
+        declared=declared,
         config=config,
         shared_files={group: files for group, files in frameworks.shared_files.items() if files},
         notices=tuple((action, notice) for notice, action in frameworks.notices.items()),

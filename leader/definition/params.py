@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from leader.core.briefing import param_variable
+from leader.core.plan import Parameter
 from leader.definition import keys, values
 from leader.definition.keys import TEXT, Expressions, Key
 from leader.definition.node import Node
@@ -42,7 +43,7 @@ def settle(
     given: Mapping[str, str],
     kept: Mapping[str, str],
     complete: bool,
-) -> Scope:
+) -> tuple[Scope, tuple[Parameter, ...]]:
     """`kept` values, from an earlier start, may be for parameters that are no more.
 
     Unless `complete`, a required parameter may go without a value.
@@ -71,7 +72,16 @@ def settle(
             problems.add(place, f"{name} must be one of {', '.join(choices)}, not {value[:80]!r}")
     if len(json.dumps(settled, ensure_ascii=False).encode()) > MAX_BYTES:
         raise Mistake(FLAG, f"the parameters are over the limit of {MAX_BYTES // 1024} KiB")
-    return structs.replace(scope, params=settled, unset=frozenset(unset))
+    described = tuple(
+        Parameter(
+            name=name,
+            required="default" not in p,
+            choices=p.get("choices", ()),
+            help=p.get("help", "").strip(),
+        )
+        for name, p in declared.items()
+    )
+    return structs.replace(scope, params=settled, unset=frozenset(unset)), described
 
 
 def _declarations(node: Node | None, scope: Scope) -> dict[str, Fields]:

@@ -16,7 +16,7 @@ from leader.core.facts import (
     ServiceChanged,
 )
 from leader.core.names import is_container_of
-from leader.core.records import Archive, Job, Product
+from leader.core.records import Archive, Job, Product, Usage
 from leader.ports.channel import Channel
 from leader.ports.storage import LogChunk, Storage
 from leader.runtime import messages, requests
@@ -159,6 +159,7 @@ class Inbound:
 
 def _as_fact(result: Result) -> ResultReceived:
     fields = msgspec.structs.asdict(result)
+    fields["usage"] = result.usage and Usage(**msgspec.structs.asdict(result.usage))
     packed = fields.pop("archive")
     archive = packed and Archive(name=result.container, **msgspec.structs.asdict(packed))
     return ResultReceived(product=Product(outputs=fields.pop("outputs"), archive=archive), **fields)

@@ -50,6 +50,12 @@ class Packed(Struct):
     index: Count
 
 
+class Measured(Struct):
+    memory: Count
+    millicores: Count
+    cpu_seconds: Annotated[float, Meta(ge=0, le=2**53)]
+
+
 class Result(Message, tag="result"):
     nonce: Word
     exit_code: Annotated[int, Meta(ge=0, le=255)]
@@ -64,6 +70,7 @@ class Result(Message, tag="result"):
     run: bool = True
     final: bool = False
     masked: bool = False
+    usage: Measured | None = None
 
     def __post_init__(self) -> None:
         # Masking may have made them a little longer than the file was.

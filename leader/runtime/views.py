@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -44,7 +45,7 @@ def job_json(job: Job, owner: Owner | None) -> Json:
 
 
 def status_json(state: JobState, owner: Owner | None) -> Json:
-    actions = [_action_json(state, action) for action in state.in_order()]
+    actions = [action_json(state, action) for action in state.in_order()]
     waiting = {each.action: each.container for each in state.early.values() if not each.outcome}
     return {**job_json(state.job, owner), "actions": actions, "prestarted": waiting}
 
@@ -59,6 +60,7 @@ def event_json(job_id: str, event: Event) -> Json:
         "attempt": event.attempt,
         "state": event.state,
         "message": event.message,
+        "instances": event.instances,
     }
 
 
@@ -122,6 +124,21 @@ def explain(state: JobState, action: Action) -> str:
     return action.message or f"waits for a slot: the parallelism is {_parallelism(state, action)}"
 
 
+def setbacks(state: JobState) -> Iterator[tuple[Action, Attempt | None]]:
+    """The actions that have failed or wait to run again, each with the attempt that explains it."""
+    for action in state.in_order():
+        last = next(iter(state.attempts[action.name][-1:]), None)
+        if last and not (last.outcome and last.outcome.message and not last.superseded):
+            last = None
+        if action.state is State.FAILED and not action.instances:
+            explains = (
+                last and last.outcome and action.message.startswith(last.outcome.message[:200])
+            )
+            yield action, last if explains else None
+        elif action.state is State.QUEUED and action.not_before and last:
+            yield action, last
+
+
 def tally(state: JobState, fan_out: Action) -> str:
     counts = Counter(
         "cached" if each.cached_from else each.state for each in state.instances_of(fan_out)
@@ -145,7 +162,7 @@ def _parallelism(state: JobState, action: Action) -> int:
     return min(own or state.job.parallelism, state.job.parallelism)
 
 
-def _action_json(state: JobState, action: Action) -> Json:
+def action_json(state: JobState, action: Action) -> Json:
     instances = state.instances_of(action)
     try:
         outputs = fanout.gather(instances) if instances else action.product.outputs
@@ -171,7 +188,7 @@ def _action_json(state: JobState, action: Action) -> Json:
 
 
 def _attempt_json(attempt: Attempt) -> Json:
-    outcome = attempt.outcome
+    outcome, usage = attempt.outcome, attempt.usage
     return {
         "number": attempt.number,
         "container": attempt.container,
@@ -189,6 +206,9 @@ def _attempt_json(attempt: Attempt) -> Json:
         "application_id": attempt.application,
         "diagnostics": attempt.diagnostics,
         "gpu": attempt.size.gpus,
+        "peak_memory": usage and usage.memory,
+        "peak_cpu": usage and usage.millicores / 1000,
+        "cpu_seconds": usage and usage.cpu_seconds,
         "asked": timestamp(attempt.asked),
         "submitted": timestamp(attempt.submitted),
         "started": timestamp(attempt.started),

@@ -46,8 +46,17 @@ class Queued(Struct):
 
 class Dispatcher:
     def __init__(
-        self, settings: Settings, store: Store, placement: Placement, crew: Crew, conduct: Conduct
+        self,
+        settings: Settings,
+        store: Store,
+        placement: Placement,
+        crew: Crew,
+        conduct: Conduct,
+        *,
+        only_of: str | None,
     ) -> None:
+        """With `only_of`, it takes just the jobs that this user has submitted on this machine."""
+        self._only_of = only_of
         self.depth = 0
         self._settings = settings
         self._store = store
@@ -85,7 +94,7 @@ class Dispatcher:
         """Whatever `max-jobs` says, as their actions are running."""
         ids = list(filter(self._crew.is_free, self._store.shelved(Shelf.ACTIVE)))
         for head in self._store.heads(ids) if ids else ():
-            if self._crew.is_anothers(head.owner):
+            if self._crew.is_anothers(head.owner) or not self._is_ours(journal.decode_job(head)):
                 continue
             job, deadline = journal.decode_job(head), time.monotonic() + BRISK_SECONDS
             task, work = (
@@ -129,6 +138,8 @@ class Dispatcher:
         seniority = admission.seniority(job)
         if taken:
             return Queued(job, seniority, None, True, now + RECHECK_SECONDS)
+        if not self._is_ours(job):
+            return Queued(job, seniority, None, False, now + 8 * RECHECK_SECONDS)
         if job.state.ended or not job.loaded:
             return Queued(
                 job, seniority, Task.NOTE if job.state.ended else Task.LOAD, False, math.inf
@@ -180,6 +191,10 @@ class Dispatcher:
             self._begin(job, Task.NOTE, functools.partial(self._conduct.settle, verdict))
         each.admitted = not verdict.ends and not verdict.waits
         return each.admitted
+
+    def _is_ours(self, job: Job) -> bool:
+        here = job.submission is not None and job.placement.host == self._placement.host
+        return self._only_of is None or (here and job.user == self._only_of)
 
     def _may_lead(self, job: Job) -> bool:
         there, here = job.placement, self._placement

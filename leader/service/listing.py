@@ -74,6 +74,20 @@ class Listing:
                     found.append(job_json(job, ownership.live_owner(head.owner)))
         return {"jobs": found, "next": cursor if next(cards, None) else None}
 
+    def pipelines(self, most: int, runs: int) -> list[Json]:
+        """The names that ran last, each with its latest jobs, as of the last refresh."""
+        latest: dict[str, list[str]] = {}
+        for card in self._ordered[:MAX_READ]:
+            has_room = card.name in latest or len(latest) < most
+            if card.name and has_room and len(ids := latest.setdefault(card.name, [])) < runs:
+                ids.append(card.id)
+        heads = self._store.heads([job_id for ids in latest.values() for job_id in ids])
+        jobs = {job.id: job_json(job, None) for job in map(journal.decode_job, heads)}
+        return [
+            {"name": name, "jobs": [jobs[i] for i in ids if i in jobs]}
+            for name, ids in latest.items()
+        ]
+
     def _candidates(self, wanted: Filter, cursor: str | None) -> Iterator[Card]:
         cards: Iterable[Card] = self.refresh()
         if cursor:

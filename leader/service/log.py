@@ -23,14 +23,14 @@ class _Lines(logging.Formatter):
         return json.dumps(line)
 
 
-def set_up() -> None:
+def set_up(*, quiet: bool) -> None:
     """Libraries are heard from only when they warn. urllib3's warnings may quote a signed address."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     logging.getLogger("urllib3").setLevel(logging.ERROR)
-    _logger.setLevel(logging.INFO)
+    _logger.setLevel(logging.WARNING if quiet else logging.INFO)
 
 
 def info(message: str, **fields: Any) -> None:

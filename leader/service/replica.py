@@ -4,6 +4,7 @@ import contextlib
 import gc
 import threading
 import time
+from typing import NamedTuple
 
 from leader.assembly import wiring
 from leader.assembly.desk import StoreDesk
@@ -21,6 +22,7 @@ from leader.service.listing import Listing
 from leader.service.metrics import Metrics
 from leader.service.policy import Policy
 from leader.service.schedules import Schedule, Schedules
+from leader.service.states import States
 from leader.service.steering import Steering
 from leader.service.submissions import Submissions
 from leader.service.sweeper import Sweeper
@@ -30,9 +32,19 @@ from leader.service.webhooks import Webhooks
 LEAVING_SECONDS = 5.0
 
 
+class Person(NamedTuple):
+    """For whom alone a replica runs. It then leads only what they submit here, and is never on duty."""
+
+    name: str
+    token: str
+
+
 class Replica:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, person: Person | None = None) -> None:
         """Checks the cluster and the broker, and starts nothing."""
+        self.person = person
+        # Browsers share cookies between the ports of a host.
+        self.cookie_name = f"leader-{store.installation()}{'-own' * bool(person)}"
         self.settings = settings
         self.store = store
         wiring.check_broker_setting(settings, log.warn)
@@ -42,10 +54,13 @@ class Replica:
             placement, timeout = site.placement(settings.storage), settings["session-timeout"]
         self.desk = StoreDesk(settings, store, log.warn)
         self.policy = Policy(settings)
-        self.tokens = Tokens(store, settings["token"])
+        self.tokens = (
+            Tokens(store, person.token, person.name) if person else Tokens(store, settings["token"])
+        )
         self.audit = Audit(store)
         self.metrics = Metrics()
         self.listing = Listing(store)
+        self.states = States(store)
         self.submissions = Submissions(settings, store)
         self.schedules = Schedules(store, self.submissions, settings["max-queue"])
         self._duty = Duty(store, timeout)
@@ -67,7 +82,9 @@ class Replica:
         self.steering = Steering(
             store, self._crew, conduct, cluster=settings["cluster"], session_timeout=timeout
         )
-        self._dispatcher = Dispatcher(settings, store, placement, self._crew, conduct)
+        self._dispatcher = Dispatcher(
+            settings, store, placement, self._crew, conduct, only_of=person and person.name
+        )
         self._queue = Chore("queue", self._dispatcher.serve_queue, 0.25, share=0.25)
         self._chores = [self._queue, *self._other_chores()]
         self._crew.on_done = self.note_change
@@ -99,7 +116,10 @@ class Replica:
         self._queue.wake()
 
     def start(self) -> None:
-        self._duty.keep_up()
+        if self.person:
+            self._duty.resign()
+        else:
+            self._duty.keep_up()
         for chore in self._chores:
             chore.start()
 

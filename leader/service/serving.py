@@ -9,6 +9,7 @@ import signal
 import socket
 import ssl
 import threading
+from collections.abc import Callable
 
 import uvicorn
 
@@ -17,42 +18,69 @@ from leader.assembly.settings import Settings
 from leader.errors import BadInput, Unavailable
 from leader.service import log
 from leader.service.api.app import build_app
-from leader.service.replica import Replica
+from leader.service.replica import Person, Replica
+from leader.service.tokens import new_text
 
 MAX_CONNECTIONS = 2000
 MAX_FILES = 65536
 ANSWERING_SECONDS = 3
 
+TlsFiles = tuple[str, str | None]
+
 
 def serve(settings: Settings, host: str, port: int) -> int:
-    log.set_up()
-    _allow_many_files()
-    gc.set_threshold(10_000)
+    log.set_up(quiet=False)
     tls = _tls_files(settings)
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
         replica = Replica(settings, keeping.open_store(settings, stack))
-        config = uvicorn.Config(
-            build_app(replica),
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            lifespan="off",
-            ws="none",
-            limit_concurrency=MAX_CONNECTIONS,
-            timeout_graceful_shutdown=ANSWERING_SECONDS,
-            ssl_certfile=tls and tls[0],
-            ssl_keyfile=tls and tls[1],
-        )
         if replica.tokens.make_first(settings.token_file):
             log.info(f"an admin's token is in {settings.token_file}")
-        _tell_address(settings, listener, secure=bool(tls))
-        return _run(replica, uvicorn.Server(config), listener)
+        return _run(
+            replica, listener, tls, lambda: _tell_address(settings, listener, secure=bool(tls))
+        )
 
 
-def _run(replica: Replica, server: uvicorn.Server, listener: socket.socket) -> int:
-    wake, bell = os.pipe()
+def serve_personally(
+    settings: Settings, port: int, user: str, on_listening: Callable[[str, str], None]
+) -> int:
+    """`on_listening` gets two links that sign in, of which the second does so only once."""
+    log.set_up(quiet=True)
+    with contextlib.ExitStack() as stack:
+        listener, person = stack.enter_context(_listen("127.0.0.1", port)), Person(user, new_text())
+        replica = Replica(settings, keeping.open_store(settings, stack), person)
+        link = f"http://127.0.0.1:{listener.getsockname()[1]}/#token="
+        return _run(
+            replica,
+            listener,
+            None,
+            lambda: on_listening(link + person.token, link + replica.tokens.stand_in()),
+        )
+
+
+def _http_server(replica: Replica, tls: TlsFiles | None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        build_app(replica),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=ANSWERING_SECONDS,
+        ssl_certfile=tls and tls[0],
+        ssl_keyfile=tls and tls[1],
+    )
+    return uvicorn.Server(config)
+
+
+def _run(
+    replica: Replica, listener: socket.socket, tls: TlsFiles | None, announce: Callable[[], None]
+) -> int:
+    _allow_many_files()
+    gc.set_threshold(10_000)
+    server, (wake, bell) = _http_server(replica, tls), os.pipe()
 
     def thread_failed(failure: threading.ExceptHookArgs) -> None:
         # Without one of its threads a job would wait for ever, so another replica had better have it.
@@ -71,6 +99,7 @@ def _run(replica: Replica, server: uvicorn.Server, listener: socket.socket) -> i
     )
     replica.start()
     answering.start()
+    announce()
     gc.freeze()
     status = os.read(wake, 1)[0]
     log.info("handing over")
@@ -93,7 +122,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _tls_files(settings: Settings) -> tuple[str, str | None] | None:
+def _tls_files(settings: Settings) -> TlsFiles | None:
     certificate, key = settings["tls-cert"], settings["tls-key"]
     if not certificate:
         if key:

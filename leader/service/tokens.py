@@ -1,6 +1,7 @@
 """Who may ask the server for what. Of a token, only a hash is stored."""
 
 import hashlib
+import hmac
 import os
 import secrets
 import time
@@ -33,24 +34,55 @@ def token_json(token: Token) -> Json:
     return {"name": token.name, "role": token.role, "created": timestamp(token.created)}
 
 
+def session_of(token: Token, expires: int) -> str:
+    """For a cookie. Any replica can check it, it ends with its token, and the token can't be had from it."""
+    return (
+        f"{expires}.{hmac.digest(token.digest.encode(), b'session %d' % expires, 'sha256').hex()}"
+    )
+
+
 class Tokens:
-    def __init__(self, store: Store, configured: str | None = None) -> None:
+    def __init__(
+        self, store: Store, configured: str | None = None, owner: str = FIRST_NAME
+    ) -> None:
         """`configured` is an admin's that is not stored."""
         self._table = Table(store.registry, "tokens", Token)
-        self._configured = [_token(FIRST_NAME, ADMIN, configured)] if configured else []
+        self._configured = [_token(owner, ADMIN, configured)] if configured else []
         self._known: dict[str, Token] = {}
+        self._for_once: dict[str, Token] = {}
         self._read_at = -CACHE_SECONDS
 
-    def recall(self, text: str) -> Token | None:
+    def recall(self, text: str, *, as_session: bool) -> Token | None:
         """Never blocks, and may not know."""
         fresh = time.monotonic() - self._read_at < CACHE_SECONDS
-        return self._known.get(_digest(text)) if fresh else None
+        return self._match(text, as_session) if fresh else None
 
-    def find(self, text: str) -> Token | None:
+    def find(self, text: str, *, as_session: bool) -> Token | None:
         if (now := time.monotonic()) - self._read_at > UNKNOWN_SECONDS:
             self._known = {each.digest: each for each in (*self.listed(), *self._configured)}
             self._read_at = now
-        return self._known.get(_digest(text))
+        return self._match(text, as_session)
+
+    def stand_in(self) -> str:
+        """Passes once for the configured token."""
+        self._for_once[_digest(text := new_text())] = self._configured[0]
+        return text
+
+    def _match(self, text: str, as_session: bool) -> Token | None:
+        if not as_session:
+            return self._known.get(_digest(text)) or self._for_once.pop(_digest(text), None)
+        expires = text.partition(".")[0]
+        if not expires.isdecimal() or len(expires) > 12 or int(expires) < time.time():
+            return None
+        given = text.encode(errors="replace")
+        return next(
+            (
+                t
+                for t in self._known.values()
+                if hmac.compare_digest(session_of(t, int(expires)).encode(), given)
+            ),
+            None,
+        )
 
     def listed(self) -> list[Token]:
         return [row.record for row in self._table.rows().values()]
@@ -59,7 +91,7 @@ class Tokens:
         """With the token itself, which nothing can tell again."""
         if role not in ROLES:
             raise BadInput(f"a role is one of {', '.join(ROLES)}")
-        token = _token(checked_label(name), role, text := _new_text())
+        token = _token(checked_label(name), role, text := new_text())
         if not self._table.put(name, token, None):
             raise Conflict(f"there is a token {name} already: to replace it, revoke it first")
         self._read_at = -CACHE_SECONDS
@@ -77,7 +109,7 @@ class Tokens:
         if self._configured or self._table.keys():
             return False
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft, text = file.with_name(f"{file.name}.{os.getpid()}"), _new_text()
+        draft, text = file.with_name(f"{file.name}.{os.getpid()}"), new_text()
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as opened:
                 opened.write(f"{text}\n")
@@ -88,7 +120,7 @@ class Tokens:
             draft.unlink(missing_ok=True)
 
 
-def _new_text() -> str:
+def new_text() -> str:
     return f"ldr_{secrets.token_urlsafe(32)}"
 
 

@@ -1,4 +1,4 @@
-"""The application: the routes under the guard, and the three that are open."""
+"""The application: the routes under the guard, and the pages and probes, which are open."""
 
 from importlib import metadata
 
@@ -14,6 +14,8 @@ from leader.service.api import admin, jobs, output, schedules, shapes, units
 from leader.service.api.answers import as_json, failure, refusal
 from leader.service.api.guard import Guard
 from leader.service.replica import Replica
+from leader.service.web import routes as web_routes
+from leader.service.web import site
 
 
 def build_app(replica: Replica) -> FastAPI:
@@ -35,6 +37,8 @@ def build_app(replica: Replica) -> FastAPI:
             dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))],
             responses={"4XX": problem, 503: problem},
         )
+    app.include_router(web_routes.router, prefix=PREFIX, include_in_schema=False)
+    site.add_pages(app)
     _add_probes(app, replica)
     for kind in (LeaderError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

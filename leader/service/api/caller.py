@@ -12,7 +12,7 @@ from leader.definition.values import checked_label
 from leader.errors import Busy, Forbidden
 from leader.service.replica import Replica
 from leader.service.submissions import Sender
-from leader.service.tokens import ADMIN, OPERATOR
+from leader.service.tokens import ADMIN, OPERATOR, Token
 
 # Requests that may fetch a repository or sweep. More would take the threads that answer the others.
 MAX_SLOW = 16
@@ -21,10 +21,18 @@ _slow = threading.BoundedSemaphore(MAX_SLOW)
 
 class Caller(Struct, frozen=True):
     replica: Replica
-    name: str
-    role: str
+    token: Token
     address: str
     is_local: bool
+    by_cookie: bool
+
+    @property
+    def name(self) -> str:
+        return self.token.name
+
+    @property
+    def role(self) -> str:
+        return self.token.role
 
     def check(self, verb: str, subject: str, *, owner: str | None) -> None:
         """With no `owner`, it is for admins alone."""

@@ -7,6 +7,7 @@ import time
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -15,6 +16,7 @@ from leader.errors import LeaderError
 from leader.service.api.answers import refusal
 from leader.service.api.caller import Caller
 from leader.service.replica import Replica
+from leader.service.tokens import Token
 
 MAX_BODY = 128 * 1024
 BODY_SECONDS = 30
@@ -30,7 +32,7 @@ FORWARDED = (
     "via",
 )
 ELSEWHERE = {"Retry-After": "1", TRY_ANOTHER: "1"}
-ON_EVERY_ANSWER = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+UNLESS_SET = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
 
 
 class Buckets:
@@ -61,7 +63,9 @@ class Guard:
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self._replica.metrics.requests.labels(message["status"]).inc()
-                message["headers"] = [*message.get("headers", ()), *ON_EVERY_ANSWER]
+                message["headers"] = list(
+                    {**UNLESS_SET, **dict(message.get("headers", ()))}.items()
+                )
             await send(message)
 
         if not scope["path"].startswith(PREFIX):
@@ -79,20 +83,16 @@ class Guard:
         await self._app(scope, receiving, sending)
 
     async def _admit(self, scope: Scope) -> Response | None:
-        headers, address, tokens = (
-            Headers(scope=scope),
-            (scope["client"] or ("",))[0],
-            self._replica.tokens,
-        )
-        scheme, _, text = headers.get("authorization", "").partition(" ")
-        token = None
         if self._replica.is_stopping:
             return refusal(503, "unavailable", "the server is stopping", ELSEWHERE)
-        if scheme.lower() == "bearer":
-            try:
-                token = tokens.recall(text) or await run_in_threadpool(tokens.find, text)
-            except LeaderError:  # its text, with the store's address, is not for strangers
-                return refusal(503, "unavailable", "the server can't use its store", ELSEWHERE)
+        request, address = HTTPConnection(scope), (scope["client"] or ("",))[0]
+        scheme, _, text = request.headers.get("authorization", "").partition(" ")
+        if as_session := scheme.lower() != "bearer":
+            text = request.cookies.get(self._replica.cookie_name, "")
+        try:
+            token = await self._find(text, as_session) if text else None
+        except LeaderError:  # its text, with the store's address, is not for strangers
+            return refusal(503, "unavailable", "the server can't use its store", ELSEWHERE)
         if wait := self._buckets.take(token.name if token else f"from {address}", time.monotonic()):
             message = (
                 f"too many requests: rate-limit is {self._replica.settings['rate-limit']} a second"
@@ -105,9 +105,24 @@ class Guard:
                 else "a token is needed, as `Authorization: Bearer TOKEN`"
             )
             return refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
-        is_local = _is_loopback(address) and not any(name in headers for name in FORWARDED)
-        scope["caller"] = Caller(self._replica, token.name, token.role, address, is_local)
+        if as_session and not _is_from_own_page(scope["method"], request.headers):
+            return refusal(
+                403, "forbidden", "a cookie counts only in a request from this server's own pages"
+            )
+        is_local = _is_loopback(address) and not any(name in request.headers for name in FORWARDED)
+        scope["caller"] = Caller(self._replica, token, address, is_local, as_session)
         return None
+
+    async def _find(self, text: str, as_session: bool) -> Token | None:
+        tokens = self._replica.tokens
+        known = tokens.recall(text, as_session=as_session)
+        return known or await run_in_threadpool(tokens.find, text, as_session=as_session)
+
+
+def _is_from_own_page(method: str, headers: Headers) -> bool:
+    """SameSite would let in another port of this host. No other origin may add a header: there is no CORS."""
+    own = headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    return own and (method == "GET" or "leader-page" in headers)
 
 
 async def _read_body(receive: Receive) -> bytes | Response:

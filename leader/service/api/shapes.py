@@ -58,6 +58,9 @@ class Attempt(BaseModel):
     cpu: float
     memory: int
     gpu: int
+    peak_memory: int | None
+    peak_cpu: float | None
+    cpu_seconds: float | None
     application_id: str | None
     diagnostics: list[str]
     asked: str

@@ -1,0 +1,42 @@
+"""The jobs that pages look at. They ask twice a second, so only what is new in a journal is read."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+
+from leader.core.records import JobState
+from leader.ports.store import Head, Store
+from leader.runtime import journal
+
+KEPT = 8
+
+
+class _Kept(Struct):
+    state: JobState | None = None
+    length: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class States:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept = functools.lru_cache(KEPT)(lambda _slug: _Kept())
+
+    @contextlib.contextmanager
+    def reading(self, head: Head) -> Iterator[JobState]:
+        """At least as new as `head`. It holds still until the block ends."""
+        job = journal.decode_job(head)
+        kept = self._kept(job.slug)
+        with kept.lock:
+            if not kept.state or head.length > kept.length:
+                data = self._store.read(job.id, kept.length, head.length)
+                state, kept.state, kept.length = kept.state, None, 0
+                if state:
+                    state.job = job
+                    for changes in journal.decode_changes(data):
+                        state.apply(changes)
+                kept.state, kept.length = state or journal.replay(job, data), head.length
+            yield kept.state

@@ -1,0 +1,1 @@
+"""The web interface: static pages, and the routes that only they use."""

@@ -1,0 +1,37 @@
+"""Serves the pages. They hold no data, so they need no token."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from importlib import resources
+
+from fastapi import FastAPI, Request, Response
+
+PAGES = ("/", "/new", "/jobs/{id}", "/schedules", "/units")
+TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def add_pages(app: FastAPI) -> None:
+    for file in (resources.files(__package__) / "static").iterdir():
+        if kind := TYPES.get(file.name.rpartition(".")[2]):
+            for path in PAGES if file.name == "index.html" else [f"/static/{file.name}"]:
+                app.add_route(path, _serving(file.read_bytes(), kind), include_in_schema=False)
+
+
+def _serving(content: bytes, kind: str) -> Callable[[Request], Awaitable[Response]]:
+    headers = {**HEADERS, "ETag": f'"{hashlib.sha256(content).hexdigest()[:20]}"'}
+
+    async def serve(request: Request) -> Response:
+        if request.headers.get("if-none-match") == headers["ETag"]:
+            return Response(status_code=304, headers=headers)
+        return Response(content, media_type=kind, headers=headers)
+
+    return serve

@@ -1,0 +1,79 @@
+// Describes elements, and brings the document into line with a description.
+// Text only ever becomes text nodes. What is already right is left alone, so focus and selection last.
+
+const SVG = "http://www.w3.org/2000/svg";
+const SVG_TAGS = new Set(["svg", "path", "circle"]);
+
+/** `h("a.button", {href}, "text")`. A child may be a real element, whose content is its own affair. */
+export function h(selector, props, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const all = { ...props };
+  all.class = [...classes, all.class].filter(Boolean).join(" ") || null;
+  const kept = children.flat(Infinity).filter((child) => child || child === 0);
+  return { tag, props: all, children: kept };
+}
+
+export function render(parent, ...children) {
+  patchChildren(parent, h("", null, children).children);
+}
+
+export function element(selector, props) {
+  return patch(null, h(selector, props));
+}
+
+function patchChildren(parent, children) {
+  // By key where there is one, so that a new row above moves no other.
+  const wanted = new Set(children.map(keyOf));
+  for (const node of [...parent.childNodes]) {
+    if (node.key !== undefined && !wanted.has(node.key)) node.remove();
+  }
+  const keyed = new Map([...parent.childNodes].map((node) => [node.key, node]));
+  let next = parent.firstChild;
+  for (const child of children) {
+    const key = keyOf(child);
+    const old = key !== undefined ? keyed.get(key) : next?.key === undefined ? next : null;
+    const node = patch(old, child);
+    if (old && old === next && node !== old) {
+      next = old.nextSibling;
+      old.remove();
+    }
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+  while (next) {
+    const extra = next;
+    next = next.nextSibling;
+    extra.remove();
+  }
+}
+
+function keyOf(child) {
+  return child instanceof Node ? child : child.props?.key;
+}
+
+function patch(node, child) {
+  if (child instanceof Node) return Object.assign(child, { key: child });
+  if (typeof child !== "object") {
+    if (node?.nodeType !== Node.TEXT_NODE) return document.createTextNode(child);
+    if (node.data !== String(child)) node.data = child;
+    return node;
+  }
+  if (node?.localName !== child.tag) {
+    node = SVG_TAGS.has(child.tag) ? document.createElementNS(SVG, child.tag) : document.createElement(child.tag);
+  }
+  const before = node.props ?? {};
+  node.props = child.props;
+  patchChildren(node, child.children);
+  for (const name of new Set([...Object.keys(before), ...Object.keys(child.props)])) {
+    if (before[name] !== child.props[name]) setProp(node, name, child.props[name]);
+  }
+  return node;
+}
+
+function setProp(node, name, value) {
+  if (name === "key" || name.startsWith("on")) node[name] = value;
+  else if (name === "value") node.value = value ?? "";
+  else if (name === "style") node.style.cssText = value ?? "";
+  else if (value === null || value === undefined || value === false) node.removeAttribute(name);
+  else node.setAttribute(name, value === true ? "" : value);
+}

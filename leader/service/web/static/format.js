@@ -1,0 +1,54 @@
+// Amounts, times and addresses as they are shown.
+
+import { address } from "./api.js";
+
+let clockOffset = 0;
+
+/** So that a running action's time is right although this machine's clock is not. */
+export function setServerTime(seconds) {
+  clockOffset = seconds - Date.now() / 1000;
+}
+
+export const now = () => Date.now() / 1000 + clockOffset;
+export const seconds = (stamp) => (stamp ? Date.parse(stamp) / 1000 : null);
+export const count = (number) => number.toLocaleString("en");
+export const plural = (number, word) => `${count(number)} ${word}${number === 1 ? "" : "s"}`;
+export const isOver = (state) => ["complete", "failed", "canceled", "skipped"].includes(state);
+export const jobLink = (id, query) => address(`/jobs/${encodeURIComponent(id)}`, query);
+
+export function duration(amount) {
+  if (amount < 0.995) return `${Math.max(amount, 0).toFixed(2)}s`;
+  if (amount < 9.95) return `${amount.toFixed(1)}s`;
+  const whole = Math.round(amount);
+  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "m"], [whole % 60, "s"]];
+  const first = parts.findIndex(([number]) => number >= 1);
+  const shown = parts.slice(first, first + 2).filter(([number]) => number >= 1);
+  return shown.map(([number, unit]) => Math.floor(number) + unit).join(" ");
+}
+
+export function took({ started, ended }) {
+  return started ? duration((seconds(ended) ?? now()) - seconds(started)) : "";
+}
+
+export function moment(stamp, timeZone) {
+  return new Date(stamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", timeZone });
+}
+
+export function relative(stamp) {
+  const ago = now() - seconds(stamp);
+  if (Math.abs(ago) > 7 * 86400) return new Date(stamp).toLocaleDateString(undefined, { dateStyle: "medium" });
+  if (ago > -1 && ago < 60) return "just now";
+  const amount = duration(Math.abs(ago)).split(" ")[0];
+  return ago > 0 ? `${amount} ago` : `in ${amount}`;
+}
+
+export function bytes(size) {
+  const power = Math.min(Math.floor(Math.log2(size || 1) / 10), 4);
+  const amount = size / 1024 ** power;
+  return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+export function source({ repo, path }) {
+  const short = repo.replace(/^\w+:\/\//, "").replace(/\.git$/, "");
+  return path === "." ? short : `${short} › ${path}`;
+}

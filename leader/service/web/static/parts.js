@@ -1,0 +1,116 @@
+// Small pieces that several pages share.
+
+import { keepAsking } from "./api.js";
+import { h, render } from "./dom.js";
+import { count, moment, relative } from "./format.js";
+
+// Each state has a shape of its own, within a ring, so that colour is never all that tells it.
+const SHAPES = {
+  complete: "M5 8.3l2 2 4-4.3",
+  failed: "M5.7 5.7l4.6 4.6m0-4.6l-4.6 4.6",
+  canceled: "M3.6 12.4l8.8-8.8",
+  skipped: "M5.5 8h5",
+  running: "M8 1.5a6.5 6.5 0 0 1 6.5 6.5",
+  queued: "M8 4.8V8l2 1.4",
+  waiting: "M6.5 5.7v4.6m3-4.6v4.6",
+  pending: "",
+};
+const LIKE = { active: "complete", idle: "complete", paused: "waiting", busy: "running", starting: "queued", stopping: "waiting", ended: "skipped" };
+export const STATES = ["failed", "running", "waiting", "queued", "complete", "canceled", "skipped", "pending"];
+
+export function icon(state, label) {
+  const kind = LIKE[state] ?? (state in SHAPES ? state : "pending");
+  const naming = label ? { role: "img", "aria-label": label } : { "aria-hidden": "true" };
+  return h("svg.icon", { class: kind, viewBox: "0 0 16 16", ...naming },
+    h("circle", { cx: 8, cy: 8, r: 6.5 }), h("path", { d: SHAPES[kind] }));
+}
+
+export const badge = (state) => h("span.badge", { class: LIKE[state] ?? state }, icon(state), state);
+export const when = (stamp) => stamp && h("time", { datetime: stamp, title: moment(stamp) }, relative(stamp));
+export const button = (label, onclick, kind) => h("button", { key: label, type: "button", class: kind, onclick }, label);
+export const empty = (title, ...advice) => h("div.empty", null, h("h2", null, title), h("p", null, advice));
+export const code = (text) => h("code", null, text);
+export const problem = (message) => message && h("pre.problem", { role: "alert", key: "problem" }, message);
+
+export function section(title, extras, ...content) {
+  return h("section.card", { key: title }, h("div.card-head", null, h("h2", null, title), extras), content);
+}
+
+export function facts(pairs) {
+  const given = pairs.filter(([, value]) => value || value === 0);
+  return h("dl.facts", null, given.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))));
+}
+
+/** A column is `[title, cell, class]`. Those of class `minor` are left out on a phone. */
+export function table(rows, keyOf, columns) {
+  const head = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
+  const line = (row) => h("tr", { key: keyOf(row) }, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
+  return h("div.scroller", { key: "table" }, h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, rows.map(line))));
+}
+
+export function progress(counts) {
+  const order = ["complete", "skipped", "failed", "canceled", "running", "waiting", "queued", "pending"];
+  return h("span.progress", { "aria-hidden": "true" },
+    order.filter((state) => counts[state]).map((state) => h("span", { class: state, style: `flex:${counts[state]}` })));
+}
+
+export function tally(counts) {
+  return STATES.filter((state) => counts[state]).map((state) => `${count(counts[state])} ${state}`).join(", ");
+}
+
+/** Buttons of which one is pressed. Each is `[value, label]`. */
+export function choice(label, options, chosen, onChoose) {
+  return h("div.choice", { role: "group", "aria-label": label }, options.map(([value, text]) =>
+    h("button", { key: value, type: "button", "aria-pressed": String(value === chosen), onclick: () => onChoose(value) }, text)));
+}
+
+export function stateChoice(counts, chosen, onChoose) {
+  const present = STATES.filter((state) => counts[state] || state === chosen);
+  const options = present.map((state) => [state, `${state} ${count(counts[state] ?? 0)}`]);
+  return present.length > 1 || chosen ? choice("State", [["", "all"], ...options], chosen, onChoose) : null;
+}
+
+/** The query of the page's address, where a page keeps all that a shared link should bring back. */
+export const query = {
+  get: (name) => new URLSearchParams(location.search).get(name) ?? "",
+  set(changes) {
+    const url = new URL(location.href);
+    for (const [name, value] of Object.entries(changes)) {
+      if (value || value === 0) url.searchParams.set(name, value);
+      else url.searchParams.delete(name);
+    }
+    history.replaceState(null, "", url);
+  },
+};
+
+/** Shows `view(data)` in `page.main`, and keeps it fresh. `load(data)` may give null for no change. */
+export function live(page, load, view) {
+  let data = null;
+  let lastTrouble = null;
+  let asked = 0;
+  const draw = (trouble = lastTrouble) => {
+    lastTrouble = trouble;
+    if (!page.signal.aborted) render(page.main, standing(data, trouble) ?? [banner(trouble), view(data)]);
+  };
+  const ask = async (known = data) => {
+    const mine = ++asked;
+    const fresh = await load(known);
+    if (fresh && mine === asked) data = fresh;
+  };
+  draw();
+  keepAsking(page.signal, ask, draw);
+  return { draw: () => draw(), reload: () => ask(null).then(() => draw(null), draw) };
+}
+
+function banner(trouble) {
+  return trouble && h("p.banner", { role: "alert", key: "banner" }, `${trouble.message} This may be out of date. Trying again…`);
+}
+
+function standing(data, trouble) {
+  if (trouble?.status === 404 || trouble?.status === 400) {
+    return empty("Not found", `${trouble.message.replace(": see `leader list`", "")}. `, h("a", { href: "/" }, "See all jobs"));
+  }
+  if (data) return null;
+  if (trouble) return empty("This can't be loaded", `${trouble.message} Trying again…`);
+  return h("p.loading", { role: "status" }, "Loading…");
+}

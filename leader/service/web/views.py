@@ -1,0 +1,102 @@
+"""A job and an action as their pages show them."""
+
+import itertools
+from collections import Counter
+
+from msgspec import structs
+
+from leader.core.approvals import QUESTION, awaits_answer
+from leader.core.graph import predecessors
+from leader.core.records import Action, JobState, State
+from leader.core.rightsizing import use_of
+from leader.core.timeline import Timeline
+from leader.ports.store import Owner
+from leader.runtime.views import Json, action_json, explain, job_json, setbacks, tally
+
+MAX_CALLED_OUT = 5
+INSTANCES_A_PAGE = 100
+
+
+def overview(state: JobState, owner: Owner | None) -> Json:
+    """With each fan-out folded."""
+    timeline, numbers = Timeline(state), {name: number for number, name in enumerate(state.steps)}
+    steps = [
+        {
+            **_row(state, timeline, state.actions[step.name]),
+            "needs": [numbers[name] for name in predecessors(step)],
+            "kind": "error" if step.handles else "finally" if step.final else None,
+        }
+        for step in state.plan.steps
+    ]
+    troubled = sorted(setbacks(state), key=lambda pair: state.is_tolerated(pair[0]))
+    asking = (action for action in state.in_order() if awaits_answer(state, action))
+    return {
+        **_about_job(state, owner),
+        "steps": steps,
+        "counts": Counter(each.state for each in state.actions.values() if not each.instances),
+        "critical": [name for name, _ in timeline.critical_path()] if state.job.state.ended else [],
+        "setback_count": len(troubled),
+        "setbacks": [
+            {
+                "action": action.name,
+                "attempt": last and last.number,
+                "message": last.outcome.message
+                if last and last.outcome and not action.state.ended
+                else action.message,
+                "retrying": action.state is not State.FAILED,
+                "allowed": state.is_tolerated(action),
+            }
+            for action, last in troubled[:MAX_CALLED_OUT]
+        ],
+        "questions": [
+            {"action": action.name, "text": action.message.removeprefix(QUESTION)}
+            for action in itertools.islice(asking, MAX_CALLED_OUT)
+        ],
+    }
+
+
+def action_page(
+    state: JobState, owner: Owner | None, action: Action, only: State | None, offset: int
+) -> Json:
+    timeline, use = Timeline(state), use_of(state, action)
+    instances = [each for each in state.instances_of(action) if only in (None, each.state)]
+    shown = instances[offset : offset + INSTANCES_A_PAGE]
+    step = state.step_of(action)
+    return {
+        **_about_job(state, owner),
+        "action": action_json(state, action),
+        "question": action.message.removeprefix(QUESTION) if awaits_answer(state, action) else None,
+        "needs": predecessors(step)[:INSTANCES_A_PAGE],
+        "has_artifacts": bool(step.artifacts),
+        "use": use and {**use._asdict(), "asked": structs.asdict(use.asked)},
+        "counts": Counter(each.state for each in state.instances_of(action)),
+        "instances": [
+            {**_row(state, timeline, each), "item": (each.item or "")[:200]} for each in shown
+        ],
+        "matching": len(instances),
+    }
+
+
+def _about_job(state: JobState, owner: Owner | None) -> Json:
+    return {
+        "job": {
+            **job_json(state.job, owner),
+            "snapshot": state.job.source.snapshot,
+            "canceling": state.job.canceling,
+        },
+        "given": state.plan.given,
+        "declared": list(map(structs.asdict, state.plan.declared)),
+    }
+
+
+def _row(state: JobState, timeline: Timeline, action: Action) -> Json:
+    row = {
+        "name": action.name,
+        "state": action.state,
+        "message": (tally(state, action) if action.instances else explain(state, action))[:300],
+        "attempts": len(state.attempts[action.name]),
+        "spans": timeline.spans(action),
+    }
+    if action.instances:
+        row["counts"] = Counter(each.state for each in state.instances_of(action))
+    return row

@@ -21,7 +21,7 @@ from leader.core.records import Job
 from leader.errors import BadInput, LeaderError, Unavailable
 from leader.ports.channel import Mailbox
 from leader.ports.leftovers import Leftover
-from leader.ports.store import Store
+from leader.ports.store import Owner, Store
 from leader.runtime import admission, journal, ownership
 from leader.runtime.reclaiming import UnitSweep
 from leader.runtime.sweep import Sweep
@@ -29,10 +29,15 @@ from leader.storage import layout
 
 
 def sweep_jobs(settings: Settings, store: Store, *, dry_run: bool) -> Sweep:
+    with ownership.at_work(settings["session-timeout"]) as me:
+        return _sweep_jobs(settings, store, me, dry_run=dry_run)
+
+
+def _sweep_jobs(settings: Settings, store: Store, me: Owner, *, dry_run: bool) -> Sweep:
     home = Home(settings.home, store.installation())
     sweep = Sweep(
         store=store,
-        me=ownership.this_process(settings["session-timeout"]),
+        me=me,
         now=time.time(),
         retention=settings["retention"],
         leak_retention=settings["spark-leak-retention"],

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from leader.assembly import keeping, revising, wiring
 from leader.assembly.fitting import Fit, fit_job
@@ -77,7 +77,7 @@ def take_up(
     """Begins another round of a job that has ended."""
     state, job, canceling = claim.state, claim.state.job, how.canceling
     if job.state.ended:
-        _reopen(claim)
+        job.round += 1
     site = wiring.reopen_site(
         settings, stack, job, canceling=canceling, assume_lost=how.assume_lost, warn=warn
     )
@@ -92,6 +92,8 @@ def take_up(
     revision, bundle, fit = None, None, Fit(Sizes({}))
     if launching:
         revision, bundle, fit = _prepare(settings, claim, site, storage, how)
+    if revision and not canceling:
+        _take_place(claim, revision.plan)
     job.placement = site.placement(storage.location)
     job.parallelism = settings["parallelism"] or job.parallelism
     tenant = tenant_for(job, revision.plan if revision else state.plan, site, bundle)
@@ -101,11 +103,10 @@ def take_up(
     )
 
 
-def _reopen(claim: Claim) -> None:
-    job = claim.state.job
-    job.round += 1
-    if ahead := admission.take_place(claim.store, job, after=[]):
-        assert job.concurrency
+def _take_place(claim: Claim, plan: Plan) -> None:
+    """By the rule that the job goes on with, which a change may have made another."""
+    job = structs.replace(claim.state.job, concurrency=plan.concurrency)
+    if job.concurrency and (ahead := admission.take_place(claim.store, job, after=[])):
         raise Conflict(
             f"the concurrency of {job.id} is {job.concurrency.limit}: resume it once {ahead[0].id} has ended"
         )

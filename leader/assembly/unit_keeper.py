@@ -12,6 +12,7 @@ from leader.assembly import wiring
 from leader.assembly.home import Home
 from leader.assembly.settings import Settings
 from leader.core import names
+from leader.core.amounts import show_size
 from leader.core.facts import Condition
 from leader.core.orders import Create
 from leader.core.plan import Size, Step
@@ -139,16 +140,22 @@ class UnitKeeper:
         image = order.image or self._settings["spark-image" if order.spark else "image"]
         image = values.image(_flag("--image", image))
         secrets = {key: _flag("--secret", text) for key, text in order.secrets.items()}
+        size = Size(
+            values.cpu(_flag("--cpu", order.cpu or cpu)),
+            values.memory(_flag("--memory", order.memory or memory)),
+        )
+        for setting, amount in (("max-cpu", size.millicores), ("max-memory", size.memory)):
+            if amount > (self._settings[setting] or amount):
+                raise BadInput(
+                    f"a unit of {show_size(size)} is past {setting}, which is {self._settings.text(setting)}"
+                )
         return Unit(
             name=name,
             id=f"unit-{names.job_slug(name, os.urandom(4).hex())}",
             owner=owner,
             secret=os.urandom(32).hex(),
             placement=placement,
-            size=Size(
-                values.cpu(_flag("--cpu", order.cpu or cpu)),
-                values.memory(_flag("--memory", order.memory or memory)),
-            ),
+            size=size,
             created=time.time(),
             idle_timeout=values.optional_limit(_flag("--idle-timeout", order.idle_timeout)),
             image=None if placement.settings["cluster"] == "local" else image,

@@ -31,6 +31,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     ends: str = ""
     replaces: list[Job] = []
     """To be canceled, while it waits."""
+    ahead: frozenset[str] = frozenset()
 
 
 def seniority(job: Job) -> tuple[float, str]:
@@ -66,6 +67,7 @@ def decide(store: Store, job: Job, line: Iterable[Job]) -> Verdict:
     return Verdict(
         waits=f"waits for {names} to end: its concurrency is {rule.limit}",
         replaces=outdated if rule.policy == "replace" else [],
+        ahead=frozenset(each.id for each in running),
     )
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from leader.errors import NotOwner
@@ -15,6 +15,7 @@ RETRY_SECONDS = 0.1
 DYING_SECONDS = 2.0
 # A store rounds a session up, and looks at it only now and then.
 SESSION_SLACK = 5.0
+_at_work: set[str] = set()
 
 
 def this_process(session_timeout: float) -> Owner:
@@ -25,6 +26,22 @@ def this_process(session_timeout: float) -> Owner:
         process_space=_process_space(),
         session_timeout=session_timeout,
     )
+
+
+@contextlib.contextmanager
+def at_work(session_timeout: float) -> Iterator[Owner]:
+    """An owner whose leases the rest of this process must respect."""
+    _at_work.add((me := this_process(session_timeout)).token)
+    try:
+        yield me
+    finally:
+        _at_work.discard(me.token)
+
+
+def is_left_over(owner: Owner) -> bool:
+    """A lease that this process failed to let go, which would last as long as its session."""
+    ours = (owner.pid, owner.process_space) == (os.getpid(), _process_space())
+    return ours and owner.token not in _at_work
 
 
 def live_owner(owner: Owner | None) -> Owner | None:

@@ -71,6 +71,8 @@ class UnitSweep:
     def _judge(self, row: Row[Unit], host: Status | None, jobs: dict[str, bool]) -> Unit:
         """Returns the unit as it then stands. In a dry run, never as one to remove."""
         stakes = [stake for stake in row.record.stakes if stake.slug in jobs]
+        if self._now - row.record.last_active > self._patience[False]:
+            stakes = [stake for stake in stakes if stake.held or jobs[stake.slug]]
         unit = structs.replace(row.record, stakes=stakes)
         led = all(jobs[stake.slug] for stake in stakes if stake.held)
         verdict = why_to_end(unit, host, now=self._now, stuck_after=self._patience[led])

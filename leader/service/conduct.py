@@ -1,9 +1,9 @@
 """What a replica does with a job that it has in hand. Each public method is a `crew.Work`."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from leader.assembly import revising, wiring
 from leader.assembly.driving import drive, driver_for
@@ -55,7 +55,9 @@ class Conduct:
         self._for_jobs = settings.without(*wiring.KEPT, "parallelism")
 
     def load(self, claim: Claim, _hand: Hand) -> None:
-        if not self._end_if_canceled(claim):
+        if self._end_if_canceled(claim):
+            return
+        with self._telling_of_trouble(claim):
             self._note(claim, loading.load(self._settings, self._policy, self._placement, claim))
 
     def settle(self, verdict: Verdict, claim: Claim, _hand: Hand) -> None:
@@ -71,17 +73,8 @@ class Conduct:
             return
         job = claim.state.job
         how = Takeover(canceling=claim.cancel_is_requested, unasked=not job.in_line)
-        try:
+        with self._telling_of_trouble(claim):
             self._drive(claim, hand, how)
-        except (BadInput, Unavailable) as error:
-            stored = Claim.load(claim.store, claim.lease, claim.owner, job.id)
-            if stored.state.job.in_line and isinstance(error, BadInput):
-                self._note(stored, loading.refuse(stored, error))
-                return
-            word = f"waits: {error}"[:2000]
-            if word != stored.state.job.message and not self._crew.leaving:
-                stored.leave_word(word)
-            raise
 
     def resume(self, how: Takeover, claim: Claim, hand: Hand) -> None:
         if not claim.state.job.loaded:
@@ -94,7 +87,7 @@ class Conduct:
             claim = Claim.load(claim.store, claim.lease, claim.owner, claim.state.job.id)
         if submission := claim.state.job.submission:
             submission.refusal = 0
-        self._drive(claim, hand, structs.replace(how, vet=self._policy.check_plan))
+        self._drive(claim, hand, how)
 
     def cancel(self, how: Takeover, claim: Claim, hand: Hand) -> None:
         self._drive(claim, hand, how.to_cancel())
@@ -105,6 +98,21 @@ class Conduct:
 
     def end_in_line(self, claim: Claim) -> None:
         self._note(claim, claim.end_unstarted(State.CANCELED, CANCELED_IN_LINE))
+
+    @contextlib.contextmanager
+    def _telling_of_trouble(self, claim: Claim) -> Iterator[None]:
+        """A job that has not started and can't is failed. Any other says what it waits for."""
+        try:
+            yield
+        except (BadInput, Unavailable) as error:
+            stored = Claim.load(claim.store, claim.lease, claim.owner, claim.state.job.id)
+            job, word = stored.state.job, f"waits: {error}"[:2000]
+            if job.in_line and isinstance(error, BadInput):
+                self._note(stored, loading.refuse(stored, error))
+                return
+            if word != job.message and not job.state.ended and not self._crew.leaving:
+                stored.leave_word(word)
+            raise
 
     def _end_if_canceled(self, claim: Claim) -> bool:
         if canceled := claim.state.job.in_line and claim.cancel_is_requested:

@@ -1,7 +1,6 @@
 """The jobs that a replica has in hand: each has a thread, which holds its lease."""
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -63,10 +62,9 @@ class Crew:
         return job_id not in self._hands and self._rests.get(job_id, (0.0,))[0] <= time.monotonic()
 
     def is_anothers(self, owner: Owner | None) -> bool:
-        """For a job that is not in hand. A lease of this process is then one that it failed to let go."""
-        mine = ownership.this_process(0)
-        stale = owner and (owner.pid, owner.process_space) == (os.getpid(), mine.process_space)
-        return not stale and ownership.live_owner(owner) is not None
+        """For a job that is not in hand."""
+        live = ownership.live_owner(owner)
+        return live is not None and not ownership.is_left_over(live)
 
     def begin(self, job: Job, task: Task, work: Work, *, asked: bool = False) -> Hand | None:
         """`work` is called only if the job still stands as in `job`. None if it is in hand already."""

@@ -78,7 +78,7 @@ class Dispatcher:
         self._read_queue()
         self._count_room()
         line = functools.cache(lambda: [e.job for e in self._queue.values() if self._counts(e)])
-        held_up, now = set[str](), time.monotonic()
+        held_up, now = dict[str, frozenset[str]](), time.monotonic()
         for each in self._queue.values():
             job, task = each.job, each.task
             if each.read_again < now:
@@ -172,10 +172,13 @@ class Dispatcher:
             self._loading[job.source.repo] += 1
             self._begin(job, Task.LOAD, self._conduct.load)
 
-    def _admit(self, each: Queued, line: Callable[[], list[Job]], held_up: set[str]) -> bool:
+    def _admit(
+        self, each: Queued, line: Callable[[], list[Job]], held_up: dict[str, frozenset[str]]
+    ) -> bool:
         """Whether or not there is room, so that `skip` and `replace` take effect at once."""
         job, rule = each.job, each.job.concurrency
-        if rule and rule.policy == "queue" and rule.group in held_up:
+        # Behind one that waits, only a job that has its place already can start.
+        if rule and rule.policy == "queue" and job.id not in held_up.get(rule.group, (job.id,)):
             return False
         verdict = admission.decide(self._store, job, line())
         for outdated in verdict.replaces:
@@ -185,8 +188,10 @@ class Dispatcher:
             if outdated.in_line:
                 ends = admission.Verdict(ends=f"replaced by {job.id}")
                 self._begin(outdated, Task.NOTE, functools.partial(self._conduct.settle, ends))
+            elif outdated.barrier and self._may_lead(outdated):  # which nobody would adopt
+                self._begin(outdated, Task.NOTE, self._conduct.lead)
         if rule and verdict.waits:
-            held_up.add(rule.group)
+            held_up[rule.group] = verdict.ahead
         if verdict.ends or (verdict.waits and verdict.waits != job.message):
             self._begin(job, Task.NOTE, functools.partial(self._conduct.settle, verdict))
         each.admitted = not verdict.ends and not verdict.waits

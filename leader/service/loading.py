@@ -1,9 +1,10 @@
 """Fetches and checks a submitted job, which pins its commit."""
 
+import shutil
 import time
 
 from leader.assembly import founding, keeping
-from leader.assembly.home import scratch_folder
+from leader.assembly.home import Home, scratch_folder
 from leader.assembly.settings import Settings
 from leader.core.ledger import Ledger
 from leader.core.records import Changes, Event, Placement, State
@@ -44,6 +45,8 @@ def load(settings: Settings, policy: Policy, placement: Placement, claim: Claim)
         storage = keeping.job_storage(settings, job, leading=True)
         with keeping.using(storage.location):
             storage.put_bundle(bundle, plan.source.digest)
+    # Another replica may be the one to lead it, and to tidy up.
+    shutil.rmtree(Home(settings.home, job.installation).bundles / job.slug, ignore_errors=True)
     Ledger(claim.state, time.time()).set_plan(plan)
     job.name = job.name if job.submission.named else plan.name
     job.message = "waits for its turn" if plan.concurrency else "waits for a server to have room"

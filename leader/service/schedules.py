@@ -168,7 +168,7 @@ class Schedules:
         self, schedule: Schedule, now: float, on_submitted: Callable[[Schedule, str], None]
     ) -> None:
         slots, job_id = due_slots(schedule, now), schedule.last_job
-        self._check_room(len(slots))
+        slots = slots[: self._check_room(min(len(slots), 1))]
         for slot in slots:
             job_id, new = self._submit(schedule, slot)
             if new:
@@ -188,9 +188,11 @@ class Schedules:
             schedule.order, schedule.sender, Slot(schedule.name, slot, previous)
         )
 
-    def _check_room(self, jobs: int) -> None:
-        if len(self._store.shelved(Shelf.QUEUED)) + jobs > self._max_queue:
+    def _check_room(self, jobs: int) -> int:
+        """Returns how much there is."""
+        if (room := max(self._max_queue - len(self._store.shelved(Shelf.QUEUED)), 0)) < jobs:
             raise Busy(f"the queue has no room for {jobs} more: max-queue is {self._max_queue}")
+        return room
 
 
 @functools.lru_cache(4096)

@@ -23,6 +23,8 @@ from leader.service import log
 ANSWER_SECONDS = 10
 MAX_PAUSE_SECONDS = 600.0
 GIVE_UP_SECONDS = 86400.0
+# Quoted once more, it must fit in a record of the store.
+MAX_BYTES = 100_000
 SECRET_PREFIX = "whsec_"
 
 
@@ -62,8 +64,16 @@ class Webhooks:
             "text": _text(state),
             "data": job_json(job, None),
         }
+        text = json.dumps(body, ensure_ascii=False)
+        if len(text.encode()) > MAX_BYTES:
+            brief = job_json(job, None) | {
+                "params": {},
+                "message": job.message[:2000],
+                "leaked": [],
+            }
+            text = json.dumps(body | {"data": brief}, ensure_ascii=False)
         key = f"{int((job.ended or 0) * 1000):014d}-{job.slug}-{job.round}"
-        self._outbox.put(key, Letter(job.id, time.time(), json.dumps(body)), None)
+        self._outbox.put(key, Letter(job.id, time.time(), text), None)
 
     def send(self, on_duty: Callable[[], bool]) -> None:
         keys = self._outbox.keys() if self._url and on_duty() else []

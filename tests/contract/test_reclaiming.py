@@ -8,6 +8,7 @@ from msgspec import structs
 from leader.core.facts import Condition, Share, Status
 from leader.core.records import Changes
 from leader.core.shares import UNIT, Demand
+from leader.core.stakes import Stake
 from leader.core.units import ENDED, READY, STOPPING, Unit
 from leader.errors import Unavailable
 from leader.runtime import journal, ownership
@@ -159,3 +160,12 @@ def test_a_failed_removal_is_retried_and_holds_up_no_other_in_few_requests(world
     world.hosts.undeletable.clear()
     world.sweep(TIMEOUT + 2)
     assert world.standing("u0") == (ENDED, "idle", False)
+
+
+def test_a_job_with_no_leader_does_not_wait_for_a_unit_for_ever(world):
+    world.add(stakes=[Stake(job="job", slug="job", epoch=1, wanted=1)])
+    assert world.sweep(3601).reclaimed == []
+    world.lease.release()
+
+    assert world.sweep(3600).reclaimed == []
+    assert [unit.reason for unit in world.sweep(3601).reclaimed] == ["idle"]

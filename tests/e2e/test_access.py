@@ -75,6 +75,11 @@ def test_roles_hold_and_the_audit_trail_names_owner_and_actor(laptop, serve):
     )
     assert server.await_end(intruder)["message"] == "the unit u belongs to ada"
 
+    own = laptop.job(maki({"name": "a", "run": "false"}))
+    laptop("run", "--repo", own, "--new-job-id", "own", env={"LOGNAME": "bob"}, expect=1)
+    (own / "maki.yml").write_text(maki({"name": "a", "run": "true", "unit": "u"}))
+    assert "belongs to ada" in server("resume", "own", "--reload", token=bob, expect=2).err
+
     server.call("POST", "/jobs/job/approve", {"action": "a"})
     server("unit", "stop", "u", token=ada)
     trail = [
@@ -110,6 +115,9 @@ def test_restrictions_hold_for_every_way_in(laptop, serve):
     server.call("POST", "/units", {"name": "u", "secrets": {"A": "root/key"}}, expect=403)
     server.await_end(job := server.submit(folder))
     server.call("POST", f"/jobs/{job}/resume", {"repo": "/etc", "reload": True}, expect=403)
+    server.call(
+        "POST", f"/jobs/{job}/resume", {"reload": True}, headers={"Via": "proxy"}, expect=403
+    )
 
     (folder / "maki.yml").write_text(maki({"name": "a", "run": "true", "pod": {"hostPID": True}}))
     assert "may not set hostPID" in server.await_end(server.submit(folder))["message"]

@@ -7,6 +7,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support import repos
+from tests.support.proxy import Proxy
 from tests.support.user import maki
 from tests.support.waiting import until
 
@@ -136,3 +137,31 @@ def test_ctrl_c_and_cancel_stop_a_job_that_a_server_leads(laptop, serve, gate):
     assert "job job: canceled" in running.finish(130).out
     assert server("resume", "job", "--detach").out == "job\n"
     assert server("cancel", "job").out == "job is canceled\n"
+
+
+def test_a_submission_whose_answer_is_lost_is_still_one_job(laptop, serve):
+    server = serve(laptop)
+    with Proxy(server.url.removeprefix("http://")) as proxy:
+        proxy.losing_replies = True
+        through = {"LEADER_SERVER": f"http://{proxy.address}", "LEADER_TOKEN": server.token}
+        running = laptop.start("run", "--repo", laptop.job(QUICK), env=through)
+        until(lambda: server.call("GET", "/jobs")["jobs"])
+        proxy.refusing = True
+        proxy.heal()
+        running.await_text("waiting up to")
+        proxy.refusing = False
+
+        running.finish()
+
+    assert len(server.call("GET", "/jobs")["jobs"]) == 1
+
+
+def test_a_job_waits_for_a_storage_that_cannot_be_used_and_says_so(laptop, serve):
+    (blocked := laptop.folder / "storage").touch()
+    server = serve(laptop, "--storage", blocked)
+    job = server.submit(laptop.job(QUICK))
+
+    until(lambda: "can't be used" in server.job(job)["message"])
+    blocked.unlink()
+
+    assert server.await_end(job)["state"] == "complete"

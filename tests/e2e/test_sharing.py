@@ -81,3 +81,35 @@ def test_a_pool_limits_actions_across_jobs_and_outlasts_a_leader(laptop, serve, 
     gate.open("x1", "y1", "y2")
     assert [server.await_end(job)["state"] for job in "xy"] == ["complete"] * 2
     assert len(gate.arrivals) == 4
+
+
+def test_a_job_that_has_its_place_starts_although_an_older_one_has_joined_the_line(laptop, serve):
+    idle, folder = serve(laptop, "--max-jobs", "0"), laptop.job("flow: []")
+    idle.await_end(idle.submit(folder, id="older"))
+    (folder / "maki.yml").write_text(maki({"name": "a", "run": "true"}, concurrency=1))
+    idle.submit(folder, id="placed")
+    idle.submit(folder, id="last")
+    until(lambda: "waits for placed" in idle.job("last")["message"])
+    idle.call("POST", "/jobs/older/resume")
+    until(lambda: "waits for placed" in idle.job("older")["message"])
+    idle.stop()
+
+    server = serve(laptop)
+
+    assert [server.await_end(job)["state"] for job in ("placed", "older", "last")] == [
+        "complete"
+    ] * 3
+
+
+def test_a_resume_counts_with_the_jobs_that_its_new_parameters_put_it_among(laptop, gate):
+    action = {"name": "a", "run": f'test "$PARAM_REGION" = us && {gate.wait("a")}'}
+    folder = laptop.job(
+        maki(action, params={"region": "us"}, concurrency={"per": "${{ params.region }}"})
+    )
+    running = laptop.start("run", "--repo", folder)
+    gate.await_arrival("a")
+    laptop("run", "--repo", folder, "--new-job-id", "eu", "-p", "region=eu", expect=1)
+
+    assert "concurrency of eu is 1" in laptop("resume", "eu", "-p", "region=us", expect=2).err
+    gate.open("a")
+    running.finish()

@@ -15,6 +15,7 @@ def unit(user, name="u"):
 
 
 def test_a_unit_runs_action_after_action_and_outlasts_a_cancel_and_a_leader(leader, gate):
+    assert "past max-cpu" in leader("unit", "start", "u", "--max-cpu", "100m", expect=2).err
     host = leader("unit", "start", "u", *SMALL, "--json").json["container"]
     assert "exists already" in leader("unit", "start", "u", expect=2).err
     definition = maki(

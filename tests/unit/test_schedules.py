@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from leader.assembly.settings import Settings
-from leader.errors import BadInput, Unavailable
+from leader.errors import BadInput, LeaderError, Unavailable
 from leader.runtime import journal
 from leader.runtime.tables import Table
 from leader.service.cron import Cron
@@ -165,3 +165,16 @@ def test_a_backfill_takes_whole_days_in_the_zone_and_skips_what_has_a_job(store,
     with pytest.raises(Unavailable, match="no room"):
         schedules.backfill(nightly, "2020-01-01", "2020-12-31")
     assert len(store.ids()) == 3
+
+
+def test_catching_up_takes_what_room_the_queue_has(store, tmp_path):
+    schedules = Schedules(
+        store, Submissions(Settings.gather({"home": str(tmp_path)}, {}), store), 2
+    )
+    Table(store.registry, "schedules", Schedule).put("s", schedule(catch_up="all"), None)
+
+    schedules.fire(8 * HOUR, lambda *_: None)
+
+    assert schedules.find("s").cursor == 2 * HOUR
+    with pytest.raises(LeaderError, match="no room"):
+        schedules.fire(8 * HOUR, lambda *_: None)

@@ -83,7 +83,7 @@ class Client:
     ) -> urllib3.BaseHTTPResponse:
         given = urlencode({k: v for k, v in query.items() if v is not None}, errors="replace")
         repeatable = method == "GET" or "key" in (body or ())
-        deadline, tries = time.monotonic() + PATIENCE_SECONDS, 0
+        deadline, tries, in_doubt = time.monotonic() + PATIENCE_SECONDS, 0, False
         while True:
             tries += 1
             try:
@@ -102,12 +102,12 @@ class Client:
                 raise BadInput(f"server: {self._servers[0]} is no address") from None
             except (HTTPError, OSError, Broken) as error:
                 again = repeatable or isinstance(error, ConnectTimeoutError | Declined)
-                in_doubt = not isinstance(error, ConnectTimeoutError | SSLError | Broken)
-                patient = (
-                    self._has_answered or (in_doubt and tries == 1)
-                ) and time.monotonic() < deadline
+                unsent = isinstance(error, ConnectTimeoutError | SSLError | Declined)
+                in_doubt = in_doubt or (method != "GET" and not unsent)
+                patient = (self._has_answered or in_doubt) and time.monotonic() < deadline
                 if not again or not (patient or tries < len(self._servers)):
-                    raise self._unreachable(error) from None
+                    doubt = ". It may have been done all the same: look before you repeat it"
+                    raise Broken(f"{self._unreachable(error)}{doubt * in_doubt}") from None
                 if tries == 2 * len(self._servers):
                     terminal.warn(f"{self._unreachable(error)} (waiting up to {PATIENCE_SECONDS}s)")
                 self._servers.append(self._servers.pop(0))

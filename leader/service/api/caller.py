@@ -8,8 +8,10 @@ from typing import Annotated
 from fastapi import Depends, Request
 from msgspec import Struct
 
+from leader.core.plan import Plan
 from leader.definition.values import checked_label
 from leader.errors import Busy, Forbidden
+from leader.runtime.units import Units
 from leader.service.replica import Replica
 from leader.service.submissions import Sender
 from leader.service.tokens import ADMIN, OPERATOR, Token
@@ -58,6 +60,14 @@ class Caller(Struct, frozen=True):
         except Forbidden:
             self.record(verb, repo, owner=None, detail="refused")
             raise
+
+    def vet(self, plan: Plan) -> None:
+        """For a resume, whose job may not have come through a server at all."""
+        self.replica.policy.check_plan(plan)
+        names = {step.unit for step in plan.steps if step.unit} if self.role != ADMIN else ()
+        for unit in filter(None, map(Units(self.replica.store).find, names)):
+            if unit.owner != self.name:
+                raise Forbidden(f"the unit {unit.name} belongs to {unit.owner}")
 
     def record(self, verb: str, subject: str, *, owner: str | None, detail: str = "") -> None:
         self.replica.audit.record(

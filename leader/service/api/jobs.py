@@ -100,8 +100,8 @@ def resume_job(caller: Calling, id: str, body: bodies.Resume | None = None) -> R
         caller.replica,
         _own_job(caller, "job.resume", id),
     )
-    if body.repo:
-        caller.check_repo("job.resume", body.repo)
+    if body.repo or body.reload or body.branch:
+        caller.check_repo("job.resume", body.repo or job.source.repo)
     else:
         replica.policy.check_repo(job.source.repo)
     submissions.Order(repo="/", branch=body.branch, params=body.params).check()
@@ -116,13 +116,14 @@ def resume_job(caller: Calling, id: str, body: bodies.Resume | None = None) -> R
         if body.dry_run:
             state, _ = replica.desk.load(job.id)
             revision = revising.foresee(replica.settings, state, change, body.repo)
-            replica.policy.check_plan(revision.plan)
+            caller.vet(revision.plan)
             foreseen = revising.revision_json(state, revision)
             return as_json(
                 {**answer, "summary": revising.revision_text(state, revision), "revision": foreseen}
             )
         begun = replica.steering.resume(
-            job.id, Takeover(assume_lost=body.assume_lost, repo=body.repo, change=change)
+            job.id,
+            Takeover(assume_lost=body.assume_lost, repo=body.repo, change=change, vet=caller.vet),
         )
     if not begun:
         return as_json(answer)

@@ -1,6 +1,5 @@
 import contextlib
 import fcntl
-import os
 import secrets
 import shutil
 import signal
@@ -11,6 +10,7 @@ import pytest
 from tests.support import services as real_services
 from tests.support.files_server import FilesServer
 from tests.support.gate import Gate
+from tests.support.lacking import unavailable
 from tests.support.server import Server
 from tests.support.user import User
 from tests.support.waiting import until
@@ -26,12 +26,6 @@ for number in (signal.SIGINT, signal.SIGHUP):
 
 # These JVMs live for seconds, which compiling for speed would only lengthen.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto"
-
-
-def unavailable(reason):
-    if os.environ.get("CI"):
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
 
 
 # The parameters that stand for a fixture, which the test then asks for by name.

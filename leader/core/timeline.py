@@ -30,6 +30,10 @@ class Timeline:
         ):
             return []
         marks = self._folded(action, attempts) if action.instances else list(map(_marks, attempts))
+        if action.parent:  # one that was started ahead has waited for a slot, not for its container
+            marks = [
+                (None, *m[1:]) if a.prestarted else m for a, m in zip(attempts, marks, strict=True)
+            ]
         reached, found = self.ready(action), list[Span]()
         # One that an earlier round ran, before what it needs was run again.
         if marks and marks[0][2] is not None and marks[0][2] < reached:

@@ -8,8 +8,7 @@ import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from msgspec import structs
 
-from leader.assembly import founding, keeping, logs
-from leader.assembly.home import scratch_folder
+from leader.assembly import keeping, logs
 from leader.assembly.protocol import PREFIX
 from leader.core.records import Attempt, JobState, State
 from leader.errors import Forbidden, NotFound
@@ -74,16 +73,8 @@ def describe_job(caller: Calling, body: bodies.Source) -> Response:
     replica, sender = caller.replica, caller.sender("job.submit", "", None)
     caller.check_repo("job.submit", body.repo)
     (order := body.order()).check()
-    occasion = founding.occasion_for(
-        replica.settings, order.wanted(), founding.Naming(), sender.owner
-    )
-    with slow(), scratch_folder() as scratch:
-        plan, _ = founding.load_plan(
-            replica.settings,
-            order.wanted().request,
-            structs.replace(occasion, to_run=False),
-            scratch,
-        )
+    with slow():
+        plan = replica.submissions.try_loading(order, sender, to_run=False)
     declared = list(map(structs.asdict, plan.declared))
     return as_json(
         {

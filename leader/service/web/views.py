@@ -71,7 +71,8 @@ def action_page(
         "use": use and {**use._asdict(), "asked": structs.asdict(use.asked)},
         "counts": Counter(each.state for each in state.instances_of(action)),
         "instances": [
-            {**_row(state, timeline, each), "item": (each.item or "")[:200]} for each in shown
+            {**_row(state, timeline, each), "item": (each.item or "").strip('"')[:200]}
+            for each in shown
         ],
         "matching": len(instances),
     }

@@ -2,7 +2,7 @@
 
 import { apiAddress, get } from "./api.js";
 import { h } from "./dom.js";
-import { bytes, count, isOver, jobLink, moment, setServerTime, took } from "./format.js";
+import { bytes, count, isOver, jobLink, moment, plural, setServerTime, took } from "./format.js";
 import { Log } from "./log.js";
 import { badge, button, choice, code, empty, facts, icon, live, problem, query, section, stateChoice, table } from "./parts.js";
 import { actionButtons, question } from "./steering.js";
@@ -117,7 +117,7 @@ function resources({ asked, memory, millicores, suggestion }, action) {
     h("span.progress", null, h("span.running", { style: `width:${Math.min(100, (100 * used) / wanted)}%` })));
   return section("Resource use", action.instances && h("span.dim", null, "The most of any instance"), h("div.padded", null,
     gauge("Memory", memory, asked.memory, bytes),
-    gauge("CPU", millicores, asked.millicores, (amount) => `${Number((amount / 1000).toFixed(2))} cores`),
+    gauge("CPU", millicores, asked.millicores, (amount) => (amount < 1000 ? `${amount}m` : plural(Number((amount / 1000).toFixed(1)), "core"))),
     suggestion && h("p", null, "It would suit ", code(`resources: ${suggestion}`))));
 }
 

@@ -47,7 +47,7 @@ function drawTop() {
     h("a.brand", { href: "/" }, h("img", { src: "/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", null, "Leader")),
     user && h("nav", { "aria-label": "Pages" }, link("/", "Jobs"), link("/schedules", "Schedules"), link("/units", "Units")),
     h("div.account", null,
-      user && h("span.who", null, user.name, h("small", null, user.role)),
+      user && h("span.who", null, user.name, user.role !== user.name && h("small", null, user.role)),
       h("button.quiet", { type: "button", onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" },
         h("svg.theme", { viewBox: "0 0 16 16" }, h("circle", { cx: 8, cy: 8, r: 6.5 }), h("path", { d: "M8 1.5a6.5 6.5 0 0 1 0 13z" }))),
       user && !user.personal && button("Sign out", () => call("DELETE", "/pages/session").then(() => askForToken()), "quiet")));

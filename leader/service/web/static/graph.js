@@ -65,7 +65,7 @@ export class Graph {
     const sum = (states) => states.reduce((total, each) => total + counts[each], 0);
     const detail = counts
       ? `${count(sum(Object.keys(counts).filter(isOver)))}/${count(sum(Object.keys(counts)))}${counts.failed ? `, ${count(counts.failed)} failed` : ` ${state}`}`
-      : [state, spans.length && duration(length(spans)), kind === "error" ? "on error" : kind].filter(Boolean).join(" · ");
+      : [state, (kind === "error" ? "on error" : kind) ?? (spans.length && duration(length(spans)))].filter(Boolean).join(" · ");
     return h("a.node", {
       key: name,
       href: jobLink(this.#data.job.id, { action: name }),

@@ -88,7 +88,7 @@ function setback(job, { action, attempt, message, retrying, allowed }, tail) {
     h("div.line", null,
       h("h2", null, icon(retrying ? "queued" : "failed"), h("span", null, h("a", { href: link }, action), ` ${verb}: `, h("span.said", null, message))),
       attempt && h("a.tight", { href: link }, "Whole log")),
-    !allowed && tail?.lines.length > 0 && h("pre.tail", null, tail.lines.map(([, text]) => text.slice(0, 1000)).join("\n")));
+    !allowed && tail?.lines.length > 0 && h("div.tail", null, h("pre", null, tail.lines.map(([, text]) => text.slice(0, 1000)).join("\n"))));
 }
 
 function about(job) {

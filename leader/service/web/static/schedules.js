@@ -4,7 +4,7 @@ import { address, call, get, may, post, session } from "./api.js";
 import { h } from "./dom.js";
 import { count, jobLink, moment, plural, relative, source } from "./format.js";
 import { ask, atOnce, field } from "./forms.js";
-import { badge, button, code, empty, live, table } from "./parts.js";
+import { badge, button, code, empty, icon, live, table } from "./parts.js";
 
 export function schedulesPage(page) {
   page.setTitle("Schedules");
@@ -24,7 +24,7 @@ export function schedulesPage(page) {
       ["Schedule", (each) => [h("a.name", { href: address("/", { schedule: each.name }) }, each.name), h("small.clip", { title: each.repo }, [source(each), each.branch].filter(Boolean).join(" at "))], "wide"],
       ["When", (each) => [code(each.cron), h("small.clip", null, each.timezone)], "minor tight"],
       ["Next", (each) => each.next_slot && [relative(each.next_slot), h("small.clip.minor", null, moment(each.next_slot))], "tight"],
-      ["Last job", (each) => each.last_job && h("a", { href: jobLink(each.last_job) }, each.last_job), "minor tight"],
+      ["Last job", (each) => each.last_job && h("span.result", null, each.last_state && icon(each.last_state, each.last_state), h("a", { href: jobLink(each.last_job) }, each.last_job)), "minor tight"],
       ["Owner", (each) => each.owner, "minor tight dim"],
       [h("span.unseen", null, "Change"), (each) => may(each.owner) && buttons(each), "tight"],
     ]);

@@ -16,7 +16,7 @@ export function jobButtons({ job, declared, steps }, onDone) {
   const own = [
     !isOver(job.state) && button("Cancel", () => cancelDialog(job, onDone)),
     resumable && button(job.state === "complete" ? "Rerun from…" : "Resume with…", options),
-    resumable && job.state !== "complete" && resumeButton(path, onDone),
+    resumable && job.state !== "complete" && resumeButton("Resume", path, onDone),
   ];
   return h("div.buttons", null, may() && h("a.button", { key: "again", href: again }, "Start another"), may(job.user) && own);
 }
@@ -25,7 +25,7 @@ export function actionButtons({ job, declared, action }, onDone) {
   if (!may(job.user) || !isOver(job.state)) return null;
   return h("div.buttons", null,
     button("Rerun from here…", () => resumeDialog({ job, declared }, [action.name], action.name, onDone)),
-    job.state !== "complete" && resumeButton(`/jobs/${job.id}`, onDone));
+    job.state !== "complete" && resumeButton("Resume the job", `/jobs/${job.id}`, onDone));
 }
 
 export function question(job, action, text, onDone) {
@@ -39,8 +39,8 @@ export function question(job, action, text, onDone) {
         : h("span.dim", null, `${job.user} or an admin can answer`)));
 }
 
-function resumeButton(path, onDone) {
-  return button("Resume", atOnce("Resume", () => post(`${path}/resume`).then(onDone)), "primary");
+function resumeButton(label, path, onDone) {
+  return button(label, atOnce("Resume", () => post(`${path}/resume`).then(onDone)), "primary");
 }
 
 function cancelDialog(job, onDone) {

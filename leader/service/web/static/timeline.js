@@ -1,7 +1,7 @@
 // A table of actions, with bars for the time that each waited, started and ran.
 
 import { h } from "./dom.js";
-import { duration, jobLink, now, seconds } from "./format.js";
+import { duration, jobLink, now } from "./format.js";
 import { badge, table } from "./parts.js";
 
 const KINDS = ["waiting", "starting", "running"];
@@ -9,8 +9,9 @@ const KINDS = ["waiting", "starting", "running"];
 export const length = (spans) => spans.reduce((sum, [, start, end]) => sum + (end ?? now()) - start, 0);
 
 export function timeline(job, rows, critical) {
-  const first = seconds(job.started) ?? now();
-  const total = Math.max((seconds(job.ended) ?? now()) - first, 0.001);
+  const spans = rows.flatMap((row) => row.spans);
+  const first = spans.reduce((least, [, start]) => Math.min(least, start), Infinity);
+  const total = spans.reduce((most, [, , end]) => Math.max(most, (end ?? now()) - first), 0.001);
   const percent = (amount) => `${((100 * amount) / total).toFixed(2)}%`;
   const bars = ({ spans, state }) => {
     const parts = KINDS.map((kind) => [kind, length(spans.filter((span) => span[0] === kind))]);
@@ -25,7 +26,7 @@ export function timeline(job, rows, critical) {
       remark && h("small.clip", { title: remark }, remark),
     ];
   };
-  const axis = job.started && h("span.axis", null, h("span", null, "0"), h("span", null, duration(total / 2)), h("span", null, duration(total)));
+  const axis = spans.length > 0 && h("span.axis", null, h("span", null, "0"), h("span", null, duration(total / 2)), h("span", null, duration(total)));
   return [
     table(rows, (row) => row.name, [
       ["State", (row) => badge(row.state), "tight"],

@@ -19,7 +19,7 @@ export function unitsPage(page) {
   }
 
   function list(units) {
-    const remark = (unit) => (unit.reason ? `${unit.reason}: ${unit.message}` : unit.job ? ["runs ", h("a", { href: jobLink(unit.job) }, unit.job)] : unit.image);
+    const remark = (unit) => (unit.reason ? `${unit.reason}: ${unit.message}` : unit.job ? ["runs ", h("a", { href: jobLink(unit.job) }, unit.job)] : unit.message || unit.image);
     return table(units, (unit) => unit.container, [
       ["State", (unit) => badge(unit.state), "tight"],
       ["Unit", (unit) => [h("b", null, unit.name), h("small.clip", null, remark(unit))], "wide"],

@@ -1,0 +1,140 @@
+"""The timeline, suggested sizes, and windows on a log."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leader.core.plan import Size
+from leader.core.records import Attempt, Outcome, Reason, State, Usage
+from leader.core.rightsizing import use_of
+from leader.core.timeline import Timeline
+from leader.ports.storage import LogChunk
+from leader.runtime.plain_text import plain_line
+from leader.service.web import log_window
+from tests.support.jobs import SIZE, new_job, step
+
+GIB = 2**30
+
+
+def ran(state, name, submitted, started, ended, **fields):
+    number = len(state.attempts[name]) + 1
+    times = {"asked": submitted, "submitted": submitted, "started": started, "ended": ended}
+    outcome = ended and Outcome(Reason.EXIT, exit_code=0)
+    state.put(
+        Attempt(
+            action=name,
+            number=number,
+            container=f"{name}{number}",
+            outcome=outcome,
+            **times,
+            **{"size": SIZE, **fields},
+        )
+    )
+    state.actions[name].state = State.COMPLETE if ended else State.RUNNING
+
+
+def test_time_is_split_from_when_an_action_was_ready_and_the_path_follows_the_latest_need():
+    steps = [
+        step("quick"),
+        step("slow"),
+        step("skipped", needs=("slow",)),
+        step("end", needs=("quick", "skipped")),
+    ]
+    state = new_job(steps)
+    state.job.started, state.actions["skipped"].state = 100, State.SKIPPED
+    ran(state, "quick", 101, 102, 103)
+    ran(state, "slow", 101, 102, 104)
+    ran(state, "slow", 106, 107, 110)
+    ran(state, "end", 105, 111, 115, prestarted=True)
+    timeline = Timeline(state)
+
+    assert timeline.spans(state.actions["slow"]) == [
+        ("waiting", 100, 101), ("starting", 101, 102), ("running", 102, 104),
+        ("waiting", 104, 106), ("starting", 106, 107), ("running", 107, 110),
+    ]  # fmt: skip
+    assert timeline.spans(state.actions["end"]) == [("starting", 110, 111), ("running", 111, 115)]
+    assert timeline.spans(state.actions["skipped"]) == []
+    assert timeline.critical_path() == [("slow", 10), ("end", 5)]
+
+
+def test_a_long_chain_that_ran_nothing_needs_no_recursion():
+    state = new_job([step(str(n), needs=(str(n - 1),) * bool(n)) for n in range(3000)])
+
+    assert Timeline(state).ready(state.actions["2999"]) == state.job.created
+
+
+@pytest.mark.parametrize(
+    ("asked", "memory", "cores", "seconds", "suggestion"),
+    [
+        (Size(4000, 16 * GIB), GIB, 0.4, 60, "{cpu: 500m, memory: 1536Mi}"),
+        (Size(4000, 16 * GIB), 5 * GIB, 0.1, 1, None),
+        (Size(100, GIB), GIB * 0.95, 1.9, 60, "{cpu: 2, memory: 1536Mi}"),
+        (Size(100, GIB // 4), GIB // 100, 0.01, 60, None),
+    ],
+)
+def test_a_size_is_suggested_only_where_use_and_request_are_far_apart(
+    asked, memory, cores, seconds, suggestion
+):
+    state = new_job([step("a")])
+    usage = Usage(memory=int(memory), millicores=int(cores * 1000), cpu_seconds=cores * seconds)
+    ran(state, "a", 1, 1, 1 + seconds, size=asked, usage=usage)
+
+    assert use_of(state, state.actions["a"]).suggestion == suggestion
+
+
+@given(
+    st.lists(
+        st.binary(max_size=3)
+        | st.sampled_from([b"\x1b", b"\x1b[", b"\x1b]", b"\xc2\x9b", b"\r", b"2J"])
+    )
+)
+def test_no_output_keeps_a_character_that_a_terminal_would_act_on(parts):
+    shown = plain_line(b"".join(parts).replace(b"\n", b""))
+
+    assert not any(
+        letter != "\t" and (letter < " " or "\x7f" <= letter <= "\x9f") for letter in shown
+    )
+
+
+class Stored:
+    def __init__(self, data):
+        self.data = data
+
+    def log_length(self, *_):
+        return len(self.data)
+
+    def read_log(self, action, attempt, offset):
+        return (
+            LogChunk(action, attempt, offset, self.data[offset : offset + 7])
+            if offset < len(self.data)
+            else None
+        )
+
+
+ATTEMPT = Attempt(action="a", number=1, container="a", size=SIZE, asked=0)
+LOGS = st.lists(st.text("abX", max_size=9), max_size=30).map(
+    lambda lines: "\n".join(lines).encode()
+)
+
+
+@given(LOGS)
+def test_windows_tile_a_log_in_either_direction_and_a_search_finds_each_line_once(data):
+    storage, lines = Stored(data), data.decode().removesuffix("\n").split("\n") if data else []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(log_window, "WINDOW_BYTES", 24)
+        patch.setattr(log_window, "WINDOW_LINES", 4)
+        patch.setattr(log_window, "MAX_MATCHES", 2)
+        forward, backward, matches, start, end, on = [], [], [], 0, len(data), 0
+        while start < len(data):
+            found = log_window.window(storage, ATTEMPT, start=start, before=None)
+            forward, start = forward + found["lines"], found["end"]
+        while end > 0:
+            found = log_window.window(storage, ATTEMPT, start=None, before=end)
+            backward, end = found["lines"] + backward, found["start"]
+        while on is not None:
+            found = log_window.search(storage, ATTEMPT, "xA", on)
+            matches, on = matches + found["matches"], found["next"]
+
+    assert [text for _, text in forward] == lines
+    assert backward == forward
+    assert matches == [line for line in forward if "xa" in line[1].lower()]

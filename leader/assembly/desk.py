@@ -30,7 +30,7 @@ class Desk(Protocol):
 
     def load(self, prefix: str) -> tuple[JobState, Owner | None]: ...
 
-    def jobs(self) -> list[Json]:
+    def jobs(self, state: str | None) -> Iterator[Json]:
         """Newest first."""
 
     def events(self, job_id: str, *, output: bool, after: int, on_turn: OnTurn) -> Iterator[Item]:
@@ -58,11 +58,11 @@ class StoreDesk:
         state, head = journal.load(self._store, journal.resolve_id(self._store, prefix))
         return state, ownership.live_owner(head.owner)
 
-    def jobs(self) -> list[Json]:
+    def jobs(self, state: str | None) -> Iterator[Json]:
         heads = self._store.heads()
         jobs = [(journal.decode_job(head), ownership.live_owner(head.owner)) for head in heads]
         jobs.sort(key=lambda pair: (pair[0].created, pair[0].id), reverse=True)
-        return [job_json(*pair) for pair in jobs]
+        return (job_json(job, owner) for job, owner in jobs if state in (None, job.state))
 
     def events(self, job_id: str, *, output: bool, after: int, on_turn: OnTurn) -> Iterator[Item]:
         return self._follow(job_id, lambda *_: output, after, on_turn)

@@ -6,7 +6,7 @@ import os
 import time
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from leader.assembly import wiring
 from leader.assembly.home import Home
@@ -17,6 +17,7 @@ from leader.core.facts import Condition
 from leader.core.orders import Create
 from leader.core.plan import Size, Step
 from leader.core.records import Placement
+from leader.core.sizing import fit, with_maximum
 from leader.core.units import ENDED, STARTING, Ending, Unit
 from leader.definition import action_values, pod_patch, values
 from leader.definition.node import Node
@@ -62,6 +63,15 @@ class UnitKeeper:
             site = wiring.open_site(settings, stack, self._installation)
             site.channel.check()
             unit = self._new_unit(order, owner, site.placement(settings.storage))
+            step = Step(
+                name=unit.name,
+                argv=(),
+                size=unit.size,
+                image=unit.image,
+                secrets=unit.secrets,
+                patches=tuple(settings.preset("pod", pod_patch.read)),
+            )
+            _check_size(site, step)
         hosts = self._hosts_at(unit.placement)
         tenant = Tenant(
             id=unit.name,
@@ -76,14 +86,6 @@ class UnitKeeper:
             grace=settings["grace-period"],
             patience=settings["orphan-timeout"],
             is_unit=True,
-        )
-        step = Step(
-            name=unit.name,
-            argv=(),
-            size=unit.size,
-            image=unit.image,
-            secrets=unit.secrets,
-            patches=tuple(settings.preset("pod", pod_patch.read)),
         )
         self.units.add(unit)
         try:
@@ -103,8 +105,7 @@ class UnitKeeper:
         if unit.state == STARTING and (host := hosts.survey().get(unit.id)):
             if host.condition is Condition.RUNNING:
                 return self.units.mark_ready(unit)
-            if not host.stopped and host.condition is not Condition.UNSTARTABLE:
-                return structs.replace(unit, message=host.detail)
+            unit = self.units.note_wait(unit, host.detail)
         return see_to(self.units, unit, hosts)
 
     def stop(self, unit: Unit, user: str) -> Unit:
@@ -144,11 +145,6 @@ class UnitKeeper:
             values.cpu(_flag("--cpu", order.cpu or cpu)),
             values.memory(_flag("--memory", order.memory or memory)),
         )
-        for setting, amount in (("max-cpu", size.millicores), ("max-memory", size.memory)):
-            if amount > (self._settings[setting] or amount):
-                raise BadInput(
-                    f"a unit of {show_size(size)} is past {setting}, which is {self._settings.text(setting)}"
-                )
         return Unit(
             name=name,
             id=f"unit-{names.job_slug(name, os.urandom(4).hex())}",
@@ -160,6 +156,17 @@ class UnitKeeper:
             idle_timeout=values.optional_limit(_flag("--idle-timeout", order.idle_timeout)),
             image=None if placement.settings["cluster"] == "local" else image,
             secrets=action_values.secrets(Node(Place("--secret"), secrets)),
+        )
+
+
+def _check_size(site: wiring.Site, step: Step) -> None:
+    most_cpu, most_memory = site.settings["max-cpu"], site.settings["max-memory"]
+    capacity = with_maximum(site.cluster.capacity(step), millicores=most_cpu, memory=most_memory)
+    if (most := fit(step.size, capacity)[0]) != step.size and (
+        capacity.reserves or most_cpu or most_memory
+    ):
+        raise BadInput(
+            f"a unit of {show_size(step.size)} is too large here: at most {show_size(most)} would fit"
         )
 
 

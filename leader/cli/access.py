@@ -27,7 +27,9 @@ def revoke(settings: Settings, name: str, *, as_json: bool) -> int:
         with opened_store(settings) as store:
             found = token_json(Tokens(store).revoke(name))
             Audit(store).record(user_name(), "token.revoke", name, owner=name)
-    return print_one(found, f"{name} is revoked", as_json=as_json)
+    return print_one(
+        found, f"{name} is revoked. Its jobs, units and schedules go on", as_json=as_json
+    )
 
 
 def list_all(settings: Settings, *, as_json: bool) -> int:

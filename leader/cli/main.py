@@ -188,18 +188,20 @@ def status(*, job_id: str, timeline: bool, as_json: bool) -> int:
 
 
 @cli.command("list")
+@click.option("--state", type=click.Choice(["queued", "running", "complete", "failed", "canceled"]))
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest so many.")
 @options.as_json
-def list_jobs(*, as_json: bool) -> int:
+def list_jobs(*, state: str | None, limit: int | None, as_json: bool) -> int:
     """List jobs, newest first.
 
     \b
     Examples:
-      leader list
+      leader list --state failed --limit 5
       leader list --json | jq -r '.[0].id'
     """
     from leader.cli import reading
 
-    return reading.list_jobs(current_settings(), as_json=as_json)
+    return reading.list_jobs(current_settings(), state, limit, as_json=as_json)
 
 
 @cli.command()

@@ -1,5 +1,7 @@
 """`attach`, `status` and `list`."""
 
+import itertools
+
 from leader.assembly.desk import Desk
 from leader.assembly.settings import Settings
 from leader.cli import summary, terminal
@@ -35,13 +37,15 @@ def status(settings: Settings, prefix: str, *, timeline: bool, as_json: bool) ->
     return 0
 
 
-def list_jobs(settings: Settings, *, as_json: bool) -> int:
+def list_jobs(settings: Settings, state: str | None, limit: int | None, *, as_json: bool) -> int:
     with opened_desk(settings) as desk:
-        jobs = desk.jobs()
+        jobs = list(itertools.islice(desk.jobs(state), limit))
     if as_json:
         terminal.out().json(jobs)
     elif jobs:
         summary.print_list(terminal.out(), jobs)
     else:
-        terminal.note("No jobs yet. Start one with `leader run`.")
+        terminal.note(
+            f"No job is {state}." if state else "No jobs yet. Start one with `leader run`."
+        )
     return 0

@@ -15,6 +15,7 @@ from leader.cli import terminal
 from leader.cli.desks import opened_store, server_of
 from leader.cli.remote.client import segment
 from leader.cli.tables import print_one, print_rows
+from leader.definition.values import checked_label
 from leader.runtime.views import Json
 from leader.service.submissions import Order, Sender, Submissions
 
@@ -25,10 +26,11 @@ if TYPE_CHECKING:
 def add(
     settings: Settings, timing: dict[str, Any], wanted: Wanted, *, replace: bool, as_json: bool
 ) -> int:
+    checked_label(timing["name"])
     order = Order.of(wanted)
     if server := server_of(settings):
         found = server.call(
-            "POST", "/schedules", {**structs.asdict(order), **timing, "replace": replace}
+            "POST", "/schedules", {**structs.asdict(order), **timing, "replace": replace}, slow=True
         )
     else:
         from leader.service.schedules import Schedule, schedule_json
@@ -52,17 +54,15 @@ def list_all(settings: Settings, *, as_json: bool) -> int:
             each["cron"],
             _next(each),
             each["owner"],
-            each["last_job"] or "",
+            f"{each['last_job']} {each['last_state'] or ''}" if each["last_job"] else "",
             source,
         )
 
     if server := server_of(settings):
         found = server.call("GET", "/schedules")
     else:
-        from leader.service.schedules import schedule_json
-
         with _stored(settings) as schedules:
-            found = list(map(schedule_json, schedules.listed()))
+            found = schedules.shown(schedules.listed())
     heading = ("NAME", "STATE", "CRON", "NEXT", "OWNER", "LAST JOB", "SOURCE")
     return print_rows(
         found,
@@ -98,7 +98,7 @@ def change(settings: Settings, name: str, verb: str, *, as_json: bool) -> int:
 
 def backfill(settings: Settings, name: str, first: str, last: str, *, as_json: bool) -> int:
     def row(slot: Json) -> tuple[str, ...]:
-        return slot["id"], "queued" if slot["new"] else "exists already"
+        return slot["id"], slot["state"], "" if slot["new"] else "exists already"
 
     if server := server_of(settings):
         found = server.call(
@@ -108,7 +108,11 @@ def backfill(settings: Settings, name: str, first: str, last: str, *, as_json: b
         with _stored(settings) as schedules:
             found = schedules.backfill(schedules.find(name), first, last)
     return print_rows(
-        found, ("JOB", ""), row, if_none=f"{name} has no past slot in that range.", as_json=as_json
+        found,
+        ("JOB", "STATE", ""),
+        row,
+        if_none=f"{name} has no past slot in that range.",
+        as_json=as_json,
     )
 
 

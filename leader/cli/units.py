@@ -16,14 +16,15 @@ from leader.cli.desks import opened_store, server_of
 from leader.cli.remote.client import Client, segment
 from leader.cli.tables import print_one, print_rows, shown_time
 from leader.core.amounts import show_duration
-from leader.core.units import ENDED, STARTING, STOPPING
+from leader.core.units import ENDED, STARTING, STARTING_SECONDS, STOPPING
+from leader.definition.values import checked_label
 from leader.errors import BadInput, Unavailable
 from leader.runtime.views import Json, unit_json
 
 POLL_SECONDS = 0.2
 # Quick steps are not worth a line each.
 QUIET_SECONDS = 3.0
-PATIENCE_SECONDS = {STARTING: 600.0, STOPPING: 120.0}
+PATIENCE_SECONDS = {STARTING: STARTING_SECONDS + 60, STOPPING: 120.0}
 
 
 class Counter(Protocol):
@@ -74,6 +75,7 @@ class AtServer:
 
 
 def start(settings: Settings, order: UnitOrder, *, as_json: bool) -> int:
+    checked_label(order.name)
     if not settings["server"]:
         wiring.check_broker_setting(settings, terminal.warn)
     with _counter(settings) as counter:
@@ -94,7 +96,11 @@ def stop(settings: Settings, name: str, *, as_json: bool) -> int:
 def list_all(settings: Settings, *, ended_too: bool, as_json: bool) -> int:
     def row(unit: Json) -> tuple[str, ...]:
         timeout = show_duration(unit["idle_timeout"]) if unit["idle_timeout"] else "never"
-        remark = f"{unit['reason']}: {unit['message']}" if unit["reason"] else unit["job"] or ""
+        remark = (
+            f"{unit['reason']}: {unit['message']}"
+            if unit["reason"]
+            else unit["message"] or unit["job"] or ""
+        )
         return (
             unit["name"],
             unit["state"],

@@ -16,6 +16,7 @@ from leader.core.stakes import Stake
 STARTING, READY, STOPPING, ENDED = "starting", "ready", "stopping", "ended"
 # The record is stored before the container is made.
 APPEARING_SECONDS = 60.0
+STARTING_SECONDS = 600.0
 
 
 class Ending(StrEnum):
@@ -72,6 +73,10 @@ def why_to_end(
         return Ending.VANISHED, host.detail or "its container has stopped"
     if not host and (unit.state == READY or now - unit.created > APPEARING_SECONDS):
         return Ending.VANISHED, "its container is gone"
+    if unit.state == STARTING and not (host and host.condition is Condition.RUNNING):
+        late = f"it did not start within {show_duration(STARTING_SECONDS)}"
+        cause = ": ".join(filter(None, (late, host and host.detail)))
+        return (Ending.VANISHED, cause) if now - unit.created > STARTING_SECONDS else None
     quiet = now - unit.last_active
     holder = next((stake for stake in unit.stakes if stake.held), None)
     if holder and quiet > stuck_after:

@@ -84,6 +84,8 @@ class UnitSweep:
             return reclaimed
         if unit.state == STARTING and host and host.condition is Condition.RUNNING:
             return self._units.mark_ready(unit)
+        if unit.state == STARTING and host and host.detail != unit.message:
+            return self._units.note_wait(unit, host.detail)
         return unit
 
     def _remove_strays(self, hosts: Hosts, unknown: set[str]) -> None:

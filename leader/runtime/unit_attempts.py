@@ -134,7 +134,8 @@ class UnitAttempts:
         attempt = guest.attempt
         if not attempt.uid:
             self._post(ContainerCreated(attempt.container, unit.id))
-            starting = Status(Condition.STARTING, node=unit.id, image=unit.image)
+            waits = unit.message and f"the unit {unit.name} is starting: {unit.message}"
+            starting = Status(Condition.STARTING, waits, node=unit.id, image=unit.image)
             self._post(ContainerSeen(attempt.container, unit.id, starting))
         # A deposed leader keeps the ticket that it had, which the host then takes for outdated.
         guest.ticket = guest.ticket or unit.ticket

@@ -39,7 +39,10 @@ class Units:
         self.current.update(unit.name, take_name)
 
     def mark_ready(self, unit: Unit) -> Unit:
-        return self._move(unit, (STARTING,), state=READY)
+        return self._move(unit, (STARTING,), state=READY, message="")
+
+    def note_wait(self, unit: Unit, message: str) -> Unit:
+        return self._move(unit, (STARTING,), message=message)
 
     def begin_to_end(self, unit: Unit, reason: Ending, message: str) -> Unit:
         """Whatever it does just now. The first reason stands."""

@@ -32,7 +32,7 @@ class Card(NamedTuple):
     created: float
     id: str
     name: str | None
-    """None until the job is loaded."""
+    """None while loading may yet change it."""
     user: str
     schedule: str | None
 
@@ -107,7 +107,7 @@ class Listing:
 
 def _card(job: Job) -> Card:
     schedule = job.submission.schedule if job.submission else None
-    name = sys.intern(job.name) if job.loaded else None
+    name = sys.intern(job.name) if job.loaded or job.state.ended else None
     return Card(job.created, job.id, name, sys.intern(job.user), schedule and sys.intern(schedule))
 
 

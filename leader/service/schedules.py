@@ -11,9 +11,12 @@ from collections.abc import Callable
 
 from msgspec import Struct, structs
 
+from leader.assembly.tenure import Vet
+from leader.core.records import State
 from leader.definition.values import checked_label
 from leader.errors import BadInput, Busy, Conflict, LeaderError, NotFound
 from leader.ports.store import Shelf, Store
+from leader.runtime import journal
 from leader.runtime.tables import Table
 from leader.runtime.views import Json, timestamp
 from leader.service.cron import Cron
@@ -41,7 +44,7 @@ class Schedule(Struct, frozen=True, kw_only=True):
     last_job: str | None = None
 
 
-def schedule_json(schedule: Schedule) -> Json:
+def schedule_json(schedule: Schedule, last_state: str | None = None) -> Json:
     upcoming = (
         None if schedule.paused else _next_slot(schedule.cron, schedule.timezone, schedule.cursor)
     )
@@ -56,6 +59,7 @@ def schedule_json(schedule: Schedule) -> Json:
         **{key: value for key, value in order.items() if key != "name"},
         "next_slot": timestamp(upcoming),
         "last_job": schedule.last_job,
+        "last_state": last_state,
         "created": timestamp(schedule.created),
     }
 
@@ -81,13 +85,24 @@ class Schedules:
     def listed(self) -> list[Schedule]:
         return [row.record for row in self._table.rows().values()]
 
+    def shown(self, schedules: list[Schedule]) -> list[Json]:
+        states = self._states([each.last_job for each in schedules if each.last_job])
+        return [schedule_json(each, states.get(each.last_job or "")) for each in schedules]
+
     def find(self, name: str) -> Schedule:
         if not (row := self._table.get(checked_label(name))):
             raise _unknown(name)
         return row.record
 
-    def add(self, wanted: Schedule, *, replacing: Callable[[Schedule], None] | None) -> Schedule:
+    def add(
+        self,
+        wanted: Schedule,
+        *,
+        replacing: Callable[[Schedule], None] | None,
+        vet: Vet = lambda _: None,
+    ) -> Schedule:
         """`replacing` may refuse. What is replaced leaves its owner, and whether it is paused."""
+        checked_label(wanted.name)
         wanted.order.check()
         if wanted.catch_up not in CATCH_UP:
             raise BadInput(f"catch-up is one of {', '.join(CATCH_UP)}")
@@ -112,7 +127,9 @@ class Schedules:
                 cursor=old.cursor if same_slots else max(old.cursor, now),
             )
 
-        return self._table.update(checked_label(wanted.name), change) or wanted
+        change((self._table.get(wanted.name) or (None,))[0])  # refuses before anything is fetched
+        vet(self._submissions.try_loading(wanted.order, wanted.sender))
+        return self._table.update(wanted.name, change) or wanted
 
     def set_paused(self, name: str, paused: bool) -> Schedule:
         """The slots of a pause are not caught up."""
@@ -145,9 +162,16 @@ class Schedules:
                 f"that is more than the limit of {MAX_BACKFILL} slots: take a shorter range"
             )
         self._check_room(len(slots))
-        submitted = ((slot, *self._submit(schedule, slot)) for slot in slots)
+        submitted = [(slot, *self._submit(schedule, slot)) for slot in slots]
+        states = self._states([job_id for _, job_id, new in submitted if not new])
         return [
-            {"id": job_id, "slot": timestamp(slot), "new": new} for slot, job_id, new in submitted
+            {
+                "id": job_id,
+                "slot": timestamp(slot),
+                "new": new,
+                "state": states.get(job_id, State.QUEUED),
+            }
+            for slot, job_id, new in submitted
         ]
 
     def fire(self, now: float, on_submitted: Callable[[Schedule, str], None]) -> None:
@@ -187,6 +211,9 @@ class Schedules:
         return self._submissions.submit_slot(
             schedule.order, schedule.sender, Slot(schedule.name, slot, previous)
         )
+
+    def _states(self, ids: list[str]) -> dict[str, str]:
+        return {job.id: job.state for job in map(journal.decode_job, self._store.heads(ids))}
 
     def _check_room(self, jobs: int) -> int:
         """Returns how much there is."""

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from leader.assembly import founding
 from leader.assembly.founding import Naming, Wanted
+from leader.assembly.home import scratch_folder
 from leader.assembly.settings import Settings
 from leader.assembly.tenure import Takeover
 from leader.core.ledger import Ledger
@@ -158,6 +159,16 @@ class Submissions:
         if not self._find(job_id):
             raise Unavailable(f"{job_id} is still being stored by another")
         return job_id, False
+
+    def try_loading(self, order: Order, sender: Sender, *, to_run: bool = True) -> Plan:
+        wanted = order.wanted()
+        occasion = founding.occasion_for(self._settings, wanted, Naming(), sender.owner)
+        # As a slot's job has, for expressions that count on one.
+        occasion = structs.replace(
+            occasion, to_run=to_run, previous_slot=occasion.slot if to_run else None
+        )
+        with scratch_folder() as scratch:
+            return founding.load_plan(self._settings, wanted.request, occasion, scratch)[0]
 
     def forget_keys(self) -> None:
         """Those whose job has been removed."""

@@ -133,6 +133,5 @@ def _text(state: JobState) -> str:
         if a.state is State.FAILED and not a.instances and not state.is_tolerated(a)
     )
     cause = next((f"{action.name}: {action.message}" for action in failed), job.message)
-    return html.escape(
-        f"{job.name} ({job.id}) is {job.state}{cause and f'. {cause[:500]}'}", quote=False
-    )
+    result = "has failed" if job.state is State.FAILED else f"is {job.state}"
+    return html.escape(f"{job.name} ({job.id}) {result}{cause and f'. {cause[:500]}'}", quote=False)

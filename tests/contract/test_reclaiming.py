@@ -9,7 +9,7 @@ from leader.core.facts import Condition, Share, Status
 from leader.core.records import Changes
 from leader.core.shares import UNIT, Demand
 from leader.core.stakes import Stake
-from leader.core.units import ENDED, READY, STOPPING, Unit
+from leader.core.units import ENDED, READY, STARTING, STOPPING, Unit
 from leader.errors import Unavailable
 from leader.runtime import journal, ownership
 from leader.runtime.reclaiming import UnitSweep
@@ -25,13 +25,13 @@ TIMEOUT, STUCK = 100, 300
 class Hosts:
     def __init__(self):
         self.alive, self.undeletable, self.surveys = set(), set(), 0
-        self.meanwhile = []
+        self.meanwhile, self.status = [], Status(Condition.RUNNING)
 
     def survey(self):
         self.surveys += 1
         while self.meanwhile:
             self.meanwhile.pop()()
-        return dict.fromkeys(self.alive, Status(Condition.RUNNING))
+        return dict.fromkeys(self.alive, self.status)
 
     def remove(self, unit):
         if unit in self.undeletable:
@@ -169,3 +169,14 @@ def test_a_job_with_no_leader_does_not_wait_for_a_unit_for_ever(world):
 
     assert world.sweep(3600).reclaimed == []
     assert [unit.reason for unit in world.sweep(3601).reclaimed] == ["idle"]
+
+
+def test_a_unit_that_does_not_start_says_why_and_is_given_up_but_is_never_stuck(world):
+    world.add(state=STARTING, stakes=[Stake(job="job", slug="job", epoch=1, held=1)])
+    world.hosts.status = Status(Condition.QUEUED, "no node yet")
+
+    assert world.sweep(STUCK + 1).reclaimed == []
+    assert world.units.find("u").message == "no node yet"
+    world.sweep(601)
+    assert world.standing() == (ENDED, "vanished", False)
+    assert world.units.find("u").message == "it did not start within 10m: no node yet"

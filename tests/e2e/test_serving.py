@@ -28,7 +28,7 @@ def test_the_commands_print_the_same_through_a_server(laptop, serve):
     assert ran.stdout == laptop("attach", "job", expect=1).stdout
     for words in (
         ["attach", "jo"], ["status", "jo"], ["status", "job", "--json"], ["list"], ["list", "--json"],
-        ["logs", "job"], ["logs", "job", "make ü&b"], ["logs", "job", "fial"], ["status", "other"],
+        ["list", "--state", "complete"], ["logs", "job"], ["logs", "job", "make ü&b"], ["logs", "job", "fial"], ["status", "other"],
         ["artifacts", "job", "--to", "got"], ["resume", "job", "--dry-run"], ["approve", "job", "fail"],
     ):  # fmt: skip
         assert server(*words, expect=None) == laptop(*words, expect=None), words
@@ -119,6 +119,7 @@ def test_the_queue_is_stored_bounded_and_served_oldest_first(laptop, serve, gate
     second = server.call("GET", f"/jobs?limit=2&state=complete&cursor={first['next']}")
     assert [job["id"] for job in first["jobs"] + second["jobs"]] == ["x", "z", keyed]
     assert second["next"] is None
+    server.call("GET", "/jobs?status=failed", expect=400)
     assert server.call("GET", "/jobs?user=another")["jobs"] == []
     assert len(server.call("GET", f"/jobs?name={folder.name}")["jobs"]) == 4
     assert [job["id"] for job in server.call("GET", f"/jobs?search={keyed[-6:]}")["jobs"]] == [

@@ -26,6 +26,10 @@ def test_each_slot_runs_once_across_replicas_and_a_crash_on_the_branch_as_it_the
     def jobs():
         return second.call("GET", "/jobs?schedule=tick&limit=1000")["jobs"][::-1]
 
+    typo = first(
+        "schedule", "add", "tick", "--cron", "@daily", "--repo", repo, "--branch", "mian", expect=2
+    )
+    assert "did you mean 'main'" in typo.err
     first(
         "schedule",
         "add",
@@ -113,7 +117,7 @@ def test_a_webhook_is_signed_and_retried_even_by_another_replica(laptop, serve):
         == "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
     )
     assert len({(each["webhook-id"], data) for each, data, _ in received}) == 1
-    assert json.loads(body)["text"] == "etl (job) is failed. &lt;!channel&gt;: exit code 3"
+    assert json.loads(body)["text"] == "etl (job) has failed. &lt;!channel&gt;: exit code 3"
     assert json.loads(body)["data"]["state"] == "failed"
     assert "secret-path" not in first.running.printed
 

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.support.user import maki
 from tests.support.waiting import until
 
@@ -15,7 +17,7 @@ def unit(user, name="u"):
 
 
 def test_a_unit_runs_action_after_action_and_outlasts_a_cancel_and_a_leader(leader, gate):
-    assert "past max-cpu" in leader("unit", "start", "u", "--max-cpu", "100m", expect=2).err
+    assert "at most 100m CPU" in leader("unit", "start", "u", "--max-cpu", "100m", expect=2).err
     host = leader("unit", "start", "u", *SMALL, "--json").json["container"]
     assert "exists already" in leader("unit", "start", "u", expect=2).err
     definition = maki(
@@ -115,8 +117,10 @@ spark.stop()
 """
 
 
-def test_a_spark_unit_keeps_its_session(spark_user):
-    spark_user("unit", "start", "u", "--spark")
+@pytest.mark.parametrize("where", ["laptop", "kubernetes"])
+def test_a_spark_unit_keeps_its_session(request, where):
+    spark_user = request.getfixturevalue("spark_user" if where == "laptop" else "spark_pods")
+    spark_user("unit", "start", "u", "--spark", "--cpu", "100m")
     flow = [
         {"name": name, "file": "s.py", "runner": {"group": "spark", "type": "pyspark"}}
         for name in "ab"

@@ -130,7 +130,8 @@ class Client:
             return 1.0
         if response.status == 401:
             raise BadInput(
-                f"{self._servers[0]} does not know the token: set LEADER_TOKEN to one of its"
+                f"{self._servers[0]} does not know the token. An admin can make another, as can whoever "
+                "reaches its store: leader token create NAME --role ROLE --server ''"
             )
         raise Declined(str(error)) if response.headers.get(protocol.TRY_ANOTHER) else error
 

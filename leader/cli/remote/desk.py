@@ -47,13 +47,13 @@ class RemoteDesk:
             ) from None
         return journal.replay(record.job, record.journal), record.owner
 
-    def jobs(self) -> list[Json]:
-        page = self._client.call("GET", "/jobs", limit=1000)
-        found: list[Json] = page["jobs"]
-        while page["next"]:
-            page = self._client.call("GET", "/jobs", limit=1000, cursor=page["next"])
-            found += page["jobs"]
-        return found
+    def jobs(self, state: str | None) -> Iterator[Json]:
+        page: Json = {}
+        while page.get("next", True):
+            page = self._client.call(
+                "GET", "/jobs", state=state, limit=500, cursor=page.get("next")
+            )
+            yield from page["jobs"]
 
     def events(self, job_id: str, *, output: bool, after: int, on_turn: OnTurn) -> Iterator[Item]:
         return self._follow(f"/jobs/{job_id}/events", {"output": output, "after": after}, on_turn)

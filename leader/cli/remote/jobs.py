@@ -46,6 +46,8 @@ def run(
     job = client.call(
         "POST", "/jobs", {**body, "key": os.urandom(16).hex() if key is None else key}
     )
+    if key is not None and not job["new"]:
+        terminal.note(f"{job['id']} has that key already, so nothing new was started")
     return _follow(client, job["id"], presentation, after=0, detach=detach)
 
 

@@ -66,6 +66,8 @@ def _add_probes(app: FastAPI, replica: Replica) -> None:
 
 
 async def _explain(_request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
+        return refusal(400, "bad-input", "the body must be sent as Content-Type: application/json")
     if isinstance(error, RequestValidationError):
         mistakes = (
             f"{'.'.join(map(str, each['loc']))[:200]}: {each['msg']}"

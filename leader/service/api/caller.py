@@ -54,9 +54,9 @@ class Caller(Struct, frozen=True):
         owner = self.name if owner is None else checked_label(owner)
         return Sender(owner, any_unit=self.role == ADMIN and owner == self.name)
 
-    def check_repo(self, verb: str, repo: str) -> None:
+    def check_repo(self, verb: str, repo: str, *, is_read: bool = True) -> None:
         try:
-            self.replica.policy.check_repo(repo, from_this_machine=self.is_local)
+            self.replica.policy.check_repo(repo, from_this_machine=self.is_local or not is_read)
         except Forbidden:
             self.record(verb, repo, owner=None, detail="refused")
             raise

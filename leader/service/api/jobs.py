@@ -1,6 +1,6 @@
 """Routes that make, find and steer jobs."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
@@ -21,8 +21,10 @@ router = APIRouter(tags=["jobs"])
 @router.post(
     "/jobs",
     status_code=201,
-    response_model=shapes.Job,
-    responses={200: {"model": shapes.Job, "description": "The job that has this key already."}},
+    response_model=shapes.Submitted,
+    responses={
+        200: {"model": shapes.Submitted, "description": "The job that has this key already."}
+    },
 )
 def submit_job(caller: Calling, body: bodies.NewJob) -> Response:
     """Answers once the job is stored. It is loaded later, and if it can't be, it fails with the cause."""
@@ -40,7 +42,7 @@ def submit_job(caller: Calling, body: bodies.NewJob) -> Response:
             owner=job.user,
             detail=f"{order.repo} {order.branch or ''}".strip(),
         )
-    return as_json(job_json(job, None), 201 if new else 200)
+    return as_json({**job_json(job, None), "new": new}, 201 if new else 200)
 
 
 @router.post("/dry-runs", response_model=shapes.Foreseen)
@@ -58,21 +60,11 @@ def try_job(caller: Calling, body: bodies.NewJob) -> Response:
 
 
 @router.get("/jobs", response_model=shapes.Page)
-def list_jobs(
-    caller: Calling,
-    state: Literal["queued", "running", "complete", "failed", "canceled"] | None = None,
-    name: str | None = None,
-    user: str | None = None,
-    schedule: str | None = None,
-    search: Annotated[str | None, Query(description="A part of the id or the name.")] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: str | None = None,
-) -> Response:
+def list_jobs(caller: Calling, asked: Annotated[bodies.JobQuery, Query()]) -> Response:
     """Newest first."""
-    wanted = listing.Filter(
-        state=state and State(state), name=name, user=user, schedule=schedule, search=search
-    )
-    return as_json(caller.replica.listing.page(wanted, limit, cursor))
+    given = asked.model_dump(exclude={"state", "limit", "cursor"})
+    wanted = listing.Filter(state=asked.state and State(asked.state), **given)
+    return as_json(caller.replica.listing.page(wanted, asked.limit, asked.cursor))
 
 
 @router.get("/jobs/{id}", response_model=shapes.Status)
@@ -100,10 +92,8 @@ def resume_job(caller: Calling, id: str, body: bodies.Resume | None = None) -> R
         caller.replica,
         _own_job(caller, "job.resume", id),
     )
-    if body.repo or body.reload or body.branch:
-        caller.check_repo("job.resume", body.repo or job.source.repo)
-    else:
-        replica.policy.check_repo(job.source.repo)
+    is_read = bool(body.repo or body.reload or body.branch)
+    caller.check_repo("job.resume", body.repo or job.source.repo, is_read=is_read)
     submissions.Order(repo="/", branch=body.branch, params=body.params).check()
     change = Change(
         branch=body.branch,

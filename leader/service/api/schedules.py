@@ -26,7 +26,10 @@ def add_schedule(caller: Calling, body: bodies.NewSchedule) -> Response:
     def replacing(old: Schedule) -> None:
         caller.check("schedule.replace", old.name, owner=old.sender.owner)
 
-    stored = caller.replica.schedules.add(wanted, replacing=replacing if body.replace else None)
+    with slow():
+        stored = caller.replica.schedules.add(
+            wanted, replacing=replacing if body.replace else None, vet=caller.vet
+        )
     caller.record(
         "schedule.add", stored.name, owner=stored.sender.owner, detail=f"{body.cron} {body.repo}"
     )
@@ -35,12 +38,12 @@ def add_schedule(caller: Calling, body: bodies.NewSchedule) -> Response:
 
 @router.get("/schedules", response_model=list[shapes.Schedule])
 def list_schedules(caller: Calling) -> Response:
-    return as_json(list(map(schedule_json, caller.replica.schedules.listed())))
+    return as_json(caller.replica.schedules.shown(caller.replica.schedules.listed()))
 
 
 @router.get("/schedules/{name}", response_model=shapes.Schedule)
 def get_schedule(caller: Calling, name: str) -> Response:
-    return as_json(schedule_json(caller.replica.schedules.find(name)))
+    return as_json(caller.replica.schedules.shown([caller.replica.schedules.find(name)])[0])
 
 
 @router.delete("/schedules/{name}", response_model=shapes.Schedule)

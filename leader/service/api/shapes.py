@@ -43,6 +43,10 @@ class Job(BaseModel):
     ended: str | None
 
 
+class Submitted(Job):
+    new: bool
+
+
 class Attempt(BaseModel):
     number: int
     container: str
@@ -135,6 +139,7 @@ class Schedule(BaseModel):
     unit: str | None
     next_slot: str | None
     last_job: str | None
+    last_state: str | None = Field(description="Only in the answer to a GET.")
     created: str
 
 
@@ -142,6 +147,7 @@ class Slot(BaseModel):
     id: str
     slot: str
     new: bool
+    state: str
 
 
 class Unit(BaseModel):

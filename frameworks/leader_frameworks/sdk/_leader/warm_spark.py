@@ -54,7 +54,8 @@ def connect(place: Path, submit: list[str]) -> None:
     # pip's has its modules, with their bytecode, beside `python`.
     if not (python.parent / "__init__.py").exists():
         put_first(
-            "PYTHONPATH", python if (python / "pyspark").is_dir() else python / "lib/pyspark.zip"
+            "PYTHONPATH",
+            python if (python / "pyspark/__init__.py").exists() else python / "lib/pyspark.zip",
         )
     else:
         os.environ["PYTHONPATH"] += os.pathsep + str(python.parent.parent)

@@ -17,9 +17,19 @@ from leader.storage.folder import FolderStorage
 def open_store(settings: Settings, stack: contextlib.ExitStack) -> Store:
     store: Store
     if settings["zookeeper"]:
+        from leader.stores.zookeeper.access import Access
         from leader.stores.zookeeper.store import ZooKeeperStore
 
-        store = ZooKeeperStore(settings["zookeeper"], session_timeout=settings["session-timeout"])
+        access = Access(
+            login=settings["zookeeper-login"],
+            former_login=settings["zookeeper-former-login"],
+            ca=settings["zookeeper-ca"],
+            cert=settings["zookeeper-cert"],
+            key=settings["zookeeper-key"],
+        )
+        store = ZooKeeperStore(
+            settings["zookeeper"], session_timeout=settings["session-timeout"], access=access
+        )
     else:
         from leader.stores.sqlite.store import SqliteStore
 

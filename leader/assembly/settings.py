@@ -105,6 +105,13 @@ def _secret(node: Node) -> str:
     return text
 
 
+def _login(node: Node) -> str:
+    text = values.text(node).rstrip("\r\n")
+    if not re.fullmatch(r"[^:,\s]+:.+", text) or not text.isprintable():
+        raise Mistake(node.place, "must be like user:password")
+    return text
+
+
 def _pools(node: Node) -> dict[str, int]:
     return {
         values.label(Node(node.place_of(name), name)): values.whole(1, 100_000)(limit)
@@ -126,6 +133,11 @@ _broker = values.parsed(BrokerAddress.parse)
 SETTINGS = {
     "home": Setting(_folder, "DIR", "Where Leader keeps its state."),
     "zookeeper": Setting(_zookeeper, "HOSTS/CHROOT", "Keep jobs in ZooKeeper rather than SQLite."),
+    "zookeeper-login": Setting(_login, "LOGIN", "Locks the store to it.", has_flag=False),
+    "zookeeper-former-login": Setting(_login, "LOGIN", "The one it replaces.", has_flag=False),
+    "zookeeper-ca": Setting(_folder, "FILE", "Use TLS, and trust this authority."),
+    "zookeeper-cert": Setting(_folder, "FILE", "A client certificate, if ZooKeeper asks for one."),
+    "zookeeper-key": Setting(_folder, "FILE", "Its private key."),
     "storage": Setting(
         _storage, "DIR|URL", "A folder or s3://BUCKET/PREFIX, for logs and artifacts."
     ),
@@ -134,7 +146,8 @@ SETTINGS = {
     "context": Setting(values.text, "NAME", "The kubeconfig's context."),
     "namespace": Setting(_namespace, "NAME", "The namespace for pods."),
     "broker": Setting(_broker, "URL", "The STOMP broker that executors report to."),
-    "pod-broker": Setting(_broker, "URL", "The broker, as pods reach it."),
+    "pod-broker": Setting(_broker, "URL", "The broker as pods reach it, with their login."),
+    "broker-ca": Setting(_folder, "FILE", "The authority that signed the broker's certificate."),
     "image": Setting(values.image, "IMAGE", "For actions that name none.", OFFICIAL_PYTHON),
     "spark-image": Setting(values.image, "IMAGE", "Likewise, for Spark actions.", OFFICIAL_SPARK),
     "executor-image": Setting(values.image, "IMAGE", "Lends its Python to other images."),

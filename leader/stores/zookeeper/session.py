@@ -2,24 +2,30 @@
 
 import contextlib
 import logging
-import select
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from kazoo.client import KazooClient
 from kazoo.exceptions import (
+    AuthFailedError,
     BadVersionError,
     KazooException,
+    NoAuthError,
     NodeExistsError,
     NoNodeError,
     NotEmptyError,
     RolledBackError,
     RuntimeInconsistency,
+    SessionClosedRequireSaslError,
 )
-from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandler
+from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.retry import KazooRetry
+from kazoo.security import ACL
 
 from leader.errors import BadInput, Unavailable
+from leader.stores.zookeeper.access import Access
+from leader.stores.zookeeper.sockets import Sockets
 
 CONNECT_SECONDS = 8.0
 CALL_SECONDS = 5.0
@@ -33,47 +39,31 @@ class Conflict(Exception):
     """A transaction was refused, because a node wasn't as expected. Nothing was applied."""
 
 
-class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
-    def select(
-        self, reading: list[Any], writing: list[Any], _: list[Any], timeout: float | None = None
-    ) -> tuple[list[Any], list[Any], list[Any]]:
-        """One system call. kazoo's makes and closes an epoll, several times for each request."""
-        waiting = select.poll()
-        for sockets, event in ((reading, select.POLLIN), (writing, select.POLLOUT)):
-            for each in sockets:
-                waiting.register(each, event)
-        ready = dict(waiting.poll(None if timeout is None else max(timeout, 0) * 1000))
-        return (
-            [e for e in reading if e.fileno() in ready],
-            [e for e in writing if e.fileno() in ready],
-            [],
-        )
-
-
 class Session:
-    def __init__(self, address: str, timeout: float) -> None:
+    def __init__(self, address: str, timeout: float, access: Access) -> None:
         self.name = f"ZooKeeper at {address}"
+        self._access = access
         self._ensured: set[str] = set()
+        self._sockets = Sockets(access.tls())
         hosts, _, root = address.partition("/")
         try:
             self.client = KazooClient(
                 hosts,
                 timeout=timeout,
-                handler=_Handler(),
+                handler=self._sockets,
                 connection_retry=KazooRetry(max_tries=-1, max_delay=1),
+                # kazoo sends these on each connection, ahead of any request.
+                auth_data=access.credentials(),
+                default_acl=access.acl(),
             )
-            self.client.start(CONNECT_SECONDS)
         except ValueError as error:
             raise BadInput(
                 f"zookeeper: {address!r} is not like host:2181/leader: {error}"
             ) from None
-        except KazooTimeoutError:
-            raise Unavailable(f"{self.name} can't be reached") from None
         try:
+            self._connect()
             if root := root.strip("/"):
-                with self.errors():
-                    self.client.ensure_path_async(f"/{root}").get(timeout=CALL_SECONDS)
-                self.client.chroot = f"/{root}"
+                self._enter(f"/{root}")
         except BaseException:
             self.close()
             raise
@@ -87,22 +77,22 @@ class Session:
 
     def get_many(self, paths: Sequence[str]) -> list[tuple[bytes, Any] | None]:
         """Each node's data and stat, read in this order."""
-        found: list[tuple[bytes, Any] | None] = []
-        for start in range(0, len(paths), PIPELINE):
-            with self.errors():
-                for pending in [self.client.get_async(p) for p in paths[start : start + PIPELINE]]:
-                    try:
-                        found.append(pending.get(timeout=CALL_SECONDS))
-                    except NoNodeError:
-                        found.append(None)
-        return found
+        return self._for_each(paths, self.client.get_async)
 
     def children(self, path: str) -> list[str]:
-        with self.errors():
-            try:
-                return list(self.client.get_children_async(path).get(timeout=CALL_SECONDS))
-            except NoNodeError:
-                return []
+        return self.children_of_many([path])[0]
+
+    def children_of_many(self, paths: Sequence[str]) -> list[list[str]]:
+        return [names or [] for names in self._for_each(paths, self.client.get_children_async)]
+
+    def acl(self, path: str) -> list[ACL]:
+        (found,) = self._for_each([path], self.client.get_acls_async)
+        return list(found[0]) if found else []
+
+    def lock(self, paths: Sequence[str]) -> None:
+        """Gives these nodes the ACL that new ones get."""
+        acl = self.client.default_acl
+        self._for_each(paths, lambda path: self.client.set_acls_async(path, acl))
 
     def ensure(self, path: str) -> None:
         """Makes an empty node and its parents, once."""
@@ -140,9 +130,38 @@ class Session:
             yield
         except KazooTimeoutError:
             raise Unavailable(f"{self.name} does not answer") from None
+        except (NoAuthError, AuthFailedError, SessionClosedRequireSaslError):
+            raise Unavailable(f"{self.name} {self._access.refusal()}") from None
         except KazooException as error:
             raise Unavailable(f"{self.name} failed: {type(error).__name__}") from None
 
     def close(self) -> None:
         self.client.stop()
         self.client.close()
+
+    def _connect(self) -> None:
+        connected, deadline = self.client.start_async(), time.monotonic() + CONNECT_SECONDS
+        while not connected.wait(0.05):
+            hopeless = set(self._sockets.untrusted) >= set(self.client.hosts)
+            if hopeless or time.monotonic() > deadline:
+                raise Unavailable(f"{self.name} can't be reached{self._sockets.problem()}")
+
+    def _enter(self, chroot: str) -> None:
+        with self.errors():
+            if not self.client.exists_async(chroot).get(timeout=CALL_SECONDS):
+                above = chroot.rpartition("/")[0] or "/"
+                for path, acl in ((above, self._access.acl_above_chroot()), (chroot, None)):
+                    self.client.ensure_path_async(path, acl).get(timeout=CALL_SECONDS)
+        self.client.chroot = chroot
+
+    def _for_each(self, paths: Sequence[str], call: Callable[[str], Any]) -> list[Any]:
+        """The results in order, with None for a node that is missing."""
+        results: list[Any] = []
+        for start in range(0, len(paths), PIPELINE):
+            with self.errors():
+                for pending in [call(path) for path in paths[start : start + PIPELINE]]:
+                    try:
+                        results.append(pending.get(timeout=CALL_SECONDS))
+                    except NoNodeError:
+                        results.append(None)
+        return results

@@ -20,7 +20,9 @@ from leader.ports.store import (
     check_format,
 )
 from leader.stores.zookeeper import nodes
+from leader.stores.zookeeper.access import Access
 from leader.stores.zookeeper.lease import ZooKeeperLease
+from leader.stores.zookeeper.locking import lock_down
 from leader.stores.zookeeper.nodes import PAGE_BYTES, HeadNode
 from leader.stores.zookeeper.registry import ZooKeeperRegistry
 from leader.stores.zookeeper.session import Conflict, Session
@@ -29,13 +31,18 @@ Node = tuple[bytes, Any] | None
 
 
 class ZooKeeperStore:
-    def __init__(self, address: str, *, session_timeout: float) -> None:
-        self._session = Session(address, session_timeout)
+    def __init__(
+        self, address: str, *, session_timeout: float, access: Access | None = None
+    ) -> None:
+        access = access or Access()
+        self._session = Session(address, session_timeout, access)
         self.name = self._session.name
         self.registry: Registry = ZooKeeperRegistry(self._session)
         try:
             version, self._installation = self._read_format()
             check_format(version, self.name)
+            if access.login:
+                lock_down(self._session, access)
         except BaseException:
             self.close()
             raise

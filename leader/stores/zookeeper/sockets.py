@@ -1,0 +1,58 @@
+"""How kazoo opens its sockets and waits on them."""
+
+import select
+import ssl
+from typing import Any
+
+from kazoo.handlers.threading import SequentialThreadingHandler
+
+
+class Sockets(SequentialThreadingHandler):  # type: ignore[misc]
+    """Notes how far connections get, since kazoo tries again and tells no cause."""
+
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        super().__init__()
+        self.untrusted: dict[tuple[str, int], str] = {}
+        self._tls = tls
+        self._hint = ""
+
+    def problem(self) -> str:
+        """The likely reason why no session has begun, to end a sentence with."""
+        for cause in self.untrusted.values():
+            return f": its certificate isn't trusted by `zookeeper-ca`: {cause}"
+        return self._hint and f": {self._hint}"
+
+    def create_connection(
+        self, *, address: tuple[str, int], hostname: str, timeout: float, **_: object
+    ) -> Any:
+        plain = super().create_connection(address=address, timeout=timeout)
+        if not self._tls:
+            self._hint = "it gives no session. If that port is for TLS, set `zookeeper-ca`"
+            return plain
+        self._hint = "it does not answer in TLS, which `zookeeper-ca` turns on"
+        try:
+            secured = self._tls.wrap_socket(plain, server_hostname=hostname)
+        except ssl.SSLCertVerificationError as error:
+            self.untrusted[hostname, address[1]] = error.verify_message
+            raise
+        self._hint = "it gives no session. It may want a `zookeeper-cert` that it trusts"
+        return secured
+
+    def select(
+        self, reading: list[Any], writing: list[Any], _: list[Any], timeout: float | None = None
+    ) -> tuple[list[Any], list[Any], list[Any]]:
+        """One system call. kazoo's makes and closes an epoll, several times for each request."""
+        # Several replies may share a TLS record. kazoo would sleep with the later ones unread.
+        decrypted = [each for each in reading if isinstance(each, ssl.SSLSocket) and each.pending()]
+        if decrypted:
+            return decrypted, [], []
+        waiting = select.poll()
+        for sockets, event in ((reading, select.POLLIN), (writing, select.POLLOUT)):
+            for each in sockets:
+                waiting.register(each, event)
+        ready = dict(waiting.poll(None if timeout is None else max(timeout, 0) * 1000))
+        return (
+            [e for e in reading if e.fileno() in ready],
+            [e for e in writing if e.fileno() in ready],
+            [],
+        )

@@ -91,7 +91,12 @@ class StompLink:
 
             plain = socket.socket(fileno=self._socket.detach())
             plain.settimeout(CONNECT_SECONDS)
-            self._socket = ssl.create_default_context().wrap_socket(plain, server_hostname=host)
+            if authority := broker.get("ca"):
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # as strict as the leader's
+                context.load_verify_locations(cadata=authority)
+            else:
+                context = ssl.create_default_context()
+            self._socket = context.wrap_socket(plain, server_hostname=host)
         hello = {"accept-version": "1.2", "host": broker["vhost"], "heart-beat": "0,0"}
         if broker["user"] is not None:
             hello.update(login=broker["user"], passcode=broker["password"] or "")
@@ -110,8 +115,11 @@ class StompLink:
         receipt = str(self._receipts)
         self._write(command, {**headers, "receipt": receipt}, body)
         deadline = time.monotonic() + RECEIPT_SECONDS
-        while self._read(deadline)[1].get("receipt-id") != receipt:
-            pass
+        while True:
+            # Whoever sends a message chooses its headers, and could give it this one.
+            answer, found = self._read(deadline)
+            if answer == "RECEIPT" and found.get("receipt-id") == receipt:
+                return
 
     def _write(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
         assert self._socket is not None

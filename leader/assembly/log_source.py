@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from leader.assembly import brokers
 from leader.assembly.keeping import job_storage
 from leader.assembly.settings import Settings, is_bucket
 from leader.channels.stomp.address import BrokerAddress
@@ -43,7 +44,7 @@ def open_logs(
 
     try:
         tap = StompTap(
-            settings["broker"] or BrokerAddress.parse(job.broker),
+            brokers.trusting(settings["broker"] or BrokerAddress.parse(job.broker), settings),
             Mailbox(job.slug, job.round),
             (wake or threading.Event()).set,
         )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from leader.assembly import brokers
 from leader.assembly.home import Home
 from leader.assembly.settings import KEPT_POOL, LOOPBACK, OFFICIAL_PYTHON, Settings
 from leader.assembly.warnings import warnings_about
@@ -67,14 +68,14 @@ class Site(Struct, frozen=True, kw_only=True):
 
     def placement(self, storage: str) -> Placement:
         kept = {name: text for name in KEPT if (text := self.settings.text(name))}
-        brokers = {n: str(self.settings[n]) for n in ("broker", "pod-broker") if self.settings[n]}
+        addresses = {n: str(self.settings[n]) for n in ("broker", "pod-broker") if self.settings[n]}
         pools = {KEPT_POOL + name: str(limit) for name, limit in self.settings.pools.items()}
         return Placement(
             host=os.uname().nodename,
             home=str(self.home.root),
             storage=storage,
             cluster_id=self.cluster_id,
-            settings={**kept, **brokers, **pools, **self.location},
+            settings={**kept, **addresses, **pools, **self.location},
         )
 
 
@@ -148,6 +149,9 @@ def brokers_of(placement: Placement) -> set[str]:
 
 
 def check_broker_setting(settings: Settings, warn: Warn) -> None:
+    given = [settings[name] for name in ("broker", "pod-broker") if settings[name]]
+    if settings["broker-ca"] and given and not any(each.tls for each in given):
+        warn("`broker-ca` turns no TLS on: for that, the broker's address must be stomp+ssl://…")
     if settings["cluster"] != "kubernetes":
         return
     if not settings["broker"]:
@@ -218,13 +222,14 @@ def is_in_reach(settings: Settings, placement: Placement) -> bool:
 
 
 def channel_for(settings: Settings, home: Home, *, patient: bool = False) -> Channel:
-    if not (broker := settings["broker"]):
+    if not settings["broker"]:
         from leader.channels.local import LocalChannel
 
         return LocalChannel(home.queues, home.units)
     from leader.channels.stomp.channel import StompChannel
 
-    in_pods = settings["cluster"] == "kubernetes" and settings["pod-broker"]
     return StompChannel(
-        broker, for_executors=in_pods.with_login_of(broker) if in_pods else broker, patient=patient
+        brokers.trusting(settings["broker"], settings),
+        for_executors=brokers.for_executors(settings),
+        patient=patient,
     )

@@ -13,6 +13,8 @@ class BrokerAddress(NamedTuple):
     vhost: str = "/"
     user: str | None = None
     password: str | None = None
+    ca: str | None = None
+    """Certificates in PEM, which are trusted in place of the system's."""
 
     @classmethod
     def parse(cls, url: str) -> "BrokerAddress":
@@ -45,10 +47,11 @@ class BrokerAddress(NamedTuple):
     def __repr__(self) -> str:
         return str(self)
 
-    def with_login_of(self, other: "BrokerAddress | None") -> "BrokerAddress":
-        if self.user is not None or other is None:
-            return self
+    def with_login_of(self, other: "BrokerAddress") -> "BrokerAddress":
         return self._replace(user=other.user, password=other.password)
+
+    def without_login(self) -> "BrokerAddress":
+        return self._replace(user=None, password=None)
 
     def route(self) -> dict[str, Any]:
         return {"broker": self._asdict()}

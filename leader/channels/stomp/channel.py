@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from leader.channels.stomp.address import BrokerAddress
-from leader.channels.stomp.connection import Connection
+from leader.channels.stomp.connection import Connection, Refused
 from leader.channels.stomp.consumer import CLOSE_SECONDS, Consumer
 from leader.channels.stomp.discarding import discard_queues
-from leader.errors import Unavailable
+from leader.errors import BadInput, Unavailable
 from leader.ports.channel import Listener, Mailbox
 from leader_executor import wire
 
@@ -44,7 +44,22 @@ class StompChannel:
         self._closed = threading.Event()
 
     def check(self) -> None:
-        Connection(self._broker, lambda *_: None, lambda: None).close()
+        _log_in(self._broker)
+        # At the leader's address, as the pods' may not exist outside their cluster.
+        as_executor = self._broker.with_login_of(self._for_executors)
+        try:
+            if as_executor != self._broker:
+                _log_in(as_executor)
+        except Refused:
+            if as_executor.user is not None:
+                raise Unavailable(
+                    f"the broker at {self._broker} refuses the login of `pod-broker`"
+                ) from None
+            raise BadInput(
+                f"the broker at {self._broker} needs a login, and pods never get the leader's: give "
+                "them their own in `pod-broker`, as in LEADER_POD_BROKER="
+                + str(self._for_executors).replace("://", "://USER:PASSWORD@")
+            ) from None
 
     def route(self, mailbox: Mailbox) -> Mapping[str, Any]:
         return self._for_executors.route()
@@ -168,6 +183,10 @@ class StompTap:
             self._replies.put(body)
         else:
             self._on_event()
+
+
+def _log_in(broker: BrokerAddress) -> None:
+    Connection(broker, lambda *_: None, lambda: None).close()
 
 
 def _enqueue(

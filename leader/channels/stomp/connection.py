@@ -1,16 +1,16 @@
-"""One stomp.py connection, with the deadlines and socket options that the library leaves out."""
+"""One stomp.py connection, with the deadlines that the library leaves out."""
 
 import contextlib
 import logging
 import os
 import socket
-import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from leader.channels.stomp.address import BrokerAddress
+from leader.channels.stomp.sockets import SharedSocket, connect
 from leader.errors import Unavailable
 from leader_executor import wire
 
@@ -20,12 +20,15 @@ import stomp
 logging.getLogger("stomp.py").addHandler(logging.NullHandler())
 
 ANSWER_SECONDS = 5.0
-SEND_SECONDS = 10
 # A broker drops a silent client within four of these. That is less than a store session, so a
 # frozen leader's unread reports are back in the queue before another leader takes over.
 HEARTBEAT_MILLISECONDS = 2000
 
 OnMessage = Callable[[str, str, bytes], None]
+
+
+class Refused(Unavailable):
+    """The broker answered with an error."""
 
 
 class Connection:
@@ -43,23 +46,17 @@ class Connection:
         self._answers = threading.Condition()
         self._answered: set[str] = set()
         self._receipts = 0
-        self._socket: socket.socket | None = None
-        endpoint = (address.host, address.port)
+        self._socket: SharedSocket | None = None
+        self._failure = Unavailable
         self._stomp = stomp.Connection12(
-            [endpoint],
+            [(address.host, address.port)],
             vhost=address.vhost,
             auto_decode=False,
-            timeout=ANSWER_SECONDS,
             heartbeats=(HEARTBEAT_MILLISECONDS, HEARTBEAT_MILLISECONDS),
             heart_beat_receive_scale=4,
-            reconnect_attempts_max=1,
-            reconnect_sleep_initial=0,
-            try_loopback_connect=False,
         )
-        # The library reads 1 KiB at a time and has no option for it, which is quadratic for logs.
+        # The library reads 16 KiB at a time and has no option for it, which is slow for logs.
         self._stomp.transport._Transport__recv_bytes = wire.CHUNK_BYTES
-        if address.tls:
-            self._stomp.set_ssl(for_hosts=[endpoint])
         self._stomp.set_listener("leader", self)
         try:
             self._connect()
@@ -100,21 +97,24 @@ class Connection:
         transport.running = False
         if self._socket:
             with contextlib.suppress(OSError):
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+                self._socket.shutdown(socket.SHUT_RDWR)
         self._stomp.heartbeat_terminate_event.set()
         if transport.io_thread:
             transport.io_thread.join(ANSWER_SECONDS)
 
     def _connect(self) -> None:
+        try:
+            self._socket = connect(self._address, ANSWER_SECONDS)
+        except ConnectionError as error:
+            raise self._fail(str(error)) from None
+        # Given a socket, the library makes none of its own.
+        transport = self._stomp.transport
+        transport.socket = self._socket
+        transport.current_host_and_port = (self._address.host, self._address.port)
         with self._errors():
             self._stomp.connect(
                 self._address.user, self._address.password, with_connect_command=True
             )
-            self._socket = self._stomp.transport.socket
-            assert self._socket is not None
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            limit = struct.pack("ll", SEND_SECONDS, 0)
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
         self._await("connected")
 
     def _confirmed(self, send: Callable[[str], object]) -> None:
@@ -136,20 +136,18 @@ class Connection:
             raise self._fail(self.problem)
         try:
             yield
-        except stomp.exception.ConnectFailedException:
-            secure = ", or its certificate isn't trusted" if self._address.tls else ""
-            raise self._fail(f"it takes no connection{secure}") from None
         # The library may drop its socket at any moment, from another thread.
         except (OSError, AttributeError, AssertionError, stomp.exception.StompException):
             raise self._fail("the connection was lost") from None
 
-    def _fail(self, problem: str) -> Unavailable:
+    def _fail(self, problem: str, failure: type[Unavailable] = Unavailable) -> Unavailable:
         with self._answers:
-            first, self.problem = not self.problem, self.problem or problem
+            if first := not self.problem:
+                self.problem, self._failure = problem, failure
             self._answers.notify_all()
         if first:
             self._on_broken()
-        return Unavailable(f"the broker at {self._address} can't be reached: {self.problem}")
+        return self._failure(f"the broker at {self._address} can't be reached: {self.problem}")
 
     def _answer(self, answer: str) -> None:
         with self._answers:
@@ -173,10 +171,15 @@ class Connection:
         message = frame.headers.get("message", "no reason")
         if password := self._address.password:
             message = message.replace(password, "***")
-        self._fail(f"it refused: {message}")
+        if not self.server and self._address.user is None:
+            message += " (no login was given)"
+        self._fail(f"it refused: {message}", Refused)
 
     def on_disconnected(self) -> None:
-        self._fail("the connection was lost")
+        if self.server or self._address.tls:
+            self._fail("the connection was lost")
+        else:
+            self._fail("it hangs up. If that port is for TLS, write stomp+ssl://")
 
     def on_heartbeat_timeout(self) -> None:
         self._fail("it has gone silent")

@@ -1,0 +1,39 @@
+"""The broker's address, with the login and the authority that each party gets."""
+
+import re
+from pathlib import Path
+
+from leader.assembly.settings import Settings
+from leader.channels.stomp.address import BrokerAddress
+from leader.errors import BadInput
+
+CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
+
+
+def trusting(address: BrokerAddress, settings: Settings) -> BrokerAddress:
+    if not address.tls or not settings["broker-ca"]:
+        return address
+    return address._replace(ca=_certificates(settings["broker-ca"]))
+
+
+def for_executors(settings: Settings) -> BrokerAddress:
+    broker: BrokerAddress = settings["broker"]
+    for_pods: BrokerAddress = settings["pod-broker"] or broker.without_login()
+    if settings["cluster"] == "kubernetes":
+        return trusting(for_pods, settings)
+    # A local executor is the user's own process, and keeps its login from the command.
+    return trusting(broker if for_pods.user is None else broker.with_login_of(for_pods), settings)
+
+
+def _certificates(file: Path) -> str:
+    """Nothing else of the file, which may hold a private key too: this goes to pods."""
+    import ssl
+
+    try:
+        found = b"\n".join(CERTIFICATE.findall(file.read_bytes())).decode()
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
+    except (ssl.SSLError, ValueError):
+        raise BadInput(f"broker-ca: can't use {file}: it holds no certificate in PEM") from None
+    except OSError as error:
+        raise BadInput(f"broker-ca: can't use {file}: {error.strerror}") from None
+    return found

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from leader.clusters.kubernetes import manifests
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.capacity import Survey
+from leader.clusters.kubernetes.pod_security import Admission
 from leader.clusters.kubernetes.requests import PodRequests
 from leader.clusters.kubernetes.spark_submit import SubmitSettings, Submitter
 from leader.clusters.kubernetes.watcher import Watcher
@@ -43,6 +44,8 @@ class KubernetesCluster:
         `python_images` may lend their interpreter. The first is used until it proves to have none.
         """
         self._api = api
+        self._admission = Admission(api)
+        self._rehearsed: set[str] = set()
         self._images = images
         self._submitting = submitting
         self._submitter: Submitter | None = None
@@ -87,16 +90,12 @@ class KubernetesCluster:
         return self._capacities[key]
 
     def describe(self, tenant: Tenant, order: Create) -> Json:
-        without = self._watcher.images_without_python if self._watcher else set()
-        usable = [image for image in self._python_images if image not in without]
-        around = manifests.Surroundings(
-            namespace=self._api.namespace,
-            image=self._images[image_setting(order.step)],
-            python_image=(usable or self._python_images)[0],
-            secret_uid=self._secret_uid,
-            cpu_limit=self._survey.cpu_limit(order.size.millicores),
-        )
-        return manifests.pod_for(tenant, order, around)
+        # Only the server can tell whether the pod has to be confined.
+        if (patches := json.dumps(order.step.patches)) not in self._rehearsed:
+            self._rehearsed.add(patches)
+            with contextlib.suppress(Refused):
+                self._rehearse(tenant, order)
+        return self._manifest(tenant, order)
 
     def open(self, tenant: Tenant, expected: Mapping[str, str], post: Post) -> None:
         self._tenant = tenant
@@ -104,9 +103,11 @@ class KubernetesCluster:
         if tenant.bundle:
             self._survey  # noqa: B018 (taken now, because `create` must not block)
             self._put_job_objects()
-        self._submitter = Submitter(self._api, self._submitting, post, self._expect)
+        self._submitter = Submitter(
+            self._api, self._admission, self._submitting, post, self._expect
+        )
         self._watcher = Watcher(self._api, tenant.slug, expected, self._submitter.post_in_turn)
-        self._requests = PodRequests(self._api, self._watcher, post)
+        self._requests = PodRequests(self._api, self._admission, self._watcher, post)
 
     def create(self, order: Create) -> None:
         assert self._requests is not None and self._submitter is not None
@@ -142,6 +143,23 @@ class KubernetesCluster:
         assert self._watcher is not None
         self._watcher.expect(name, uid)
 
+    def _manifest(self, tenant: Tenant, order: Create) -> Json:
+        without = self._watcher.images_without_python if self._watcher else set()
+        usable = [image for image in self._python_images if image not in without]
+        around = manifests.Surroundings(
+            namespace=self._api.namespace,
+            image=self._images[image_setting(order.step)],
+            python_image=(usable or self._python_images)[0],
+            secret_uid=self._secret_uid,
+            cpu_limit=self._survey.cpu_limit(order.size.millicores),
+            restricted=self._admission.restricted,
+        )
+        return manifests.pod_for(tenant, order, around)
+
+    def _rehearse(self, tenant: Tenant, order: Create) -> None:
+        build = functools.partial(self._manifest, tenant, order)
+        self._admission.create_pod(build, dryRun="All", fieldValidation="Strict")
+
     def _next_pod(self, order: Create) -> Json:
         assert self._watcher is not None
         with self._secret_lock:
@@ -149,15 +167,12 @@ class KubernetesCluster:
             if self._watcher.deleted_by_others.is_set():
                 self._put_job_objects()
                 self._watcher.deleted_by_others.clear()
-        return self.describe(self._tenant, order)
+        return self._manifest(self._tenant, order)
 
     def _check_patch(self, tenant: Tenant, order: Create) -> None:
         """Lets the server find unknown fields and wrong types. Its other refusals wait for the launch."""
-        manifest = self.describe(tenant, order)
         try:
-            self._api.request(
-                "POST", self._api.path("pods"), manifest, dryRun="All", fieldValidation="Strict"
-            )
+            self._rehearse(tenant, order)
         except Refused as refusal:
             if "cannot be handled as a Pod" in str(refusal):
                 cause = str(refusal).partition("cannot be handled as a Pod: ")[2]

@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Iterator
 
 from leader.clusters.kubernetes import manifests
-from leader.clusters.kubernetes.api import Api, Refused
+from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.capacity import Survey
 from leader.clusters.kubernetes.manifests import INSTALLATION_LABEL, UNIT_LABEL
+from leader.clusters.kubernetes.pod_security import Admission
 from leader.clusters.kubernetes.status import is_released, read_status
 from leader.core.facts import Status
 from leader.core.orders import Create
@@ -21,18 +22,23 @@ class KubernetesHosts:
         self._python_image = python_image
 
     def start(self, tenant: Tenant, order: Create) -> None:
-        api = self._api
+        api, admission = self._api, Admission(self._api)
         try:
             secret = api.request("POST", api.path("secrets"), manifests.secret(tenant))
-            around = manifests.Surroundings(
-                namespace=api.namespace,
-                image=self._python_image,
-                python_image=self._python_image,
-                secret_uid=secret["metadata"]["uid"],
-                cpu_limit=Survey.take(api).cpu_limit(order.size.millicores),
-            )
-            pod = manifests.pod_for(tenant, order, around)
-            api.request("POST", api.path("pods"), pod, fieldValidation="Strict")
+            cpu_limit = Survey.take(api).cpu_limit(order.size.millicores)
+
+            def build() -> Json:
+                around = manifests.Surroundings(
+                    namespace=api.namespace,
+                    image=self._python_image,
+                    python_image=self._python_image,
+                    secret_uid=secret["metadata"]["uid"],
+                    cpu_limit=cpu_limit,
+                    restricted=admission.restricted,
+                )
+                return manifests.pod_for(tenant, order, around)
+
+            admission.create_pod(build, fieldValidation="Strict")
         except Refused as refusal:
             raise BadInput(f"{api.name} refuses the unit: {refusal}") from None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from leader.clusters.kubernetes import helpers
+from leader.clusters.kubernetes import helpers, pod_security
 from leader.clusters.kubernetes.executor_zip import executor_zip
 from leader.clusters.kubernetes.patch import merge
 from leader.core.amounts import show_cpu, show_memory
@@ -51,6 +51,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     secret_uid: str
     cpu_limit: int | None
     """In millicores, where the namespace demands one."""
+    restricted: bool
+    """The namespace enforces that Pod Security level."""
 
 
 def unit_secret_name(unit: str) -> str:
@@ -74,8 +76,8 @@ def rights(tenant: Tenant, namespace: str, secret_uid: str) -> list[tuple[str, J
 
 
 def secret(tenant: Tenant) -> Json:
-    files = {pod.ROUTE_FILE: json.dumps(dict(tenant.route)).encode()}
-    if tenant.bundle and _bundle_size(tenant) <= MAX_INLINE_BUNDLE:
+    files = {pod.ROUTE_FILE: (route := json.dumps(dict(tenant.route)).encode())}
+    if tenant.bundle and _bundle_size(tenant) + len(route) <= MAX_INLINE_BUNDLE:
         files[wire.bundle_name(tenant.digest)] = tenant.bundle.read_bytes()
     files[pod.EXECUTOR_FILE] = executor_zip(MAX_SECRET - sum(map(len, files.values())))
     return {
@@ -99,6 +101,11 @@ def main_container(manifest: Json) -> Json:
 def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
     manifest = patched(order.step, _unpatched(tenant, order, around))
     spec, main = manifest["spec"], main_container(manifest)
+    if around.restricted:
+        is_spark = order.step.framework == "spark"
+        pod_security.confine(
+            spec, main, pod_security.SPARK_USER if is_spark else pod_security.NOBODY
+        )
     users_own = {"spec": dict(spec), "metadata": patched(order.step).get("metadata", {})}
     # What Leader itself depends on goes in last, so that no patch can take it away.
     manifest["metadata"] = merge(manifest.get("metadata", {}), _metadata(tenant, order, around))
@@ -141,6 +148,8 @@ def pod_for(tenant: Tenant, order: Create, around: Surroundings) -> Json:
             "terminationMessagePolicy": "FallbackToLogsOnError",
             **shared,
         }
+        if around.restricted:
+            pod_security.confine_lender(spec, lender)
         spec["initContainers"] = [lender, *spec.get("initContainers", ())]
     return manifest
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.manifests import JOB_LABEL
+from leader.clusters.kubernetes.pod_security import Admission
 from leader.clusters.kubernetes.watcher import Watcher
 from leader.core.facts import ContainerCreated, Fact, LaunchDeferred, LaunchRefused
 from leader.errors import Unavailable
@@ -28,8 +29,9 @@ PASSING_REFUSALS = (
 
 
 class PodRequests:
-    def __init__(self, api: Api, watcher: Watcher, post: Post) -> None:
+    def __init__(self, api: Api, admission: Admission, watcher: Watcher, post: Post) -> None:
         self._api = api
+        self._admission = admission
         self._watcher = watcher
         self._post = post
         self._closed = threading.Event()
@@ -81,11 +83,8 @@ class PodRequests:
 
     def _create(self, name: str, build: Callable[[], Json]) -> Fact:
         try:
-            manifest = build()
             try:
-                pod = self._api.request(
-                    "POST", self._api.path("pods"), manifest, fieldValidation="Strict"
-                )
+                pod = self._admission.create_pod(build, fieldValidation="Strict")
             except Refused as refusal:
                 # Admission comes first, so a pod that exists may be refused for its own quota.
                 if not (found := self._api.find(self._api.path("pods", name))):
@@ -95,10 +94,7 @@ class PodRequests:
             return LaunchDeferred(name, str(error), outage=True)
         except Refused as refusal:
             return refused(name, refusal)
-        if (
-            pod["metadata"].get("labels", {}).get(JOB_LABEL)
-            != manifest["metadata"]["labels"][JOB_LABEL]
-        ):
+        if pod["metadata"].get("labels", {}).get(JOB_LABEL) != self._watcher.slug:
             return LaunchRefused(name, f"someone else's pod is called {name}", final=False)
         self._watcher.expect(name, pod["metadata"]["uid"])
         return ContainerCreated(name, pod["metadata"]["uid"])

@@ -20,6 +20,7 @@ from msgspec import Struct
 
 from leader.clusters.kubernetes.api import Api, Json, Refused
 from leader.clusters.kubernetes.manifests import MAIN, main_container
+from leader.clusters.kubernetes.pod_security import Admission
 from leader.clusters.kubernetes.requests import refused
 from leader.core.amounts import show_cpu, show_duration
 from leader.core.facts import (
@@ -50,9 +51,15 @@ class SubmitSettings(Struct, frozen=True):
 
 class Submitter:
     def __init__(
-        self, api: Api, settings: SubmitSettings, post: Post, on_found: Callable[[str, str], None]
+        self,
+        api: Api,
+        admission: Admission,
+        settings: SubmitSettings,
+        post: Post,
+        on_found: Callable[[str, str], None],
     ) -> None:
         self._api = api
+        self._admission = admission
         self._settings = settings
         self._post = post
         self._on_found = on_found
@@ -125,9 +132,9 @@ class Submitter:
         try:
             if found := self._find(name):
                 return found
-            manifest = build()
             # A full quota or an outage is told at once, and costs no JVM.
-            self._api.request("POST", self._api.path("pods"), manifest, dryRun="All")
+            self._admission.create_pod(build, dryRun="All")
+            manifest = build()
         except Refused as refusal:
             return refused(name, refusal)
         except Unavailable as error:

@@ -67,6 +67,7 @@ class UnitKeeper:
                 name=unit.name,
                 argv=(),
                 size=unit.size,
+                framework="spark" if order.spark else "shell",
                 image=unit.image,
                 secrets=unit.secrets,
                 patches=tuple(settings.preset("pod", pod_patch.read)),

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from leader.definition.git_login import Remote, ways_to, without_credentials
 from leader.definition.problems import suggest
 from leader.errors import BadInput, LeaderError, Unavailable
 
@@ -20,6 +21,7 @@ UNREACHABLE = re.compile(
     "|returned error: 5",
     re.IGNORECASE,
 )
+SSH_VERDICT = re.compile(r"Host key verification failed|Permission denied \(")
 # Set when Leader is run from a git hook, and they would point git at another repository.
 INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 VARIABLES = {
@@ -44,13 +46,6 @@ def is_remote(repo: str) -> bool:
     return bool(re.match(r"[A-Za-z][\w+.-]*://|[^/]+:", repo)) and not os.path.exists(repo)
 
 
-def without_credentials(text: str) -> str:
-    """Takes logins and query strings out of every URL in `text`. An ssh user is no secret."""
-    text = re.sub(r"(ssh://[^/:@\s]+):\S*@", r"\1@", text)
-    text = re.sub(r"((?<!ssh)://)(?:[^/\s]*|[^/:\s]+:(?!\d+/)\S*)@", r"\1", text)
-    return re.sub(r"(://[^\s?]+)\?[^\s']*", r"\1", text)
-
-
 def check_out(repo: str, ref: str | None, folder: Path) -> str:
     """Puts the files of `ref`, or of the default branch, in a new folder. Returns the commit."""
     shown = without_credentials(repo)
@@ -60,13 +55,15 @@ def check_out(repo: str, ref: str | None, folder: Path) -> str:
         raise BadInput(f"{ref!r} is not a branch, tag or commit")
     if not is_installed():
         raise BadInput(f"git is needed to read {shown}: install it")
+    ways = ways_to(repo)
     folder.mkdir()
     try:
-        _git(folder, "init", "--quiet", "--template=")
-        commit = _fetch(folder, repo, ref)
-        _git(folder, "checkout", "--quiet", "--detach", commit, "--")
+        _git(folder, ways[0], "init", "--quiet", "--template=")
+        remote, listed = _list_refs(folder, ways, ref)
+        commit = _fetch(folder, remote, ref, listed)
+        _git(folder, remote, "checkout", "--quiet", "--detach", commit, "--")
         if (folder / ".gitmodules").is_file():
-            _check_out_submodules(folder, repo)
+            _check_out_submodules(folder, remote)
     except GitFailed as failure:
         raise _explained(shown, str(failure)) from None
     return commit
@@ -107,18 +104,21 @@ def inspect_folder(folder: Path) -> tuple[Path | None, str | None]:
     return Path(top), commit if tracked and not changed else None
 
 
-def _fetch(folder: Path, repo: str, ref: str | None) -> str:
-    listed = _git(
-        folder,
-        "ls-remote",
-        "--",
-        repo,
-        "HEAD",
-        "refs/heads/*",
-        "refs/tags/*",
-        *([ref] if ref else []),
-        seconds=ANSWER_SECONDS,
-    )
+def _list_refs(folder: Path, ways: list[Remote], ref: str | None) -> tuple[Remote, str]:
+    """Also returns the first of `ways` that the server accepts."""
+    remote, *others = ways
+    patterns = ("HEAD", "refs/heads/*", "refs/tags/*", *([ref] if ref else []))
+    try:
+        listing = ("ls-remote", "--", remote.address, *patterns)
+        return remote, _git(folder, remote, *listing, seconds=ANSWER_SECONDS)
+    except GitFailed as failure:
+        if not others or UNREACHABLE.search(str(failure)):
+            raise
+    return _list_refs(folder, others, ref)
+
+
+def _fetch(folder: Path, remote: Remote, ref: str | None, listed: str) -> str:
+    repo = remote.address
     refs = {line.partition("\t")[2] for line in listed.splitlines()}
     # Git itself would prefer the tag.
     kinds = ("refs/heads/", "refs/tags/", "", "refs/remotes/", "refs/remotes/origin/")
@@ -128,27 +128,30 @@ def _fetch(folder: Path, repo: str, ref: str | None) -> str:
         raise _unknown_ref(repo, ref, refs)
     fetch = ("fetch", "--quiet", "--no-tags")
     try:
-        _git(folder, *fetch, "--depth=1", "--", repo, wanted or str(ref))
+        _git(folder, remote, *fetch, "--depth=1", "--", repo, wanted or str(ref))
         target = "FETCH_HEAD"
     except GitFailed as failure:
         if UNREACHABLE.search(str(failure)):
             raise
         # A short commit id, or a server that refuses shallow fetches.
         everything = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
-        _git(folder, *fetch, "--", repo, *([wanted] if wanted else everything))
+        _git(folder, remote, *fetch, "--", repo, *([wanted] if wanted else everything))
         target = "FETCH_HEAD" if wanted else str(ref)
     try:
-        return _git(folder, "rev-parse", "--verify", "--quiet", f"{target}^{{commit}}").strip()
+        return _git(
+            folder, remote, "rev-parse", "--verify", "--quiet", f"{target}^{{commit}}"
+        ).strip()
     except GitFailed:
         raise _unknown_ref(repo, ref, refs) from None
 
 
-def _check_out_submodules(folder: Path, repo: str) -> None:
+def _check_out_submodules(folder: Path, remote: Remote) -> None:
+    repo = remote.address
     # Relative addresses go by this one. A remote repository may not name a folder on this machine.
     local = not is_remote(repo) or repo.startswith("file://")
     options = ["-c", f"protocol.file.allow={'always' if local else 'never'}"]
-    _git(folder, "config", "remote.origin.url", repo)
-    _git(folder, *options, "submodule", "update", "--quiet", "--init", "--recursive")
+    _git(folder, remote, "config", "remote.origin.url", repo)
+    _git(folder, remote, *options, "submodule", "update", "--quiet", "--init", "--recursive")
 
 
 def _unknown_ref(repo: str, ref: str | None, refs: set[str]) -> BadInput:
@@ -168,15 +171,22 @@ def _explained(shown: str, text: str) -> LeaderError:
         return Unavailable(f"the git server of {shown} can't be reached: {cause}")
     if "terminal prompts disabled" in text:
         text = "it doesn't exist, or needs a login: give git one through a credential helper"
+    elif "Host key verification failed" in text:
+        text = "its host key is unknown, or has changed: put the right one in ssh's known_hosts"
+    elif "Permission denied (" in text:
+        text += " Give ssh a key that needs no passphrase, or an agent that holds it"
     return BadInput(f"can't read the repository {shown}: {text}")
 
 
-def _git(folder: Path, *arguments: str, seconds: int = FETCH_SECONDS) -> str:
+def _git(folder: Path, remote: Remote, *arguments: str, seconds: int = FETCH_SECONDS) -> str:
     import git
 
     # In a session of its own, ssh has no terminal to prompt on, and a timeout can end it too.
     running = git.Git(folder).execute(
-        _command(arguments), as_process=True, env=VARIABLES, start_new_session=True
+        _command(arguments),
+        as_process=True,
+        env=VARIABLES | remote.variables,
+        start_new_session=True,
     )
     assert running.proc is not None
     return _finish(running.proc, seconds)
@@ -213,5 +223,7 @@ def _finish(process: "subprocess.Popen[bytes]", seconds: int) -> str:
             process.wait()
     if process.returncode:
         lines = without_credentials(errors.decode(errors="replace")).strip().splitlines()
+        # ssh may say much before it comes to the point.
+        lines = [line for line in lines if SSH_VERDICT.search(line)][:1] or lines
         raise GitFailed(" ".join(line.removeprefix("fatal: ").strip() for line in lines[:2]))
     return os.fsdecode(output)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from leader.definition import bundle, git_source
 from leader.definition.bundle import Entry
+from leader.definition.git_login import without_credentials
 from leader.errors import BadInput
 
 DEFINITIONS = ("maki.yml", "maki.yaml")
@@ -38,7 +39,7 @@ def find_files(
             raise BadInput(f"there is no repository or folder at {repo}")
         if not os.path.isdir(repo) and ref is None:
             raise BadInput(f"{repo} is a file: give --repo the job's folder")
-    shown = git_source.without_credentials(repo)
+    shown = without_credentials(repo)
     if remote or ref is not None or _is_bare(Path(repo)):
         top = scratch.resolve() / "checkout"
         address, relative = _from_top(repo, relative) if not remote else (repo, relative)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from leader.assembly.settings import Settings
 from leader.core.plan import Plan, Step
 from leader.definition import action_values, pod_patch
-from leader.definition.git_source import without_credentials
+from leader.definition.git_login import without_credentials
 from leader.errors import BadInput, Forbidden
 
 REMOTE = re.compile(r"(https?|ssh|git)://[^/\s-]\S*|(\w[\w.-]*@)?\w[\w.-]*:(?!:|//)\S+", re.ASCII)

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from leader.definition.git_source import without_credentials
+from leader.definition.git_login import without_credentials
 from leader.definition.load import Request, fetch_again, load
 from leader.definition.maki import Occasion
 from leader.errors import BadInput

@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from leader.cli import terminal
+from leader.cli import hiding, terminal
 from leader.errors import Unavailable
 from leader.runtime.barrier import DEADLINE_SECONDS, died_at_barrier
 
@@ -67,7 +67,7 @@ def start_detached(*, as_json: bool) -> int:
     """Prints the job's id once its leader listens for reports."""
     pipe, childs_end = os.pipe()
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "leader", *sys.argv[1:]],
+        [sys.executable, "-P", "-m", "leader", *hiding.shown_arguments()],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         env={**os.environ, PIPE_VARIABLE: str(childs_end)},

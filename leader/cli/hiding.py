@@ -1,0 +1,38 @@
+"""Takes logins out of this process's arguments, which every user of the machine can read."""
+
+import contextlib
+import os
+import sys
+
+# With an argument's position added, it holds what that argument was.
+VARIABLE = "LEADER_HIDDEN_ARGUMENT_"
+HIDDEN = "***"
+
+
+def hide_logins() -> None:
+    """Starts this process anew if it shows any. Either way `sys.argv` is then as it was typed."""
+    typed, shown = sys.argv[1:], shown_arguments()
+    if found := {f"{VARIABLE}{n}": word for n, word in enumerate(typed) if word != shown[n]}:
+        start = sys.orig_argv[1 : -len(typed)]
+        with contextlib.suppress(OSError):
+            os.execve(sys.executable, [sys.executable, *start, *shown], {**os.environ, **found})
+    for number, word in enumerate(typed):
+        if word.endswith(HIDDEN):
+            sys.argv[number + 1] = os.environ.get(f"{VARIABLE}{number}", word)
+
+
+def shown_arguments() -> list[str]:
+    """A child that inherits the variables gets the logins back."""
+    shown = []
+    for before, word in zip(sys.argv, sys.argv[1:], strict=False):
+        flag, equals, value = word.partition("=") if word.startswith("--") else (before, "", word)
+        shown.append(
+            (flag + equals if equals else "") + HIDDEN if _has_login(flag, value) else word
+        )
+    return shown
+
+
+def _has_login(flag: str, value: str) -> bool:
+    if flag == "--repo":
+        return "://" in value and ("@" in value or "?" in value)
+    return flag in ("--broker", "--pod-broker") and "@" in value

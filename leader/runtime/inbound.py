@@ -108,7 +108,7 @@ class Inbound:
         for message, payload in decoded:
             if isinstance(message, Request):
                 self._answer(message, payload)
-            elif isinstance(message, Marker) and stored:
+            elif isinstance(message, Marker) and message.number == LAST_MARKER and stored:
                 self.emptied.add(wire.BULK)
                 self._post(Report(None, lambda: None))  # wakes the driver
         return stored

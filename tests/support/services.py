@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import json
 import os
 import shutil
 import signal
@@ -19,6 +20,21 @@ TESTBED = Path(__file__).parent.parent / "testbed" / "testbed"
 TESTBED_HOME = Path(os.environ.get("TESTBED_HOME", Path.home() / ".cache/testbed"))
 TESTBED_ADDRESS = "10.77.0.1"
 CLONE_NEWNET = 0x40000000
+# `pods` has the rights that docs/security.md gives.
+RABBITMQ_USERS = {
+    "vhosts": [{"name": "/"}],
+    "users": [{"name": name, "password": name, "tags": []} for name in ("guest", "pods")],
+    "permissions": [
+        {"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
+        {
+            "user": "pods",
+            "vhost": "/",
+            "configure": r"^(leader\.|stomp-subscription-)",
+            "write": r"^(amq\.default$|stomp-subscription-)",
+            "read": r"^(amq\.topic$|stomp-subscription-)",
+        },
+    ],
+}
 
 
 class Missing(Exception):
@@ -215,7 +231,9 @@ class InTestbed:
         self.certificate = certificate = TESTBED_HOME / "state/api.crt"
         self.rabbitmq_over_tls = f"stomp+ssl://guest:guest@{TESTBED_ADDRESS}:{port + 3}"
         (folder / "plugins").write_text("[rabbitmq_stomp].")
+        (folder / "definitions.json").write_text(json.dumps(RABBITMQ_USERS))
         (folder / "rabbitmq.conf").write_text(
+            f"definitions.import_backend = local_filesystem\ndefinitions.local.path = {folder}/definitions.json\n"
             f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:{port}\n"
             f"stomp.listeners.ssl.1 = {TESTBED_ADDRESS}:{port + 3}\nloopback_users = none\n"
             f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {certificate.with_suffix('.key')}\n"

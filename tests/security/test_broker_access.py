@@ -1,0 +1,130 @@
+"""Logins, rights and TLS on real brokers."""
+
+import contextlib
+import secrets
+import threading
+
+import pytest
+
+from leader.assembly import wiring
+from leader.assembly.home import Home
+from leader.assembly.settings import Settings
+from leader.channels.stomp import connection
+from leader.channels.stomp.address import BrokerAddress
+from leader.channels.stomp.connection import Connection, Refused
+from leader.errors import BadInput, Unavailable
+from leader.ports.channel import Mailbox
+from leader_executor import wire
+from leader_executor.line import Line
+from tests.support.listening import Recorder
+from tests.support.proxy import Proxy
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.xdist_group("secured")
+
+
+@pytest.fixture
+def channel(tmp_path, certificates):
+    def channel(broker, pods=None, ca=certificates.ca, cluster="kubernetes"):
+        flags = {"broker": broker, "pod-broker": pods, "broker-ca": str(ca), "cluster": cluster}
+        settings = Settings.gather(flags, {"LEADER_HOME": str(tmp_path)})
+        return wiring.channel_for(settings, Home(tmp_path, "test"))
+
+    return channel
+
+
+def test_what_is_wrong_with_a_login_or_with_tls_is_told(secured, channel, certificates, stack):
+    url, key = secured.broker.url, certificates.key
+    leaders, pods = url("leader"), url("pods")
+    elsewhere = stack.enter_context(Proxy(url().partition("://")[2])).address
+    for arguments, failure, told in (
+        ([leaders], BadInput, r"LEADER_POD_BROKER=stomp\+ssl://USER:PASSWORD@10\."),
+        ([leaders, "stomp://inside:1"], BadInput, "LEADER_POD_BROKER=stomp://USER:PASSWORD@inside:1"),
+        ([leaders, pods.replace("@", "x@")], Unavailable, "refuses the login of `pod-broker`"),
+        ([leaders.replace("@", "x@")], Unavailable, "it refused: .*password is invalid"),
+        ([url()], Unavailable, "no login was given"),
+        ([leaders, pods, ""], Unavailable, "isn't trusted without a `broker-ca`"),
+        ([leaders, pods, certificates.other_ca], Unavailable, "isn't trusted by `broker-ca`"),
+        ([f"stomp+ssl://{elsewhere.replace('127.0.0.1', 'localhost')}"], Unavailable, "not valid for"),
+        ([leaders.replace("+ssl", "")], Unavailable, r"write stomp\+ssl://"),
+        ([leaders, pods, key], BadInput, "holds no certificate"),
+        ([leaders, pods, "/no/such.pem"], BadInput, "broker-ca: can't use /no/such.pem"),
+    ):  # fmt: skip
+        with pytest.raises(failure, match=told) as refusal:
+            channel(*arguments).check()
+        assert not [
+            each for each in secured.broker.passwords.values() if each[:16] in str(refusal.value)
+        ]
+
+
+def test_pods_get_only_the_login_and_the_certificates_that_are_meant_for_them(
+    secured, services, channel, certificates
+):
+    def route(*arguments, **options):
+        (made := channel(*arguments, **options)).check()
+        return made.route(Mailbox("job", 1))["broker"]
+
+    leaders, pods = secured.broker.url("leader"), secured.broker.url("pods")
+    certificates.ca.with_name("mixed.pem").write_text(
+        certificates.key.read_text() + certificates.ca.read_text()
+    )
+
+    found = route(leaders, pods, certificates.ca.with_name("mixed.pem"))
+    assert (found["user"], found["ca"]) == ("pods", certificates.ca.read_text().strip())
+    assert route(services.activemq.url)["user"] is None  # that one takes anybody
+    assert route(leaders, leaders)["user"] == "leader"
+    assert route(leaders, pods, cluster="local")["user"] == "pods"
+    assert route(leaders, cluster="local")["user"] == "leader"
+
+
+@pytest.fixture(params=["activemq", "rabbitmq"])
+def logins(request, secured, certificates, testbed):
+    """The leader's address, that of pods, and the authority."""
+    if request.param == "activemq":
+        return secured.broker.url("leader"), secured.broker.url("pods"), certificates.ca
+    request.getfixturevalue("rabbitmq")
+    url = testbed.rabbitmq_over_tls
+    return url, url.replace("guest", "pods"), testbed.certificate
+
+
+def test_pods_rights_let_them_report_and_take_a_true_go_but_not_read_reports(
+    logins, channel, stack
+):
+    leader, mailbox = channel(*logins), Mailbox(f"job-{secrets.token_hex(4)}", 1)
+    stack.callback(leader.discard, mailbox)
+    stack.callback(leader.close)
+    leader.open(mailbox, heard := Recorder())
+    route, key = leader.route(mailbox), wire.derive_key("secret", "a-1")
+    names = {"job": str(mailbox), "action": "a", "attempt": 1, "container": "a-1"}
+    line = Line({**names, "key": key, "patience": 60, "route": route})
+    stack.callback(line.link.close)
+    line.deliver(wire.REPORTS, "heartbeat")
+    until(lambda: heard.reports)
+
+    go = {"kind": "go", "container": "a-1", "nonce": line.nonce}
+    for order in (
+        b"", b"\0\xff\n\n", wire.encode("a guess", go), wire.encode(key, go) + b"and more",
+        wire.encode(wire.derive_key("secret", "b-1"), {**go, "container": "b-1"}),
+        wire.encode(key, go, b"the true one"),
+    ):  # fmt: skip
+        leader.reply("a-1", order)
+
+    assert line.ask(wire.REPORTS, "hello", {"kind": "go"})[1] == b"the true one"
+    pod = Connection(BrokerAddress(**route["broker"]), lambda *_: None, lambda: None)
+    with contextlib.closing(pod), pytest.raises(Refused):
+        pod.subscribe("stolen", wire.queue_address(str(mailbox), wire.REPORTS), wire.QUEUE_HEADERS)
+
+
+def test_the_end_of_a_tls_stream_is_noticed_without_heartbeats(
+    secured, certificates, stack, monkeypatch
+):
+    monkeypatch.setattr(connection, "HEARTBEAT_MILLISECONDS", 0)
+    address = BrokerAddress.parse(secured.broker.url("leader"))
+    proxy = stack.enter_context(Proxy(f"{address.host}:{address.port}"))
+    port, broken = int(proxy.address.partition(":")[2]), threading.Event()
+    address = address._replace(host="127.0.0.1", port=port, ca=certificates.ca.read_text())
+    stack.callback(Connection(address, lambda *_: None, broken.set).close)
+
+    proxy.heal()
+
+    until(broken.is_set)

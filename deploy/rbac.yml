@@ -1,4 +1,5 @@
 # The rights that Leader uses. Bind them to the user or service account that runs it.
+# `leader doctor` checks them, and the Helm chart grants them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -22,10 +23,13 @@ rules:
   - apiGroups: [""]
     resources: [pods, configmaps, services, persistentvolumeclaims]
     verbs: [create, get, list, watch, patch, delete, deletecollection]
-  - apiGroups: ["", rbac.authorization.k8s.io]
-    resources: [serviceaccounts, roles, rolebindings]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
     verbs: [create, delete]
-  # Only for `leader gc`.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [create, delete]
+  # Only for `leader gc`, and a server's sweeps.
   - apiGroups: [""]
     resources: [secrets, services, configmaps]
     verbs: [list, delete]

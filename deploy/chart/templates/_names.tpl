@@ -1,0 +1,39 @@
+{{/* Short enough for a StatefulSet's suffix and its revision label. */}}
+{{- define "leader.name" -}}
+{{- $name := contains "leader" .Release.Name | ternary .Release.Name (printf "%s-leader" .Release.Name) -}}
+{{- $name | trunc 40 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "leader.secret" -}}
+{{- .Values.existingSecret | default (include "leader.name" .) -}}
+{{- end }}
+
+{{- define "leader.jobsNamespace" -}}
+{{- .Values.jobs.namespace | default (printf "%s-jobs" (.Release.Namespace | trunc 58)) -}}
+{{- end }}
+
+{{- define "leader.brokerHost" -}}
+{{- include "leader.name" . }}-broker.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* The bundled members, parted by spaces. */}}
+{{- define "leader.zookeeperHosts" -}}
+{{- $name := printf "%s-zookeeper" (include "leader.name" .) -}}
+{{- range $number := until (int .Values.zookeeper.replicas) -}}
+{{ if $number }} {{ end }}{{ $name }}-{{ $number }}.{{ $name }}.{{ $.Release.Namespace }}.svc
+{{- end -}}
+{{- end }}
+
+{{/* These two take a list: the root, and a component. */}}
+{{- define "leader.selector" -}}
+app.kubernetes.io/name: leader
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "leader.labels" -}}
+{{- $root := first . -}}
+{{ include "leader.selector" . }}
+app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" }}
+{{- end }}

@@ -1,0 +1,96 @@
+{{/* The parts that the server's pods and the doctor's share, so that it checks what they really have. */}}
+
+{{- define "leader.settings" -}}
+{{- $hosts := include "leader.zookeeperHosts" . | replace " " ":2181," | printf "%s:2181/leader" -}}
+{{- $own := dict
+  "cluster" "kubernetes"
+  "namespace" (include "leader.jobsNamespace" .)
+  "zookeeper" (.Values.zookeeper.external | default $hosts)
+  "storage" (.Values.storage.s3 | default "/storage") -}}
+{{- if .Values.tlsSecret -}}
+{{- $own = merge $own (dict "tls-cert" "/etc/leader-tls/tls.crt" "tls-key" "/etc/leader-tls/tls.key") -}}
+{{- end -}}
+{{- toYaml (merge $own (deepCopy .Values.settings)) -}}
+{{- end }}
+
+{{- define "leader.onOneNode" -}}
+{{- if and (not .Values.storage.s3) (eq .Values.storage.volume.accessMode "ReadWriteOnce") }}true{{ end -}}
+{{- end }}
+
+{{- define "leader.serverPod" -}}
+{{ include "leader.podBasics" (list . 10001 .Values) }}
+serviceAccountName: {{ include "leader.name" . }}
+affinity:
+  {{- if .Values.affinity }}
+  {{- toYaml .Values.affinity | nindent 2 }}
+  {{- else if include "leader.onOneNode" . }}
+  podAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      - topologyKey: kubernetes.io/hostname
+        labelSelector:
+          matchLabels: {{- include "leader.selector" (list . "server") | nindent 12 }}
+  {{- else }}
+  {{- include "leader.spread" (list . "server") | nindent 2 }}
+  {{- end }}
+volumes:
+  - {name: home, emptyDir: {}}
+  - {name: tmp, emptyDir: {}}
+  - {name: settings, configMap: {name: {{ include "leader.name" . }}}}
+  {{- if not .Values.storage.s3 }}
+  - name: storage
+    persistentVolumeClaim:
+      claimName: {{ .Values.storage.volume.existingClaim | default (printf "%s-storage" (include "leader.name" .)) | quote }}
+  {{- end }}
+  {{- with .Values.tlsSecret }}
+  - {name: tls, secret: {secretName: {{ quote . }}}}
+  {{- end }}
+  {{- with .Values.volumes }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- define "leader.serverImage" -}}
+{{- $repository := required "set image.repository to where you have pushed the Dockerfile's image" .Values.image.repository -}}
+image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.resources }}
+{{ include "leader.containerSecurity" . }}
+{{- end }}
+
+{{- define "leader.serverContainer" -}}
+{{ include "leader.serverImage" . }}
+env:
+  - {name: LEADER_CONFIG, value: /etc/leader/leader.yml}
+  {{- include "leader.fromSecret" (list . "LEADER_TOKEN" "token") | nindent 2 }}
+  {{- /* The passwords' names begin with LEADER_, which keeps them from the programs that it starts. */}}
+  {{- if not .Values.zookeeper.external }}
+  {{- include "leader.fromSecret" (list . "LEADER_CHART_ZOOKEEPER" "zookeeper-password") | nindent 2 }}
+  - {name: LEADER_ZOOKEEPER_LOGIN, value: "leader:$(LEADER_CHART_ZOOKEEPER)"}
+  {{- end }}
+  {{- with .Values.broker.externalSecret }}
+  - {name: LEADER_BROKER, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: broker}}}
+  - {name: LEADER_POD_BROKER, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: pod-broker}}}
+  {{- else }}
+  {{- include "leader.fromSecret" (list . "LEADER_CHART_BROKER" "broker-password") | nindent 2 }}
+  {{- include "leader.fromSecret" (list . "LEADER_CHART_POD_BROKER" "pod-broker-password") | nindent 2 }}
+  - {name: LEADER_BROKER, value: "stomp://leader:$(LEADER_CHART_BROKER)@{{ include "leader.brokerHost" . }}:61613"}
+  - {name: LEADER_POD_BROKER, value: "stomp://pod:$(LEADER_CHART_POD_BROKER)@{{ include "leader.brokerHost" . }}:61613"}
+  {{- end }}
+  {{- with .Values.env }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+envFrom: {{ toJson .Values.envFrom }}
+volumeMounts:
+  - {name: home, mountPath: /var/lib/leader}
+  - {name: tmp, mountPath: /tmp}
+  - {name: settings, mountPath: /etc/leader, readOnly: true}
+  {{- if not .Values.storage.s3 }}
+  - {name: storage, mountPath: /storage}
+  {{- end }}
+  {{- if .Values.tlsSecret }}
+  - {name: tls, mountPath: /etc/leader-tls, readOnly: true}
+  {{- end }}
+  {{- with .Values.volumeMounts }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,27 @@
+{{- if .Values.ingress.host }}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: {{ include "leader.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "leader.labels" (list . "server") | nindent 4 }}
+  annotations: {{ toJson .Values.ingress.annotations }}
+spec:
+  {{- with .Values.ingress.className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  {{- if .Values.ingress.tlsSecret }}
+  tls:
+    - hosts: [{{ quote .Values.ingress.host }}]
+      secretName: {{ quote .Values.ingress.tlsSecret }}
+  {{- end }}
+  rules:
+    - host: {{ quote .Values.ingress.host }}
+      http:
+        paths:
+          # Not the probes and metrics, which need no token.
+          - path: /api
+            pathType: Prefix
+            backend:
+              service: {name: {{ include "leader.name" . }}, port: {name: api}}
+{{- end }}

@@ -1,0 +1,10 @@
+{{- if not .Values.zookeeper.external }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "leader.name" . }}-zookeeper
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "leader.labels" (list . "zookeeper") | nindent 4 }}
+data:
+  zoo.cfg: | {{- include "leader.zookeeperConfig" . | nindent 4 }}
+{{- end }}

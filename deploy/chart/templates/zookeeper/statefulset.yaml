@@ -1,0 +1,61 @@
+{{- if not .Values.zookeeper.external }}
+{{- $name := printf "%s-zookeeper" (include "leader.name" .) }}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
+{{- if and .spec.replicas (ne (int .spec.replicas) (int $.Values.zookeeper.replicas)) }}
+{{- fail (printf "zookeeper.replicas must stay %d: new, empty members could outvote those that hold the jobs" (int .spec.replicas)) }}
+{{- end }}
+{{- end }}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ include "leader.name" . }}-zookeeper
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "leader.labels" (list . "zookeeper") | nindent 4 }}
+spec:
+  serviceName: {{ $name }}
+  replicas: {{ .Values.zookeeper.replicas }}
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {{- include "leader.selector" (list . "zookeeper") | nindent 6 }}
+  template:
+    metadata:
+      # Without the chart's version, so that an upgrade of Leader alone restarts none of these.
+      labels: {{- include "leader.selector" (list . "zookeeper") | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "leader.zookeeperConfig" . | sha256sum }}
+    spec:
+      {{- include "leader.podBasics" (list . 1000 .Values.zookeeper) | nindent 6 }}
+      automountServiceAccountToken: false
+      affinity: {{- include "leader.spread" (list . "zookeeper") | nindent 8 }}
+      containers:
+        - name: zookeeper
+          image: {{ quote .Values.zookeeper.image }}
+          # The image works in ZooKeeper's folder, and has the settings for its log in /conf.
+          command:
+            - bash
+            - -ec
+            - |
+              member=${HOSTNAME##*-}
+              echo $((member + 1)) >/data/myid
+              exec java -XX:MaxRAMPercentage=50 -XX:+ExitOnOutOfMemoryError -Dsun.net.inetaddr.ttl=2 \
+                -Dsun.net.inetaddr.negative.ttl=1 -Dzookeeper.log.dir=/tmp -cp '/conf:lib/*' \
+                org.apache.zookeeper.server.quorum.QuorumPeerMain /etc/leader-zookeeper/zoo.cfg
+          ports:
+            - {name: client, containerPort: 2181}
+          resources: {{ toJson .Values.zookeeper.resources }}
+          {{- include "leader.containerSecurity" . | nindent 10 }}
+          # No liveness probe: a restart doesn't mend a lost quorum, and cuts a long recovery short.
+          readinessProbe:
+            exec:
+              command: [bash, -c, {{ include "leader.zookeeperServes" . | printf "%s; serves 127.0.0.1" | quote }}]
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: config, mountPath: /etc/leader-zookeeper, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: config, configMap: {name: {{ $name }}}}
+        - {name: tmp, emptyDir: {}}
+  volumeClaimTemplates: {{- include "leader.dataClaim" .Values.zookeeper | nindent 4 }}
+{{- end }}

@@ -1,4 +1,4 @@
-"""The commands for a server, schedules, units and tokens. Each imports what it needs when it runs."""
+"""The commands for those who operate Leader. Each imports what it needs when it runs."""
 
 from typing import Any
 
@@ -224,4 +224,26 @@ def audit(*, limit: int, as_json: bool) -> int:
     return access.audit(current_settings(), limit, as_json=as_json)
 
 
-COMMANDS = (serve, schedule, unit, token, audit)
+@click.command(
+    cls=options.WithSettings, short_help="Check each service and right, and say how to mend it."
+)
+@click.option(
+    "--wait",
+    default="1m",
+    show_default=True,
+    metavar="TIME",
+    help="How long a pod may take to get a node, and again to start.",
+)
+@options.as_json
+def doctor(*, wait: str, as_json: bool) -> int:
+    """Check the store, storage, broker, cluster, rights and images, and say how to mend what is wrong.
+
+    It runs one small job, which leaves nothing behind. With `server` set, it checks that and the
+    token. Exits 3 if a check fails.
+    """
+    from leader.cli import doctor
+
+    return doctor.doctor(current_settings(), wait, as_json=as_json)
+
+
+COMMANDS = (serve, schedule, unit, token, audit, doctor)

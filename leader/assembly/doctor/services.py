@@ -1,0 +1,86 @@
+"""Checks of the store, the storage and the broker, from this machine."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from leader.assembly import keeping, wiring
+from leader.assembly.doctor.findings import Finding, Result
+from leader.assembly.doctor.machine import check_folder
+from leader.assembly.home import Home
+from leader.assembly.settings import Settings, is_bucket
+from leader.errors import Unavailable
+
+# Stands for an installation, so that no server's sweep takes what a check has made.
+DOCTOR = "doctor"
+CONNECT_SECONDS = 3
+ZOOKEEPER_PORT = 2181
+
+
+def check_store(settings: Settings) -> Iterator[Finding]:
+    members = settings["zookeeper"].partition("/")[0].split(",") if settings["zookeeper"] else []
+    # kazoo would try for longer, and never tell why it failed.
+    with ThreadPoolExecutor() as pool:
+        problems = list(filter(None, pool.map(_why_member_is_unreachable, members)))
+    if members and len(problems) == len(members):
+        raise Unavailable(f"ZooKeeper can't be reached: {'; '.join(problems)}")
+    with contextlib.ExitStack() as stack:
+        store, key = keeping.open_store(settings, stack), os.urandom(8).hex()
+        store.registry.put(DOCTOR, key, b"{}", None)
+        if not (entry := store.registry.get(DOCTOR, key)):
+            raise Unavailable(f"{store.name} has lost what was just written")
+        store.registry.delete(DOCTOR, key, entry.version)
+    if problems:
+        advice = "Start those members, or take them out of `zookeeper`."
+        yield Finding("store", Result.WARNING, f"it works without {'; '.join(problems)}", advice)
+    else:
+        yield Finding("store", Result.OK, f"{store.name} can be read and written")
+
+
+def check_storage(settings: Settings) -> Iterator[Finding]:
+    if not is_bucket(location := settings.storage):
+        yield from check_folder("storage", Path(location))
+        return
+    from leader.storage.s3.bucket import Bucket
+
+    bucket, key = Bucket(location), f"{DOCTOR}/{os.urandom(8).hex()}"
+    with keeping.using(location):
+        bucket.check()
+        bucket.put(key, key.encode())
+        try:
+            if b"".join(bucket.get(key)) != key.encode():
+                raise OSError("it gives back other bytes than it got")
+        finally:
+            bucket.delete(key)
+    yield Finding("storage", Result.OK, f"{location} can be listed, written, read and deleted in")
+
+
+def check_broker(settings: Settings) -> Iterator[Finding]:
+    warnings: list[str] = []
+    wiring.check_broker_setting(settings, warnings.append)
+    if not (broker := settings["broker"]):
+        yield Finding("broker", Result.SKIPPED, "none is set, and local actions need none")
+        return
+    if problem := _why_unreachable(broker.host, broker.port):
+        raise Unavailable(f"the broker can't be reached: {problem}")
+    wiring.channel_for(settings, Home(settings.home, DOCTOR)).check()
+    yield Finding("broker", Result.OK, f"{broker} takes the connection")
+    yield from (Finding("broker", Result.WARNING, warning) for warning in warnings)
+
+
+def _why_member_is_unreachable(member: str) -> str | None:
+    host, _, port = member.rpartition(":")
+    if not (host and port.isdecimal()):
+        host, port = member, str(ZOOKEEPER_PORT)
+    return _why_unreachable(host.strip("[]"), int(port))
+
+
+def _why_unreachable(host: str, port: int) -> str | None:
+    try:
+        socket.create_connection((host, port), CONNECT_SECONDS).close()
+    except (OSError, UnicodeError, OverflowError) as error:
+        return f"{host}:{port} ({getattr(error, 'strerror', None) or error})"
+    return None

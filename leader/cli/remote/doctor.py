@@ -1,0 +1,46 @@
+"""`doctor` with a server: each of its addresses, and the token."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from leader.assembly.doctor.findings import Check, Finding, Result, run_together
+from leader.assembly.settings import Settings
+from leader.cli import options
+from leader.cli.remote.client import FOR_CLIENTS, Client
+from leader.errors import BadInput, Unavailable
+
+SERVER_ADVICE = "Check `server`, and that `leader serve` runs there. Its log says what it lacks."
+TOKEN_ADVICE = "An admin makes a token with: leader token create NAME --role operator"
+
+
+def examine_server(settings: Settings) -> Iterator[Finding]:
+    try:
+        clients = {
+            url: Client(settings.with_kept({"server": url}, fixed=("server",)))
+            for url in settings["server"]
+        }
+    except BadInput as error:
+        if options.given_flags().keys() - FOR_CLIENTS:
+            raise
+        advice = "Set LEADER_TOKEN and, if the server's authority is your own, `server-ca`."
+        yield Finding("settings", Result.FAILED, str(error), advice)
+        return
+    yield from run_together(
+        Check("server", partial(_check, url, client), SERVER_ADVICE)
+        for url, client in clients.items()
+    )
+    message = "to check the server's own services, run `leader doctor` where it runs"
+    yield Finding("services", Result.SKIPPED, message)
+
+
+def _check(url: str, client: Client) -> Iterator[Finding]:
+    try:
+        match client.call("GET", "/me"):
+            case {"name": name, "role": role}:
+                token = Finding("token", Result.OK, f"it is {name}'s, whose role is {role}")
+            case _:
+                raise Unavailable(f"{url} is no Leader server")
+    except BadInput as error:
+        token = Finding("token", Result.FAILED, str(error), TOKEN_ADVICE)
+    yield Finding("server", Result.OK, f"{url} answers")
+    yield token

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test check simulate chaos
+.PHONY: example test test-deploy check simulate chaos
 
 example: $(BIN)/leader
 	$(BIN)/leader run --repo jobs/diamond
@@ -10,6 +10,10 @@ test: check
 	@# Where Python is told to write no bytecode, each of the tests' commands would compile it all again.
 	$(BIN)/python -m compileall -q leader executor frameworks
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+test-deploy: $(BIN)/pytest
+	tests/deploy/prepare
+	TEST_SERVICES=testbed $(BIN)/pytest tests/deploy $(ARGS)
 
 simulate: $(BIN)/pytest
 	$(BIN)/python -m tests.simulation $(ARGS)

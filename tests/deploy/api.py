@@ -1,0 +1,59 @@
+"""A release's API, through its Service."""
+
+import contextlib
+import threading
+
+import urllib3
+
+from tests.support.waiting import until
+
+
+class Api:
+    def __init__(self, url, token, **tls):
+        self._url = f"{url}/api/v1"
+        # A connection for each request, so that the Service picks a replica each time.
+        headers = {"Authorization": f"Bearer {token}", "Connection": "close"}
+        self._pool = urllib3.PoolManager(headers=headers, retries=False, timeout=20, **tls)
+
+    def request(self, method, path, body=None):
+        response = self._pool.request(method, self._url + path, json=body)
+        assert response.status < 300, response.data
+        return response
+
+    def job(self):
+        return self.request("GET", "/jobs/job").json()
+
+    def submit(self, repo):
+        """The job's id is `job`."""
+        self.request("POST", "/jobs", {"repo": repo, "id": "job"})
+
+    def await_end(self):
+        return until(lambda: (job := self.job())["ended"] and job, seconds=180)
+
+    def await_answer(self):
+        def answers():
+            with contextlib.suppress(AssertionError, urllib3.exceptions.HTTPError):
+                return self.request("GET", "/me")
+
+        until(answers)
+
+    @contextlib.contextmanager
+    def never_failing(self):
+        """Asks it again and again meanwhile."""
+        answers, done = [], threading.Event()
+
+        def ask():
+            while not done.wait(0.1):
+                try:
+                    answers.append(self.job()["state"])
+                except (AssertionError, urllib3.exceptions.HTTPError) as error:
+                    answers.append(repr(error))
+
+        (asking := threading.Thread(target=ask)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            asking.join()
+        print(f"{len(answers)} requests")
+        assert set(answers) == {"running"}

@@ -1,0 +1,84 @@
+"""What the chart and the compose file say, with no cluster."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.deploy.release import CHART, HELM, PREPARED, ROOT, run
+
+IMAGE = ("--set", "image.repository=example.com/leader")
+
+
+def render(*flags, **options):
+    return run(HELM, "template", "leader", CHART, "--namespace", "ours", *flags, **options)
+
+
+def objects(*flags):
+    return [each for each in yaml.safe_load_all(render(*IMAGE, *flags)) if each]
+
+
+def rights(manifests, kind):
+    return {
+        (group, resource, verb)
+        for manifest in manifests
+        for rule in (manifest["rules"] if manifest["kind"] == kind else ())
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def test_the_chart_passes_the_linter():
+    assert "0 chart(s) failed" in run(HELM, "lint", "--strict", CHART, *IMAGE)
+
+
+def test_it_grants_the_documented_rights_and_only_among_the_jobs():
+    documented = list(yaml.safe_load_all((ROOT / "deploy/rbac.yml").read_text()))
+    granting = [each for each in objects() if "Role" in each["kind"]]
+
+    assert {each["metadata"].get("namespace") for each in granting} == {"ours-jobs"}
+    assert rights(granting, "Role") == rights(documented, "Role")
+    with_nodes = objects("--set", "rbac.readNodes=true")
+    assert rights(with_nodes, "ClusterRole") == rights(documented, "ClusterRole")
+    assert rights(objects("--set", "jobs.spark=false"), "Role") < rights(documented, "Role")
+
+
+def test_with_a_secret_of_ones_own_each_rendering_is_the_same():
+    flags = (*IMAGE, "--set", "existingSecret=mine")
+
+    assert render(*flags) == render(*flags)
+
+
+def test_replicas_that_must_share_a_node_do_and_let_it_be_drained():
+    found = objects("--set", "storage.volume.accessMode=ReadWriteOnce")
+    ours = {each["kind"]: each for each in found if each["metadata"]["name"] == "leader"}
+
+    assert ours["Deployment"]["spec"]["template"]["spec"]["affinity"].keys() == {"podAffinity"}
+    assert "PodDisruptionBudget" not in ours
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ("image.repository=", "set image.repository"),
+        ("jobs.namespace=ours", "the admin's token"),
+        ("settings.token=in-a-config-map", "token"),
+        ("zookeeper.replicas=2", "replicas"),
+        ("storage.s3=bucket", "s3"),
+        ("replicaCount=3", "replicaCount"),
+    ],
+)
+def test_a_wrong_value_is_named(value, named):
+    assert named in render(*IMAGE, "--set", value, succeeds=False)
+
+
+def test_compose_takes_its_file_which_has_the_charts_images():
+    compose = (PREPARED / "tools/bin/docker-compose", "--file", ROOT / "docker-compose.yml")
+    services = json.loads(run(*compose, "config", "--format", "json"))["services"]
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+
+    for name in ("zookeeper", "broker"):
+        assert values[name]["image"].endswith(f"/{services[name]['image']}")
+    ports = [port for service in services.values() for port in service.get("ports", ())]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}

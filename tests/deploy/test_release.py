@@ -1,0 +1,185 @@
+"""The chart on the testbed, with the Dockerfile's image."""
+
+import contextlib
+import signal
+import socket
+
+import pytest
+
+from tests.deploy.api import Api
+from tests.deploy.release import run
+from tests.support import repos
+from tests.support.files_server import FilesServer
+from tests.support.gate import Gate
+from tests.support.user import maki
+from tests.support.waiting import until
+
+STAGES = ("deleted", "killed", "upgraded", "restarted")
+
+
+@pytest.fixture
+def gate(testbed):
+    """The ledger of what really started."""
+    with contextlib.closing(Gate(testbed.host_for_pods)) as gate:
+        yield gate
+
+
+@pytest.fixture
+def publish(testbed, tmp_path):
+    """Gives a job's definition the address of a git repository."""
+    with contextlib.closing(FilesServer(tmp_path / "served", testbed.host_for_pods)) as server:
+
+        def publish(definition):
+            repos.commit(server.folder / "job", {"maki.yml": definition})
+            repos.git(server.folder / "job", "update-server-info")
+            return f"{server.url}/job/.git"
+
+        yield publish
+
+
+def chain(gate, names):
+    """Each action waits at the gate, and adds its name to the artifact of the one before."""
+    actions = []
+    for name, before in zip(names, (None, *names), strict=False):
+        inherit = f'cp "$LEADER_INPUTS/{before}/trail" .; ' if before else ""
+        script = f"{inherit}echo before; {gate.wait(name)}; echo after; echo {name} >>trail"
+        actions.append({"name": name, "run": script, "artifacts": ["trail"]})
+    return maki(*actions)
+
+
+def assert_each_ran_once(api, gate, names):
+    job = api.await_end()
+    assert job["state"] == "complete", job
+    assert gate.arrivals == list(names)
+    assert [len(action["attempts"]) for action in job["actions"]] == [1] * len(names)
+    for name in names:
+        assert api.request("GET", f"/jobs/job/log?action={name}").data == b"before\nafter\n"
+    trail = api.request("GET", f"/jobs/job/artifact?action={names[-1]}&path=trail").data
+    assert trail.decode().split() == list(names)
+
+
+def serving_pod(api):
+    return until(lambda: api.job()["leader"])["host"]
+
+
+def uids(release, *components):
+    return {pod["metadata"]["uid"] for each in components for pod in release.pods(each).values()}
+
+
+def broker_allows(host, login, password, frame):
+    hello = f"CONNECT\naccept-version:1.2\nhost:/\nlogin:{login}\npasscode:{password}\n\n\0"
+    with socket.create_connection((host, 61613), 10) as connection:
+        connection.sendall(f"{hello}{frame}\nreceipt:1\n\n\0".encode())
+        answer = b""
+        while (
+            b"ERROR" not in answer and b"RECEIPT" not in answer and (more := connection.recv(999))
+        ):
+            answer += more
+    return b"RECEIPT" in answer and b"ERROR" not in answer
+
+
+def assert_pods_can_only_report(release):
+    host, password = release.address("leader-broker"), release.credentials()["pod-broker-password"]
+    report = "SEND\ndestination:/queue/leader.other.1.reports"
+    assert broker_allows(host, "pod", password, report)
+    assert not broker_allows(host, "leader", password, report)
+    for frame in (
+        "SUBSCRIBE\nid:1\ndestination:/queue/leader.other.1.reports",
+        "SUBSCRIBE\nid:1\ndestination:/topic/leader.other.events",
+        "SEND\ndestination:/topic/leader.other.1.orders",
+    ):
+        assert not broker_allows(host, "pod", password, frame)
+
+
+@pytest.mark.timeout(900)
+def test_with_bundled_services_a_job_outlasts_every_pod_of_the_release(release, gate, publish):
+    release.add_volumes(4, "ReadWriteOnce")
+    release.add_volumes(1, "ReadWriteMany")
+    release.deploy()
+    credentials, bundled = release.credentials(), uids(release, "zookeeper", "broker")
+    api = Api(f"http://{release.address('leader')}:8420", credentials["token"])
+    api.await_answer()
+    assert release.get("poddisruptionbudget", "leader")["status"]["disruptionsAllowed"] == 1
+    api.submit(publish(chain(gate, STAGES)))
+
+    gate.await_arrival("deleted")
+    with api.never_failing():
+        release.kubectl("delete", "pod", first := serving_pod(api))
+        release.kubectl("rollout", "status", "deployment/leader", "--timeout", "120s")
+    assert serving_pod(api) != first
+    gate.open("deleted")
+
+    # This action ends while its job has no leader.
+    gate.await_arrival("killed")
+    release.signal_server(serving_pod(api), signal.SIGKILL)
+    gate.open("killed")
+
+    gate.await_arrival("upgraded")
+    release.kubectl("wait", "--for", "condition=Available", "deployment/leader", "--timeout", "90s")
+    api.await_answer()
+    before = uids(release, "server")
+    with api.never_failing():
+        release.deploy({"settings": {"retention": "30d"}})
+    assert len(after := uids(release, "server")) == 2 and not after & before
+    assert uids(release, "zookeeper", "broker") == bundled
+    assert release.credentials() == credentials
+    gate.open("upgraded")
+
+    gate.await_arrival("restarted")
+    release.kubectl("delete", "pod", "leader-broker-0", "leader-zookeeper-2")
+    gate.open("restarted")
+    api.await_answer()
+    assert_each_ran_once(api, gate, STAGES)
+
+    examined = release.helm("test", "leader", "--logs")
+    assert "a pod stored an artifact" in examined and "rights.spark" in examined
+    assert not any(secret in examined for secret in credentials.values())
+    assert release.left_by_jobs() == []
+    assert_pods_can_only_report(release)
+    assert "must stay 3" in release.deploy({"zookeeper": {"replicas": 5}}, succeeds=False)
+
+    release.helm("uninstall", "leader", "--wait", "--cascade", "foreground")
+    release.deploy()
+    api = Api(f"http://{release.address('leader')}:8420", credentials["token"])
+    api.await_answer()
+    assert_each_ran_once(api, gate, STAGES)
+
+
+def test_with_external_services_s3_and_tls(
+    release, testbed, zookeeper, s3, gate, publish, tmp_path
+):
+    certificate, key, host = tmp_path / "tls.crt", tmp_path / "tls.key", "leader.test"
+    run(
+        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={host}"),
+        *("-addext", f"subjectAltName=DNS:{host}", "-out", certificate, "-keyout", key),
+    )
+    release.kubectl("create", "secret", "tls", "tls", "--cert", certificate, "--key", key)
+    brokers = {"broker": testbed.activemq.url, "pod-broker": testbed.activemq.url_for_pods}
+    release.create("Secret", "broker", stringData=brokers)
+    release.create("Secret", "s3", stringData=s3.variables)
+    release.create("Secret", "mine", stringData={"token": (token := "a-token-of-my-own-choice")})
+    release.deploy({
+        "existingSecret": "mine",
+        "zookeeper": {"external": zookeeper},
+        "broker": {"externalSecret": "broker"},
+        "storage": {"s3": (location := s3.new_location())},
+        "envFrom": [{"secretRef": {"name": "s3"}}],
+        "tlsSecret": "tls",
+        "ingress": {"host": host, "tlsSecret": "tls"},
+        "jobs": {"spark": False},
+    })  # fmt: skip
+    url = f"https://{release.address('leader')}:8420"
+    api = Api(url, token, ca_certs=str(certificate), assert_hostname=host)
+    api.await_answer()
+    api.submit(publish(chain(gate, names := ("first", "second"))))
+
+    gate.await_arrival("first")
+    with api.never_failing():
+        release.kubectl("delete", "pod", serving_pod(api))
+    gate.open(*names)
+
+    assert_each_ran_once(api, gate, names)
+    assert s3.keys(location) and release.get("statefulsets,persistentvolumeclaims")["items"] == []
+    examined = release.helm("test", "leader", "--logs")
+    assert f"a pod stored an artifact in {location}" in examined
+    assert "warning  rights.spark" in examined

@@ -75,7 +75,7 @@ def why_to_end(
         return Ending.VANISHED, "its container is gone"
     if unit.state == STARTING and not (host and host.condition is Condition.RUNNING):
         late = f"it did not start within {show_duration(STARTING_SECONDS)}"
-        cause = ": ".join(filter(None, (late, host and host.detail)))
+        cause = f"{late}: {host.detail}" if host and host.detail else late
         return (Ending.VANISHED, cause) if now - unit.created > STARTING_SECONDS else None
     quiet = now - unit.last_active
     holder = next((stake for stake in unit.stakes if stake.held), None)

@@ -28,7 +28,8 @@ def test_the_commands_print_the_same_through_a_server(laptop, serve):
     assert ran.stdout == laptop("attach", "job", expect=1).stdout
     for words in (
         ["attach", "jo"], ["status", "jo"], ["status", "job", "--json"], ["list"], ["list", "--json"],
-        ["list", "--state", "complete"], ["logs", "job"], ["logs", "job", "make ü&b"], ["logs", "job", "fial"], ["status", "other"],
+        ["list", "--state", "complete"], ["logs", "job"], ["logs", "job", "make ü&b"],
+        ["logs", "job", "fial"], ["status", "other"],
         ["artifacts", "job", "--to", "got"], ["resume", "job", "--dry-run"], ["approve", "job", "fail"],
     ):  # fmt: skip
         assert server(*words, expect=None) == laptop(*words, expect=None), words

@@ -76,7 +76,7 @@ def occasion_for(settings: Settings, wanted: Wanted, naming: Naming, user: str) 
 def load_plan(
     settings: Settings, request: Request, occasion: Occasion, scratch: Path
 ) -> tuple[Plan, Path]:
-    return load(request, scratch, occasion, leave_out=settings.own_folders)
+    return load(request, scratch, occasion, settings.bounds)
 
 
 def parallelism(settings: Settings) -> int:

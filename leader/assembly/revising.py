@@ -58,9 +58,7 @@ def prepare(
 
         source, ref = plan.source, plan.source.ref if change.branch is None else change.branch
         request = Request(repo=repo or source.repo, ref=ref, path=source.path, env=source.env)
-        plan, bundle = load(
-            request, scratch(), _occasion(state, change), leave_out=settings.own_folders
-        )
+        plan, bundle = load(request, scratch(), _occasion(state, change), settings.bounds)
     else:
         bundle = storage.bundle(plan.source.digest) or _fetch_again(
             settings, state, scratch(), repo
@@ -225,7 +223,7 @@ def _fetch_again(settings: Settings, state: JobState, scratch: Path, repo: str |
 
     job = state.job
     try:
-        return fetch_again(job.source, scratch, repo=repo, leave_out=settings.own_folders)
+        return fetch_again(job.source, scratch, repo, settings.bounds)
     except BadInput as error:
         raise BadInput(
             f"the files of {job.id} are in {job.placement.storage} on {job.placement.host}, and "

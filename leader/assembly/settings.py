@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from leader.channels.stomp.address import BrokerAddress
 from leader.definition import values
+from leader.definition.allowed import Bounds
 from leader.definition.node import Node
 from leader.definition.problems import Mistake, Place, Problems, suggest
 from leader.definition.values import Reader
@@ -277,8 +278,11 @@ class Settings:
         return str(self["storage"] or self.home / "storage")
 
     @property
-    def own_folders(self) -> tuple[Path, ...]:
-        return (self.home,) if is_bucket(self.storage) else (self.home, Path(self.storage))
+    def bounds(self) -> Bounds:
+        return Bounds(
+            leave_out=(self.home,) if is_bucket(self.storage) else (self.home, Path(self.storage)),
+            submodules=self["allowed-repos"],
+        )
 
     def presets(self) -> tuple[Node, ...]:
         """`pod` and `defaults`, as action keys that apply before the job's own."""

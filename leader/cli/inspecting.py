@@ -47,7 +47,7 @@ def _load(settings: Settings, request: Request, params: dict[str, str]) -> Plan:
         params=params, to_run=False, presets=settings.presets(), user=user_name(), slot=time.time()
     )
     with scratch_folder() as scratch:
-        return load(request, scratch, occasion, leave_out=settings.own_folders)[0]
+        return load(request, scratch, occasion, settings.bounds)[0]
 
 
 def _problem(error: BadInput) -> dict[str, object]:

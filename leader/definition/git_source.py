@@ -8,9 +8,10 @@ import signal
 import subprocess
 from pathlib import Path
 
+from leader.definition.allowed import is_allowed_repo, listing
 from leader.definition.git_login import Remote, ways_to, without_credentials
 from leader.definition.problems import suggest
-from leader.errors import BadInput, LeaderError, Unavailable
+from leader.errors import BadInput, Forbidden, LeaderError, Unavailable
 
 ANSWER_SECONDS = 12
 FETCH_SECONDS = 900
@@ -21,6 +22,7 @@ UNREACHABLE = re.compile(
     "|returned error: 5",
     re.IGNORECASE,
 )
+GITLINK = "160000 "
 SSH_VERDICT = re.compile(r"Host key verification failed|Permission denied \(")
 # Set when Leader is run from a git hook, and they would point git at another repository.
 INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
@@ -46,8 +48,11 @@ def is_remote(repo: str) -> bool:
     return bool(re.match(r"[A-Za-z][\w+.-]*://|[^/]+:", repo)) and not os.path.exists(repo)
 
 
-def check_out(repo: str, ref: str | None, folder: Path) -> str:
-    """Puts the files of `ref`, or of the default branch, in a new folder. Returns the commit."""
+def check_out(repo: str, ref: str | None, folder: Path, allowed: tuple[str, ...] | None) -> str:
+    """Puts the files of `ref`, or of the default branch, in a new folder. Returns the commit.
+
+    `allowed` limits where submodules may come from.
+    """
     shown = without_credentials(repo)
     if repo.startswith("-") or not repo.isprintable():
         raise BadInput(f"{shown!r} is not a repository's address")
@@ -63,7 +68,9 @@ def check_out(repo: str, ref: str | None, folder: Path) -> str:
         commit = _fetch(folder, remote, ref, listed)
         _git(folder, remote, "checkout", "--quiet", "--detach", commit, "--")
         if (folder / ".gitmodules").is_file():
-            _check_out_submodules(folder, remote)
+            # Relative addresses go by this one.
+            _git(folder, remote, "config", "remote.origin.url", remote.address)
+            _check_out_submodules(folder, remote, allowed)
     except GitFailed as failure:
         raise _explained(shown, str(failure)) from None
     return commit
@@ -74,15 +81,15 @@ def list_files(folder: Path, scratch: Path, *, marker: tuple[str, ...] = ()) -> 
 
     If none of `marker` is listed, an enclosing repository ignores the folder, and has no say.
     """
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    command = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if is_in_repository(folder):
         with contextlib.suppress(GitFailed):
-            names = _look(folder, *listing).split("\0")[:-1]
+            names = _look(folder, *command).split("\0")[:-1]
             if not marker or set(marker) & set(names):
                 return names
     try:
         _look(scratch, "init", "--quiet", "--bare", "--template=", "empty.git")
-        return _look(folder, f"--git-dir={scratch}/empty.git", "--work-tree=.", *listing).split(
+        return _look(folder, f"--git-dir={scratch}/empty.git", "--work-tree=.", *command).split(
             "\0"
         )[:-1]
     except GitFailed as failure:
@@ -109,8 +116,8 @@ def _list_refs(folder: Path, ways: list[Remote], ref: str | None) -> tuple[Remot
     remote, *others = ways
     patterns = ("HEAD", "refs/heads/*", "refs/tags/*", *([ref] if ref else []))
     try:
-        listing = ("ls-remote", "--", remote.address, *patterns)
-        return remote, _git(folder, remote, *listing, seconds=ANSWER_SECONDS)
+        command = ("ls-remote", "--", remote.address, *patterns)
+        return remote, _git(folder, remote, *command, seconds=ANSWER_SECONDS)
     except GitFailed as failure:
         if not others or UNREACHABLE.search(str(failure)):
             raise
@@ -145,13 +152,23 @@ def _fetch(folder: Path, remote: Remote, ref: str | None, listed: str) -> str:
         raise _unknown_ref(repo, ref, refs) from None
 
 
-def _check_out_submodules(folder: Path, remote: Remote) -> None:
-    repo = remote.address
-    # Relative addresses go by this one. A remote repository may not name a folder on this machine.
-    local = not is_remote(repo) or repo.startswith("file://")
+def _check_out_submodules(folder: Path, remote: Remote, allowed: tuple[str, ...] | None) -> None:
+    """A level at a time, so that each address is seen before it is fetched."""
+    _git(folder, remote, "submodule", "--quiet", "init")
+    for entry in _git(folder, remote, "config", "--local", "--list", "-z").split("\0"):
+        key, _, address = entry.partition("\n")
+        if re.fullmatch(r"submodule\..*\.url", key) and not is_allowed_repo(address, allowed):
+            raise Forbidden(
+                f"no submodule may come from {without_credentials(address)}{listing('repos', allowed)}"
+            )
+    # A remote repository may not name a folder on this machine.
+    local = not is_remote(remote.address) or remote.address.startswith("file://")
     options = ["-c", f"protocol.file.allow={'always' if local else 'never'}"]
-    _git(folder, remote, "config", "remote.origin.url", repo)
-    _git(folder, remote, *options, "submodule", "update", "--quiet", "--init", "--recursive")
+    _git(folder, remote, *options, "submodule", "--quiet", "update")
+    for entry in _git(folder, remote, "ls-files", "--stage", "-z").split("\0"):
+        nested = folder / entry.partition("\t")[2]
+        if entry.startswith(GITLINK) and (nested / ".gitmodules").is_file():
+            _check_out_submodules(nested, remote, allowed)
 
 
 def _unknown_ref(repo: str, ref: str | None, refs: set[str]) -> BadInput:

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from leader.core.plan import Plan, Source
 from leader.definition import bundle, document
+from leader.definition.allowed import Bounds
 from leader.definition.job_files import JobFiles
 from leader.definition.maki import Occasion, read_maki
 from leader.definition.node import Node
@@ -23,11 +24,11 @@ class Request(Struct, frozen=True, kw_only=True):
 
 
 def load(
-    request: Request, scratch: Path, occasion: Occasion, *, leave_out: tuple[Path, ...] = ()
+    request: Request, scratch: Path, occasion: Occasion, bounds: Bounds | None = None
 ) -> tuple[Plan, Path]:
     """Checks the whole definition. The bundle is written in `scratch`, an empty folder."""
     with _file_errors():
-        found = find_files(request.repo, request.ref, request.path, scratch, leave_out=leave_out)
+        found = find_files(request.repo, request.ref, request.path, scratch, bounds or Bounds())
         source = Source(
             repo=found.repo,
             ref=request.ref,
@@ -65,13 +66,11 @@ def _read(files: JobFiles, definition: str, source: Source, occasion: Occasion) 
     return read_maki(files.read(definition), files, source, default_name, occasion)
 
 
-def fetch_again(
-    source: Source, scratch: Path, *, repo: str | None, leave_out: tuple[Path, ...]
-) -> Path:
+def fetch_again(source: Source, scratch: Path, repo: str | None, bounds: Bounds) -> Path:
     """The very bytes that a job started with, for a machine that doesn't have them."""
     address = repo or source.repo
     with _file_errors():
-        files = find_files(address, source.commit, source.path, scratch, leave_out=leave_out)
+        files = find_files(address, source.commit, source.path, scratch, bounds)
         if (
             bundle.digest(bundle.write(files.entries, scratch / "bundle.zip").values())
             != source.digest

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from leader.definition import bundle, git_source
+from leader.definition.allowed import Bounds
 from leader.definition.bundle import Entry
 from leader.definition.git_login import without_credentials
 from leader.errors import BadInput
@@ -25,10 +26,7 @@ class Files(Struct, frozen=True, kw_only=True):
     entries: dict[str, Entry]
 
 
-def find_files(
-    repo: str, ref: str | None, path: str, scratch: Path, *, leave_out: tuple[Path, ...]
-) -> Files:
-    """`leave_out` names Leader's own folders, in case they lie within the job's."""
+def find_files(repo: str, ref: str | None, path: str, scratch: Path, bounds: Bounds) -> Files:
     relative = PurePosixPath(path)
     if relative.is_absolute() or ".." in relative.parts:
         raise BadInput(f"--path {path!r} must be a folder within the repository")
@@ -43,13 +41,13 @@ def find_files(
     if remote or ref is not None or _is_bare(Path(repo)):
         top = scratch.resolve() / "checkout"
         address, relative = _from_top(repo, relative) if not remote else (repo, relative)
-        commit: str | None = git_source.check_out(address, ref, top)
+        commit: str | None = git_source.check_out(address, ref, top, bounds.submodules)
         folder, definition = _job_folder(top, relative, f"{shown} at {ref or 'its default branch'}")
         entries = bundle.collect(folder, bundle.walk(folder), repository=top, lister=bundle.walk)
         snapshot = False
     else:
         folder, definition = _job_folder(Path(repo), relative, shown)
-        entries, commit = _snapshot(Path(repo), folder, scratch, leave_out)
+        entries, commit = _snapshot(Path(repo), folder, scratch, bounds.leave_out)
         snapshot = True
     return Files(
         repo=shown,

@@ -1,14 +1,13 @@
 """What the operator lets jobs come from, and ask for. It holds for every role."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from leader.assembly.settings import Settings
 from leader.core.plan import Plan, Step
 from leader.definition import action_values, pod_patch
+from leader.definition.allowed import folder_of, is_allowed_repo, listing, matches
 from leader.definition.git_login import without_credentials
 from leader.errors import BadInput, Forbidden
 
@@ -25,12 +24,8 @@ def local_path(repo: str) -> str | None:
             "a submission is stored, so its address can't hold a login or a query: give the "
             "server's git a credential helper or an ssh key"
         )
-    if repo.isprintable() and repo.startswith(("/", "file:///")):
-        return (
-            repo
-            if repo.startswith("/")
-            else unquote(repo.removeprefix("file://")).replace("\0", "")
-        )
+    if repo.isprintable() and (path := folder_of(repo)):
+        return path
     if not repo.isprintable() or not REMOTE.fullmatch(repo):
         raise BadInput(f"{repo[:200]!r} is neither a repository's address nor an absolute path")
     return None
@@ -54,22 +49,17 @@ class Policy:
                 f"{repo} is a local path, which is taken only from the server's own machine: "
                 "push the job, and give --repo its address"
             )
-        if self._repos is None:
-            return
-        name = os.path.realpath(path) if path else repo
-        # A server would resolve these to some other repository than the one that matched.
-        devious = not path and re.search(r"[%\\#?]|(^|[/:])\.\.?(/|$)", name)
-        if devious or not _matches(_bare(name), map(_bare, self._repos)):
-            raise Forbidden(f"this server runs no jobs from {repo}{_allowed('repos', self._repos)}")
+        if not is_allowed_repo(repo, self._repos):
+            raise Forbidden(f"this server runs no jobs from {repo}{listing('repos', self._repos)}")
 
     def check_secrets(self, references: Iterable[str], who: str) -> None:
         for reference in references if self._secrets is not None else ():
             names = (reference, reference.partition("/")[0])
             if reference not in self._own_secrets and not any(
-                _matches(e, self._secrets or ()) for e in names
+                matches(e, self._secrets or ()) for e in names
             ):
                 raise Forbidden(
-                    f"{who} may not have the secret {reference}{_allowed('secrets', self._secrets)}"
+                    f"{who} may not have the secret {reference}{listing('secrets', self._secrets)}"
                 )
 
     def check_plan(self, plan: Plan) -> None:
@@ -90,7 +80,7 @@ class Policy:
                     path[: len(each)] == each for each in (tuple(f.split(".")) for f in allowed)
                 ):
                     raise Forbidden(
-                        f"{step.name} may not set {'.'.join(path)} in `pod`{_allowed('pod', allowed)}"
+                        f"{step.name} may not set {'.'.join(path)} in `pod`{listing('pod', allowed)}"
                     )
 
 
@@ -105,19 +95,3 @@ def _paths(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
             yield from _paths(item, path)
     else:
         yield path
-
-
-def _matches(text: str, patterns: Iterable[str]) -> bool:
-    """`*` stays within one part of a path, so that it can't pass for a host's name. `**` doesn't."""
-    as_regex = (
-        re.escape(each).replace(r"\*\*", ".*").replace(r"\*", "[^/:@]*") for each in patterns
-    )
-    return any(re.fullmatch(each, text) for each in as_regex)
-
-
-def _bare(repo: str) -> str:
-    return repo.rstrip("/").removesuffix(".git")
-
-
-def _allowed(what: str, listed: Iterable[str] | None) -> str:
-    return f" (allowed-{what}: {', '.join(listed or ()) or 'none'})"

@@ -27,7 +27,9 @@ def lock_down(secured, certificates, chroot):
         password, broker = new_password(), secured.broker
         user.set(zookeeper=secured.zookeeper.tls + chroot, zookeeper_login=f"leader:{password}")
         user.set(zookeeper_ca=certificates.ca, zookeeper_cert=certificates.both)
-        user.set(broker=broker.url("leader"), pod_broker=broker.url("pods"), broker_ca=certificates.ca)
+        user.set(
+            broker=broker.url("leader"), pod_broker=broker.url("pods"), broker_ca=certificates.ca
+        )
         return password, broker.passwords["leader"], TOKEN
 
     return lock_down
@@ -50,12 +52,30 @@ def test_a_locked_down_server_runs_jobs_and_units_in_a_restricted_namespace(
     server.call("POST", "/units", {"name": "warm", "image": services.busybox_image, "cpu": "50m"})
     sidecar = {"name": "side", "image": services.busybox_image, "command": ["true"]}
     definition = maki(
-        {"name": "python", "run": f"{LOOK}; {gate.wait('python')}", "pod": {"initContainers": [sidecar]}},
-        {"name": "lent", "image": services.busybox_image, "run": f"{LOOK} | tee f", "artifacts": ["f"]},
-        {"name": "asking", "run": LOOK, "pod": {"serviceAccountName": "default", "securityContext": {"runAsUser": 7}}},
-        {"name": "guest", "unit": "warm", "needs": ["lent"], "run": f'{LOOK}; test -s "$LEADER_INPUTS/lent/f"'},
+        {
+            "name": "python",
+            "run": f"{LOOK}; {gate.wait('python')}",
+            "pod": {"initContainers": [sidecar]},
+        },
+        {
+            "name": "lent",
+            "image": services.busybox_image,
+            "run": f"{LOOK} | tee f",
+            "artifacts": ["f"],
+        },
+        {
+            "name": "asking",
+            "run": LOOK,
+            "pod": {"serviceAccountName": "default", "securityContext": {"runAsUser": 7}},
+        },
+        {
+            "name": "guest",
+            "unit": "warm",
+            "needs": ["lent"],
+            "run": f'{LOOK}; test -s "$LEADER_INPUTS/lent/f"',
+        },
         defaults={"needs": []},
-    )  # fmt: skip
+    )
     server.submit(user.job(definition), id="job")
     gate.await_arrival("python")
 
@@ -69,7 +89,9 @@ def test_a_locked_down_server_runs_jobs_and_units_in_a_restricted_namespace(
     logs = {name: server("logs", "job", name).out for name in ("python", "lent", "asking", "guest")}
     server("unit", "stop", "warm")
     for name, log in logs.items():
-        assert log.startswith(f"uid=7 token={TOKEN_FILE}." if name == "asking" else "uid=65534 token=.")
+        assert log.startswith(
+            f"uid=7 token={TOKEN_FILE}." if name == "asking" else "uid=65534 token=."
+        )
         assert ("Permission denied" in log) == (name == "asking")
         assert "LEADER_BOOT" not in log and chroot not in log
     for folder in (user.folder, secured.zookeeper.folder):
@@ -95,7 +117,9 @@ def test_spark_submits_a_driver_with_executors_in_a_restricted_namespace(spark_p
     passwords = lock_down(spark_pods)
     action = {"name": "a", "runner": "spark/sql", "file": "a.sql", "deploy-mode": "cluster"}
     files = {f"env/default/{each.name}": each.read_text() for each in ON_CLUSTER.iterdir()}
-    running = spark_pods.start_job(maki(action), files={**files, "a.sql": "SELECT sum(id) FROM range(100)"})
+    running = spark_pods.start_job(
+        maki(action), files={**files, "a.sql": "SELECT sum(id) FROM range(100)"}
+    )
 
     def has_ended():
         assert leaks.in_process_list(*passwords) == []

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 from leader.channels.stomp.address import BrokerAddress
-from leader_executor import wire
 from leader_executor.stomp_link import StompLink, _take_frame
 from tests.support.proxy import Proxy
 from tests.support.user import maki
@@ -56,9 +55,15 @@ def altered(body):
 
 
 @pytest.mark.parametrize("broker", ["activemq", "rabbitmq"])
-def test_replays_forgeries_and_garbage_change_nothing(request, laptop, secured, gate, stack, broker):
+def test_replays_forgeries_and_garbage_change_nothing(
+    request, laptop, secured, gate, stack, broker
+):
     on_rabbitmq = broker == "rabbitmq"
-    url = request.getfixturevalue(broker).url if on_rabbitmq else secured.broker.url("leader", tls=False)
+    url = (
+        request.getfixturevalue(broker).url
+        if on_rabbitmq
+        else secured.broker.url("leader", tls=False)
+    )
     address = BrokerAddress.parse(url)
     tap = stack.enter_context(Wiretap(direct := f"{address.host}:{address.port}"))
     laptop.set(broker=url.replace(direct, tap.address))
@@ -69,7 +74,12 @@ def test_replays_forgeries_and_garbage_change_nothing(request, laptop, secured, 
             {"name": "a", "unit": "warm", "run": first},
             {"name": "b", "unit": "warm", "run": f"echo before; {gate.wait('b')}; echo after"},
             {"name": "c", "needs": ["a"], "run": f"echo before; {gate.wait('c')}; echo after"},
-            {"name": "d", "needs": ["a", "b", "c"], "run": "echo $X", "env": {"X": "${{ actions.a.outputs.x }}"}},
+            {
+                "name": "d",
+                "needs": ["a", "b", "c"],
+                "run": "echo $X",
+                "env": {"X": "${{ actions.a.outputs.x }}"},
+            },
         )
     )
     gate.await_arrival("b", "c")

@@ -21,7 +21,14 @@ pytestmark = pytest.mark.xdist_group("secured")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("repositories")
     commit(root / "library", {"code": "private\n"})
-    commit(root / "job", {"maki.yml": maki({"name": "a", "run": "cat lib/code; env"}, {"name": "b", "approval": "Go?"})})
+    commit(
+        root / "job",
+        {
+            "maki.yml": maki(
+                {"name": "a", "run": "cat lib/code; env"}, {"name": "b", "approval": "Go?"}
+            )
+        },
+    )
     git(root / "job", "submodule", "add", "../library", "lib")
     commit(root / "job", {})
     return root
@@ -47,7 +54,7 @@ def https(root, certificates, tmp_path, monkeypatch):
 @pytest.fixture
 def fetch(tmp_path):
     def fetch(address):
-        check_out(address, None, folder := tmp_path / secrets.token_hex(4))
+        check_out(address, None, folder := tmp_path / secrets.token_hex(4), None)
         return (folder / "lib/code").read_text()
 
     return fetch
@@ -65,7 +72,9 @@ def test_a_credential_helper_is_asked(https, fetch, tmp_path):
         fetch(f"https://{https.host}/job")
     (tmp_path / "stored").write_text(f"https://me:{https.password}@{https.host}\n")
 
-    assert fetch(f"https://{https.host}/job") == fetch(f"https://me@{https.host}/job") == "private\n"
+    assert (
+        fetch(f"https://{https.host}/job") == fetch(f"https://me@{https.host}/job") == "private\n"
+    )
 
 
 def test_what_is_wrong_over_https_is_told(https, fetch, certificates, monkeypatch):
@@ -96,7 +105,9 @@ def test_a_detached_leader_shows_no_login_that_it_was_given_as_a_flag(https, lap
     assert leaks.in_files(laptop.folder, *passwords) == []
 
 
-def test_ssh_takes_a_key_and_tells_what_is_wrong(root, testbed, fetch, stack, tmp_path, monkeypatch):
+def test_ssh_takes_a_key_and_tells_what_is_wrong(
+    root, testbed, fetch, stack, tmp_path, monkeypatch
+):
     server = git_servers.SshServer(stack, tmp_path / "ssh")
 
     def fetch_with(**options):

@@ -95,7 +95,7 @@ def test_an_older_store_is_locked_even_if_that_is_cut_short(
 ):
     address = secured.zookeeper.plain + chroot
     lease = fill(older := connect(address, **former))
-    new = {"login": LOGIN, **{"former_login": login for login in former.values()}}
+    new = {"login": LOGIN, **({"former_login": former["login"]} if former else {})}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(session.Session, "children_of_many", lambda *_: 1 / 0)
         connect(address, **new)

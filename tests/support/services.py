@@ -233,7 +233,8 @@ class InTestbed:
         (folder / "plugins").write_text("[rabbitmq_stomp].")
         (folder / "definitions.json").write_text(json.dumps(RABBITMQ_USERS))
         (folder / "rabbitmq.conf").write_text(
-            f"definitions.import_backend = local_filesystem\ndefinitions.local.path = {folder}/definitions.json\n"
+            "definitions.import_backend = local_filesystem\n"
+            f"definitions.local.path = {folder}/definitions.json\n"
             f"listeners.tcp = none\nstomp.listeners.tcp.1 = {TESTBED_ADDRESS}:{port}\n"
             f"stomp.listeners.ssl.1 = {TESTBED_ADDRESS}:{port + 3}\nloopback_users = none\n"
             f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {certificate.with_suffix('.key')}\n"

@@ -8,10 +8,11 @@ import zipfile
 
 import pytest
 
+from leader.definition.allowed import Bounds
 from leader.definition.git_login import without_credentials
 from leader.definition.load import Request, fetch_again, load
 from leader.definition.maki import Occasion
-from leader.errors import BadInput
+from leader.errors import BadInput, Forbidden
 from leader_executor import workspace
 from leader_executor.line import GaveUp
 from tests.support import repos
@@ -152,10 +153,7 @@ def test_a_clean_folder_is_fetched_again_from_its_commit(fetch, repo, scratch):
     source, _ = fetch(repo)
     repos.write(repo, {"version": "edited"})
 
-    assert (
-        zipfile.ZipFile(fetch_again(source, scratch(), repo=None, leave_out=())).read("version")
-        == b"1"
-    )
+    assert zipfile.ZipFile(fetch_again(source, scratch(), None, Bounds())).read("version") == b"1"
 
 
 def test_the_pinned_commit_is_fetched_again_after_its_branch_moved(fetch, repo, scratch):
@@ -163,7 +161,7 @@ def test_the_pinned_commit_is_fetched_again_after_its_branch_moved(fetch, repo, 
     repos.write(repo, {"version": "rewritten"})
     git(repo, "commit", "--all", "--amend", "--message=forced")
 
-    bundle = fetch_again(source, scratch(), repo=None, leave_out=())
+    bundle = fetch_again(source, scratch(), None, Bounds())
 
     assert zipfile.ZipFile(bundle).read("version") == b"1"
 
@@ -203,6 +201,31 @@ def test_submodules_are_included(fetch, repo, tmp_path, ref):
     commit(repo, {})
 
     assert listing(fetch(repo, ref)[1]) == [".gitmodules", "lib/code", "maki.yml", "version"]
+
+
+@pytest.mark.parametrize("refused", ["library", "inner", None])
+def test_submodules_at_any_depth_come_only_from_allowed_repositories(
+    repo, tmp_path, scratch, refused
+):
+    commit(tmp_path / "inner", {"code": ""})
+    commit(tmp_path / "library", {"code": ""})
+    for outer, name in (tmp_path / "library", "inner"), (repo, "library"):
+        git(outer, "submodule", "add", f"../{name}", name)
+        commit(outer, {})
+    allowed = tuple(f"{tmp_path}/{name}" for name in ("library", "inner") if name != refused)
+    arguments = (
+        Request(repo=str(repo), ref="main"),
+        scratch(),
+        Occasion(),
+        Bounds(submodules=allowed),
+    )
+
+    if refused:
+        with pytest.raises(Forbidden, match=f"no submodule may come from {tmp_path}/{refused} "):
+            load(*arguments)
+        assert not list(arguments[1].rglob(f"{refused}/code"))
+    else:
+        assert "library/inner/code" in zipfile.ZipFile(load(*arguments)[1]).namelist()
 
 
 @pytest.mark.parametrize("ref", ["main", None])

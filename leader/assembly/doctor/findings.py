@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from leader.definition.git_source import without_credentials
+from leader.definition.git_login import without_credentials
 from leader.errors import LeaderError
 
 # Above each adapter's own deadline, whose message says more.

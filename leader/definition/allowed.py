@@ -1,0 +1,49 @@
+"""Matches names and repositories against an operator's lists of what is allowed."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Bounds(NamedTuple):
+    leave_out: tuple[Path, ...] = ()
+    """Leader's own folders, in case they lie within the job's."""
+    submodules: tuple[str, ...] | None = None
+    """Where they may come from, if not from anywhere."""
+
+
+def folder_of(repo: str) -> str | None:
+    if repo.startswith("file:///"):
+        from urllib.parse import unquote
+
+        return unquote(repo.removeprefix("file://")).replace("\0", "")
+    return repo if repo.startswith("/") else None
+
+
+def is_allowed_repo(repo: str, patterns: Iterable[str] | None) -> bool:
+    if patterns is None:
+        return True
+    path = folder_of(repo)
+    # A server would resolve these to some other repository than the one that matched.
+    if not path and re.search(r"[%\\#?]|(^|[/:])\.\.?(/|$)", repo):
+        return False
+    return matches(_bare(os.path.realpath(path) if path else repo), map(_bare, patterns))
+
+
+def matches(text: str, patterns: Iterable[str]) -> bool:
+    """`*` stays within one part of a path, so that it can't pass for a host's name. `**` doesn't."""
+    as_regex = (
+        re.escape(each).replace(r"\*\*", ".*").replace(r"\*", "[^/:@]*") for each in patterns
+    )
+    return any(re.fullmatch(each, text) for each in as_regex)
+
+
+def listing(what: str, listed: Iterable[str] | None) -> str:
+    """For the end of a refusal."""
+    return f" (allowed-{what}: {', '.join(listed or ()) or 'none'})"
+
+
+def _bare(repo: str) -> str:
+    return repo.rstrip("/").removesuffix(".git")

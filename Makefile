@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test test-deploy check simulate chaos
+.PHONY: example test release test-deploy check simulate chaos
 
 example: $(BIN)/leader
 	$(BIN)/leader run --repo jobs/diamond
@@ -14,6 +14,9 @@ test: check
 test-deploy: $(BIN)/pytest
 	tests/deploy/prepare
 	TEST_SERVICES=testbed $(BIN)/pytest tests/deploy $(ARGS)
+
+release: $(BIN)/pytest
+	TEST_SERVICES=testbed unshare --uts --mount $(BIN)/pytest -q tests/promises/record.py
 
 simulate: $(BIN)/pytest
 	$(BIN)/python -m tests.simulation $(ARGS)

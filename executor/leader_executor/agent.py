@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_IDLE = 16
+# There the hard limit is infinite, and may not be set.
+MACOS_OPEN_MAX = 10240
 SPARE_DESCRIPTORS = MAX_IDLE + 16
 
 
@@ -57,8 +59,9 @@ class Agent:
         signal.set_wakeup_fd(wake_sink)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._usual_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_limit[1],) * 2)
+        for limit in (MACOS_OPEN_MAX, hard := self._usual_limit[1]):
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
         # Each container takes two descriptors.
         self._room = (os.sysconf("SC_OPEN_MAX") - SPARE_DESCRIPTORS) // 2
 

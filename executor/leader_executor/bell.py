@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import sys
 
 from leader_executor.lean import suppress
 
@@ -25,7 +26,9 @@ def ring(path: str, message: bytes = b"") -> bool:
 
 
 def is_readable(descriptor: int, timeout: float) -> bool:
-    """`select` takes no descriptor past 1023, which a server has."""
+    """`select` takes no descriptor past 1023, which a server has. macOS's `poll` is the less sure."""
+    if sys.platform != "linux" and descriptor < 1024:
+        return bool(select.select([descriptor], [], [], timeout)[0])
     waiting = select.poll()
     waiting.register(descriptor, select.POLLIN)
     return bool(waiting.poll(1000 * timeout))

@@ -21,6 +21,8 @@ from leader.runtime.views import Json, job_json
 if TYPE_CHECKING:
     from leader.assembly.artifacts import Kept
 
+LOAD_POLL_SECONDS = 0.2
+
 OnTurn = Callable[[], None]
 """Called often while a job is followed. It may raise, to end that."""
 
@@ -46,6 +48,15 @@ class Desk(Protocol):
     def archive(self, job: Job, kept: "Kept", start: int) -> Iterator[bytes]: ...
 
     def answer(self, state: JobState, name: str, *, approved: bool, user: str) -> Answer: ...
+
+
+def once_loaded(desk: Desk, state: JobState, on_turn: OnTurn) -> JobState:
+    """A job that has only just been submitted has no actions yet."""
+    while not (state.job.loaded or state.job.state.ended):
+        on_turn()
+        time.sleep(LOAD_POLL_SECONDS)
+        state, _ = desk.load(state.job.id)
+    return state
 
 
 class StoreDesk:

@@ -4,6 +4,7 @@ import codecs
 import json
 from collections.abc import Iterable, Iterator
 
+from leader.assembly.desk import once_loaded
 from leader.assembly.logs import fans_out
 from leader.assembly.settings import Settings
 from leader.cli import terminal
@@ -24,6 +25,9 @@ def logs(
 ) -> int:
     with opened_desk(settings) as desk:
         state, _ = desk.load(prefix)
+        if follow and not (state.job.loaded or state.job.state.ended):
+            terminal.note(f"{state.job.id} {state.job.message}")
+            state = once_loaded(desk, state, end_if_unread)
         chunks = _chunks(desk.logs(state, action, number, end_if_unread if follow else None))
         if action and (origin := state.actions[action].cached_from):
             terminal.note(f"{action} didn't run: its result is cached from {origin}")

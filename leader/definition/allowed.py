@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 
 class Bounds(NamedTuple):
@@ -16,8 +17,6 @@ class Bounds(NamedTuple):
 
 def folder_of(repo: str) -> str | None:
     if repo.startswith("file:///"):
-        from urllib.parse import unquote
-
         return unquote(repo.removeprefix("file://")).replace("\0", "")
     return repo if repo.startswith("/") else None
 

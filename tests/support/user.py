@@ -87,6 +87,7 @@ class User:
         self.folder = folder
         self.home = folder / "home"
         self.namespace = namespace
+        self.program = LEADER
         (folder / "tmp").mkdir(parents=True)
         self.env = {
             name: value for name, value in os.environ.items() if not name.startswith("LEADER_")
@@ -105,7 +106,7 @@ class User:
 
     def start(self, *arguments, env=None, under=()):
         running = Running(
-            [*under, LEADER, *map(str, arguments)], self.folder, {**self.env, **(env or {})}
+            [*under, self.program, *map(str, arguments)], self.folder, {**self.env, **(env or {})}
         )
         self._started.append(running)
         return running

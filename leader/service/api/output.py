@@ -11,11 +11,12 @@ from fastapi import APIRouter, Query, Response
 from msgspec import structs
 
 from leader.assembly import artifacts, logs
-from leader.assembly.desk import OnTurn
+from leader.assembly.desk import OnTurn, once_loaded
 from leader.core.records import Archive, Attempt, JobState
 from leader.errors import BadInput, NotFound
 from leader.ports.storage import LogChunk
 from leader.runtime import journal, ownership
+from leader.runtime.follower import Item
 from leader.service.api import shapes
 from leader.service.api.answers import BYTES, LINES, Stream, as_json, lines
 from leader.service.api.caller import Calling
@@ -70,12 +71,15 @@ def get_logs(
     """Of the whole job, a fan-out or one action."""
     desk = caller.replica.desk
     state, _ = desk.load(id)
-    logs.chosen_attempts(state, action, attempt)
-    return lines(
-        state.job.id,
-        lambda on_turn: desk.logs(state, action, attempt, on_turn if follow else None),
-        caller.is_stopping,
-    )
+    if state.job.loaded or not follow:
+        logs.chosen_attempts(state, action, attempt)
+
+    def produce(on_turn: OnTurn) -> Iterator[Item]:
+        if follow:
+            return desk.logs(once_loaded(desk, state, on_turn), action, attempt, on_turn)
+        return desk.logs(state, action, attempt, None)
+
+    return lines(state.job.id, produce, caller.is_stopping)
 
 
 @router.get(
@@ -87,11 +91,12 @@ def get_log(
     """Of one action's latest attempt, or the one that is named."""
     desk = caller.replica.desk
     state, _ = desk.load(id)
-    if logs.fans_out(state, action):
-        raise BadInput(f"{action} is a fan-out: name an instance, as in {action}[0]")
 
     def produce(on_turn: OnTurn) -> Iterator[bytes]:
-        items = desk.logs(state, action, attempt, on_turn if follow else None)
+        loaded = once_loaded(desk, state, on_turn) if follow else state
+        if logs.fans_out(loaded, action):
+            raise BadInput(f"{action} is a fan-out: name an instance, as in {action}[0]")
+        items = desk.logs(loaded, action, attempt, on_turn if follow else None)
         return (item.data for item in items if isinstance(item, LogChunk))
 
     return Stream(produce, caller.is_stopping, "text/plain", headers=INERT)

@@ -122,7 +122,7 @@ class Bucket:
             from botocore.exceptions import BotoCoreError, ClientError
         except ImportError:
             raise BadInput(
-                f"the storage {self.location} needs the `s3` extra: in a clone, pip install '.[s3]'"
+                f"the storage {self.location} needs the `s3` extra: pip install 'maki-leader[s3]'"
             ) from None
         try:
             yield

@@ -7,7 +7,10 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 
-NO_SPARK = "Spark is not installed: install Leader's `spark` extra or pyspark, or set SPARK_HOME"
+NO_SPARK = (
+    "Spark is not installed: add the `spark` extra, with pip install 'maki-leader[spark]', "
+    "or set SPARK_HOME"
+)
 NO_JAVA = (
     "Spark needs Java 17 or later: install a JRE, such as default-jre-headless, or set JAVA_HOME"
 )

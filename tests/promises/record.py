@@ -1,0 +1,81 @@
+"""`make release`: adds what is new to the snapshots, and stores jobs of a new format version.
+
+Not a test. It is run by pytest for the fixtures, with a host name and a /srv of its own.
+"""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from leader.ports.store import FORMAT_VERSION
+from tests.promises import stored, surface
+from tests.support import repos
+from tests.support.user import maki
+from tests.support.waiting import until
+
+JOB = maki(
+    {
+        "name": "first",
+        "run": 'echo "for $PARAM_DAY ü"; echo kept > file; echo \'parts=["a", "b"]\' >> "$LEADER_OUTPUTS"',
+        "artifacts": ["file"],
+        "cache": True,
+        "inputs": ["params.day"],
+    },
+    {"name": "each", "for-each": "actions.first.outputs.parts", "run": 'echo "$LEADER_ITEM"'},
+    {"name": "flaky", "attempts": 2, "run": 'test "$LEADER_ATTEMPT" = 2'},
+    {"name": "gate", "approval": "Go on?"},
+    {
+        "name": "slow",
+        "pool": "narrow",
+        "run": 'echo began; test "$LEADER_JOB_ID $LEADER_ATTEMPT" != "interrupted 1" || sleep 600',
+    },
+    {
+        "name": "last",
+        "run": 'cat "$LEADER_INPUTS/first/file"; echo "$PARTS"',
+        "env": {"PARTS": "${{ actions.first.outputs.parts }}"},
+    },
+    params={"day": "monday"},
+    concurrency=2,
+    **{"finally": [{"name": "tidy", "run": "echo $LEADER_JOB_STATE"}]},
+)
+
+
+@pytest.fixture
+def tmp_path():
+    """What is stored names no folder, host or user of this machine."""
+    subprocess.run("hostname recorder && mount -t tmpfs none /srv", shell=True, check=True)
+    return Path("/srv")
+
+
+def test_snapshots(laptop):
+    for name, facts in surface.SURFACES.items():
+        surface.release(name, facts())
+    surface.release("json", surface.printed(laptop))
+
+
+def test_stored_jobs(leader):
+    kind = "zookeeper" if leader.namespace else "sqlite"
+    if (folder := stored.STORED / str(FORMAT_VERSION) / kind).exists():
+        pytest.skip("this format version has its jobs")
+    leader.env |= {"USER": "team", "LOGNAME": "team"}
+    leader.set(pools="{narrow: 1}")
+    repo = repos.write(leader.folder / "etl", {"maki.yml": JOB})
+    leader("schedule", "add", "nightly", "--cron", "@daily", "--repo", repo)
+    leader("schedule", "pause", "nightly")
+    leader("token", "create", "robot", "--role", "viewer")
+    leader("unit", "start", "warm")
+    leader("unit", "stop", "warm")
+
+    def begin(job, day):
+        running = leader.start("run", "--repo", repo, "--new-job-id", job, "-p", f"day={day}")
+        running.await_text("Go on?", seconds=120)
+        leader("approve", job, "gate")
+        return running
+
+    begin("ended", "monday").finish()
+    running = begin("interrupted", "tuesday")
+    until(lambda: "began" in leader("logs", "interrupted", "slow", expect=None).out)
+    running.kill()
+    stored.save(leader, folder)
+    leader("cancel", "interrupted", "--force")

@@ -1,0 +1,42 @@
+"""What a release has stored opens whole, and goes on."""
+
+import pytest
+
+from leader.ports.store import FORMAT_VERSION
+from tests.promises import stored
+
+# It goes by the clock.
+PASSING = ("idle_seconds",)
+
+
+def cut_to(earlier, now):
+    """`now`, less the fields that have been added since."""
+    if isinstance(earlier, dict) and isinstance(now, dict):
+        kept = (name for name in earlier if name in now)
+        return {n: earlier[n] if n in PASSING else cut_to(earlier[n], now[n]) for n in kept}
+    if isinstance(earlier, list) and isinstance(now, list) and len(earlier) == len(now):
+        return list(map(cut_to, earlier, now))
+    return now
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_jobs_open_whole_and_resume(leader, version):
+    kind = "zookeeper" if leader.namespace else "sqlite"
+    printed = stored.restore(leader, stored.STORED / str(version) / kind)
+    leader.set(pools="{narrow: 1}")
+
+    assert cut_to(printed, stored.views(leader)) == printed
+    leader("artifacts", "ended", "--to", "got")
+    assert (leader.folder / "got/first/file").read_text() == "kept\n"
+
+    elsewhere = ["--namespace", leader.namespace.name] if leader.namespace else []
+    job = leader("resume", "interrupted", "--assume-lost", "--json", *elsewhere).json
+    reasons = {a["name"]: [each["reason"] for each in a["attempts"]] for a in job["actions"]}
+    assert reasons == {
+        **{name: ["exit"] for name in ("first", "each[0]", "each[1]", "last", "tidy")},
+        "each": [],
+        "gate": [],
+        "flaky": ["exit", "exit"],
+        "slow": ["lost", "exit"],
+    }
+    assert leader("logs", "interrupted", "last").out == 'kept\n["a", "b"]\n'

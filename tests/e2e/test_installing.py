@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import repos
+from tests.support.services import with_a_route_out
 from tests.support.user import maki
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +18,7 @@ PACKAGES = {"leader": "", "leader_executor": "executor/", "leader_frameworks": "
 
 def uv(*arguments):
     command = [sys.executable, "-m", "uv", "--native-tls", "--quiet", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(with_a_route_out(command), capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
 
 

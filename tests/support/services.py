@@ -85,6 +85,11 @@ def locked(name, mode=fcntl.LOCK_EX):
         yield
 
 
+def with_a_route_out(command):
+    """The testbed's network has none, and an earlier test may have moved this process there."""
+    return [*InTestbed.way_out, *command]
+
+
 def answers(host, port, request, expected):
     with contextlib.suppress(OSError), socket.create_connection((host, port), 2) as connection:
         connection.sendall(request)
@@ -121,6 +126,7 @@ class InTestbed:
     host_for_pods = TESTBED_ADDRESS
     python_image = "testbed.invalid/python:3.11"
     busybox_image = "testbed.invalid/busybox:1"
+    way_out = ()
 
     def __init__(self, stack, scratch):
         self._stack = stack
@@ -130,6 +136,8 @@ class InTestbed:
         with open(f"/proc/{self.control('pid')}/ns/net") as inside:
             _enter(inside)
         stack.callback(_enter, outside)
+        InTestbed.way_out = ("nsenter", f"--net=/proc/{os.getpid()}/fd/{outside.fileno()}")
+        stack.callback(setattr, InTestbed, "way_out", ())
 
     def _join(self, stack):
         """Of the processes that test at once, the first starts the testbed and the last ends it."""

@@ -35,8 +35,10 @@ def execute(boot: dict[str, Any], env: dict[bytes, bytes], mark: int | None = No
             return _Attempt(line, boot, masker, env, mark).run()
         finally:
             line.link.close()
-    except (GaveUp, OSError) as error:
-        say_last_words(boot["last_words"], masker.mask(str(error)))
+    except Exception as error:  # Python's own exit code would pass for the command's
+        known = isinstance(error, (GaveUp, OSError))
+        text = str(error) if known else f"the executor has failed: {error!r}"
+        say_last_words(boot["last_words"], masker.mask(text))
         return wire.GAVE_UP
 
 

@@ -23,6 +23,7 @@ LATE_IMPORTS = (
     "encodings.idna",
     "hmac",
     "json",
+    "resource",  # by os.wait4
     "socket",
     "traceback",
     "warnings",

@@ -73,7 +73,7 @@ def test_a_follower_without_the_storage_reads_the_output_through_the_leader(
         "second | early",
         "second | late",
     ]
-    assert done.err == ""
+    assert done.complaints == []
 
 
 def test_ctrl_c_on_attach_only_stops_following(laptop, gate):

@@ -99,7 +99,7 @@ def test_replays_forgeries_and_garbage_change_nothing(
 
     done = running.finish()
     laptop("unit", "stop", "warm")
-    assert done.err == ""
+    assert done.complaints == []
     assert sorted(gate.arrivals) == ["a", "b", "c"]
     assert [len(each["attempts"]) for each in laptop.status()["actions"]] == [1, 1, 1, 1]
     assert [laptop.log(name) for name in "abcd"] == ["once\n", *["before\nafter\n"] * 2, "1\n"]

@@ -29,6 +29,10 @@ class Done:
         return self.stdout.decode(errors="replace")
 
     @property
+    def complaints(self):
+        return [line for line in self.err.splitlines() if not line.startswith("Critical path:")]
+
+    @property
     def json(self):
         return json.loads(self.stdout)
 

@@ -1,7 +1,10 @@
 PYTHON ?= python3
+VERSIONS ?= highest
 BIN := .venv/bin
+OTHER := $(CURDIR)/.venv/other
+PYTEST := $(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: example test release test-deploy check simulate chaos
+.PHONY: example test test-installed release test-deploy check simulate chaos
 
 example: $(BIN)/leader
 	$(BIN)/leader run --repo jobs/diamond
@@ -9,11 +12,19 @@ example: $(BIN)/leader
 test: check
 	@# Where Python is told to write no bytecode, each of the tests' commands would compile it all again.
 	$(BIN)/python -m compileall -q leader executor frameworks
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-deploy: $(BIN)/pytest
 	tests/deploy/prepare
 	TEST_SERVICES=testbed $(BIN)/pytest tests/deploy $(ARGS)
+
+# The tests of the command, on another Python or with other versions of its dependencies.
+test-installed: $(BIN)/pytest
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) $(OTHER)
+	$(BIN)/uv pip install --quiet --python $(OTHER) --compile-bytecode --resolution $(VERSIONS) \
+		--reinstall-package maki-leader --requirements pyproject.toml --extra s3 --extra server --extra spark .
+	$(BIN)/uv pip install --quiet --python $(OTHER) pandas pyarrow openpyxl
+	TEST_LEADER=$(OTHER)/bin/leader $(PYTEST) tests/e2e tests/security tests/promises $(ARGS)
 
 release: $(BIN)/pytest
 	TEST_SERVICES=testbed unshare --uts --mount $(BIN)/pytest -q tests/promises/record.py

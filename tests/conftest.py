@@ -32,18 +32,28 @@ QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto"
 SERVED = ("kubernetes", "zookeeper", "activemq", "rabbitmq", "s3")
 
 
-def needs_services(item):
+def asks_for(item):
     values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    return "running_services" in item.fixturenames or any(value in SERVED for value in values)
+    return {*item.fixturenames, *(value for value in values if value in SERVED)}
+
+
+def turn(item):
+    """One process runs the tests that must be alone, while the others run those with no services."""
+    group, long = item.get_closest_marker("xdist_group"), item.get_closest_marker("long")
+    served = asks_for(item) & {"running_services", *SERVED} or (group and "secured" in group.args)
+    return not item.get_closest_marker("alone"), bool(served), not (group or long)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs the tests that must be alone, while the other runs those with no services."""
     for item in items:
         if item.get_closest_marker("alone"):
             item.add_marker(pytest.mark.xdist_group("alone"))
-    items.sort(key=lambda item: (not item.get_closest_marker("alone"), needs_services(item)))
+        elif not item.get_closest_marker("xdist_group"):
+            # Each process that asks for one of these has to start its own.
+            for server in sorted(asks_for(item) & {"rabbitmq", "s3"})[:1]:
+                item.add_marker(pytest.mark.xdist_group(server))
+    items.sort(key=turn)
 
 
 @pytest.fixture

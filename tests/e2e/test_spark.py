@@ -6,12 +6,15 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.support.user import maki
 
 EXAMPLES = Path(__file__).parents[2] / "jobs"
 SMALL = {"env/default/spark.yml": "spark.driver.memory: 512m\nspark.ui.enabled: false"}
 
 
+@pytest.mark.long
 def test_exports_pass_from_scala_through_sql_to_pyspark(spark_user):
     spark_user("run", "--repo", EXAMPLES / "amaterasu", "--env", "test", "--new-job-id", "job")
 
@@ -22,6 +25,7 @@ def test_exports_pass_from_scala_through_sql_to_pyspark(spark_user):
     assert spark_user.action("query")["attempts"][0]["memory"] == 896 * 2**20
 
 
+@pytest.mark.long
 def test_scala_reads_pythons_export_and_stops_at_an_error(spark_user, tmp_path):
     sources = {
         **SMALL,

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests.support import killable
 from tests.support.proxy import Proxy
 from tests.support.user import maki
 from tests.support.waiting import until
@@ -34,17 +35,28 @@ def counting(name, gate, **keys):
     return {"name": name, "file": "counter.py", "args": [gate.wait(name)], "needs": [], **keys}
 
 
-@pytest.mark.alone
+@pytest.fixture
+def outage(service, testbed, kubernetes, tmp_path):
+    if service == "apiserver":
+        yield testbed.outage(service)
+        return
+    kind = {"zookeeper": killable.ZooKeeper, "broker": killable.ActiveMQ}[service]
+    with contextlib.ExitStack() as stack:
+        (own := kind(stack, tmp_path / service, testbed.host_for_pods)).serve(kubernetes)
+        yield own.outage()
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("service", "told"),
     [
         ("zookeeper", "waiting for the store: ZooKeeper at"),
         ("broker", "waiting for the broker"),
-        ("apiserver", "waiting for Kubernetes"),
+        pytest.param("apiserver", "waiting for Kubernetes", marks=pytest.mark.alone),
     ],
 )
 def test_a_minute_without_a_service_fails_no_action_and_loses_no_line(
-    kubernetes, testbed, gate, service, told
+    kubernetes, outage, gate, service, told
 ):
     flow = [
         counting("spans", gate),
@@ -57,7 +69,7 @@ def test_a_minute_without_a_service_fails_no_action_and_loses_no_line(
     )
     gate.await_arrival("spans", "ends")
 
-    with testbed.outage(service):
+    with outage:
         back = time.monotonic() + OUTAGE_SECONDS
         gate.open("ends")
         running.await_text(told)

@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.support import repos
 from tests.support.waiting import until
 
-LEADER = Path(sys.executable).with_name("leader")
+LEADER = Path(os.environ.get("TEST_LEADER") or Path(sys.executable).with_name("leader"))
 _numbers = itertools.count()
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from leader.clusters.kubernetes.executor_zip import executor_zip
 from leader.definition import plugins
-from leader_executor import bell, lean, unzip
+from leader_executor import bell, lean, unzip, wire
 from leader_frameworks.contract import ENTRY_POINT_GROUP
 
 JSON = st.recursive(
@@ -134,3 +134,11 @@ def test_the_executor_does_without_its_bytecode_where_room_is_short():
     short = unzipped(executor_zip(len(whole) - 1))
 
     assert set(short) == {name for name in unzipped(whole) if name.endswith(".py")}
+
+
+def test_a_crash_of_the_executor_does_not_pass_for_the_commands_exit(tmp_path):
+    boot = {"secrets": [], "last_words": str(words := tmp_path / "words")}
+    code = f"from leader_executor import attempt; exit(attempt.execute({boot!r}, {{}}))"
+
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == wire.GAVE_UP
+    assert "the executor has failed: KeyError" in words.read_text()

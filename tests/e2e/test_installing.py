@@ -17,7 +17,7 @@ PACKAGES = {"leader": "", "leader_executor": "executor/", "leader_frameworks": "
 
 
 def uv(*arguments):
-    command = [sys.executable, "-m", "uv", "--native-tls", "--quiet", *map(str, arguments)]
+    command = [sys.executable, "-m", "uv", "--quiet", *map(str, arguments)]
     done = subprocess.run(with_a_route_out(command), capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
 

@@ -70,6 +70,9 @@ class WithSettings(click.Command):
                 )
 
 
+command = functools.partial(click.command, cls=WithSettings)
+
+
 class Commands(click.Group):
     command_class = WithSettings
 

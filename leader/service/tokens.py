@@ -15,7 +15,8 @@ from leader.ports.store import Store
 from leader.runtime.tables import Table
 from leader.runtime.views import Json, timestamp
 
-VIEWER, OPERATOR, ADMIN = ROLES = ("viewer", "operator", "admin")
+OPERATOR, ADMIN = "operator", "admin"
+ROLES = ("viewer", OPERATOR, ADMIN)
 FIRST_NAME = "admin"
 # How long a replica may take to notice that a token was revoked.
 CACHE_SECONDS = 1.0

@@ -1,4 +1,4 @@
-"""The commands for those who operate Leader. Each imports what it needs when it runs."""
+"""The commands for those who operate Leader."""
 
 from typing import Any
 
@@ -10,9 +10,39 @@ from leader.cli.options import current_settings
 name = click.argument("name")
 
 
-@click.command(
-    cls=options.WithSettings, short_help="Run jobs for a team: a queue, schedules and an API."
+@options.command()
+@click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
+@options.as_json
+def gc(*, dry_run: bool, as_json: bool) -> int:
+    """Remove what ended jobs left behind, and jobs past --retention.
+
+    \b
+    Example:
+      leader gc --retention 30d --dry-run
+    """
+    from leader.cli.gc import gc
+
+    return gc(current_settings(), dry_run=dry_run, as_json=as_json)
+
+
+@options.command(short_help="Open the web interface.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]"
 )
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+def ui(*, port: int, no_browser: bool) -> int:
+    """Open the web interface on this machine's jobs, or on the server's.
+
+    \b
+    Example:
+      leader ui
+    """
+    from leader.cli.ui import ui
+
+    return ui(current_settings(), port, browse=not no_browser)
+
+
+@options.command(short_help="Run jobs for a team: a queue, schedules and an API.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 for all.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8420, show_default=True, metavar="N")
 def serve(*, host: str, port: int) -> int:
@@ -212,7 +242,7 @@ def revoke_token(*, name: str, as_json: bool) -> int:
     return access.revoke(current_settings(), name, as_json=as_json)
 
 
-@click.command(cls=options.WithSettings)
+@options.command()
 @click.option(
     "--limit", type=click.IntRange(1, 10_000), default=100, show_default=True, metavar="N"
 )
@@ -224,9 +254,7 @@ def audit(*, limit: int, as_json: bool) -> int:
     return access.audit(current_settings(), limit, as_json=as_json)
 
 
-@click.command(
-    cls=options.WithSettings, short_help="Check each service and right, and say how to mend it."
-)
+@options.command(short_help="Check each service and right, and say how to mend it.")
 @click.option(
     "--wait",
     default="1m",
@@ -246,4 +274,4 @@ def doctor(*, wait: str, as_json: bool) -> int:
     return doctor.doctor(current_settings(), wait, as_json=as_json)
 
 
-COMMANDS = (serve, schedule, unit, token, audit, doctor)
+COMMANDS = (gc, ui, serve, schedule, unit, token, audit, doctor)

@@ -87,19 +87,24 @@ export const query = {
 export function live(page, load, view) {
   let data = null;
   let lastTrouble = null;
-  let asked = 0;
+  // Counts reloads. What was loaded before the latest may be for other filters, so it is no base for "no change".
+  let [wanted, held] = [0, 0];
   const draw = (trouble = lastTrouble) => {
     lastTrouble = trouble;
     if (!page.signal.aborted) render(page.main, standing(data, trouble) ?? [banner(trouble), view(data)]);
   };
-  const ask = async (known = data) => {
-    const mine = ++asked;
-    const fresh = await load(known);
-    if (fresh && mine === asked) data = fresh;
+  const ask = async () => {
+    const mine = wanted;
+    const fresh = await load(held === mine ? data : null);
+    if (fresh && mine === wanted) [data, held] = [fresh, mine];
+  };
+  const reload = () => {
+    wanted++;
+    return ask().then(() => draw(null), draw);
   };
   draw();
   keepAsking(page.signal, ask, draw);
-  return { draw: () => draw(), reload: () => ask(null).then(() => draw(null), draw) };
+  return { draw: () => draw(), reload };
 }
 
 function banner(trouble) {

@@ -1,6 +1,7 @@
 """The web interface, in Chromium against a real server."""
 
 import re
+from importlib import resources
 
 import pytest
 import urllib3
@@ -14,6 +15,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
+STATIC = resources.files("leader.service.web") / "static"
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
@@ -84,6 +86,25 @@ def test_from_the_list_to_the_cause_and_to_a_resumed_job(laptop, serve, page):
     expect(page.get_by_text("No job matches")).to_be_visible()
     page.goto(f"{server.url}/jobs/unknown")
     expect(page.get_by_text("no job has the id")).to_be_visible()
+
+
+def test_a_timeline_shortens_a_long_lull_and_gives_the_time_of_the_latest_run(page):
+    page.route(
+        "**/*.js", lambda route: route.fulfill(path=STATIC / route.request.url.rpartition("/")[2])
+    )
+    page.route("http://leader.invalid/", lambda route: route.fulfill(body=""))
+    page.goto("http://leader.invalid/")
+    spans = [["running", 0, 40], ["waiting", 40, 30_000], ["running", 30_000, 30_040]]
+
+    places, time = page.evaluate(
+        """async (spans) => {
+          const [{ axisOf }, { timeOf }] = [await import("/axis.js"), await import("/timeline.js")];
+          return [[40, 30000, 30040].map(axisOf(spans).place), timeOf({ spans })];
+        }""",
+        spans,
+    )
+
+    assert (places, time) == (pytest.approx([4 / 9, 5 / 9, 1]), "40s")
 
 
 def test_a_job_is_started_from_its_form_approved_canceled_and_resumed_on_a_branch(

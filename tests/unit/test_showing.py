@@ -1,9 +1,13 @@
 """The timeline, suggested sizes, and windows on a log."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from leader.cli.terminal import Stream
+from leader.cli.timeline import print_timeline
 from leader.core.plan import Size
 from leader.core.records import Attempt, Outcome, Reason, State, Usage
 from leader.core.rightsizing import use_of
@@ -55,6 +59,22 @@ def test_time_is_split_from_when_an_action_was_ready_and_the_path_follows_the_la
     assert timeline.spans(state.actions["end"]) == [("starting", 110, 111), ("running", 111, 115)]
     assert timeline.spans(state.actions["skipped"]) == []
     assert timeline.critical_path() == [("slow", 10), ("end", 5)]
+
+
+def test_the_night_before_a_resume_is_shortened_and_is_not_an_actions_time(tmp_path):
+    state, morning = new_job([step("a"), step("b", needs=("a",))]), 8 * 3600
+    state.job.started, state.job.ended = 100, morning + 140
+    ran(state, "a", 100, 100, 130)
+    ran(state, "b", 130, 130, 140)
+    ran(state, "b", morning + 100, morning + 100, morning + 140)
+
+    with (tmp_path / "out").open("w") as file:
+        print_timeline(Stream(file), state, list(state.actions.values()))
+
+    _, a, b, *_, lull, _ = (tmp_path / "out").read_text().splitlines()
+    assert a.count("█") > 20
+    assert re.fullmatch("✓ b +█+·+┊·+█+ +40s", b)
+    assert lull == "┊ 7h59m20s with nothing running, shortened"
 
 
 def test_a_long_chain_that_ran_nothing_needs_no_recursion():

@@ -1,10 +1,10 @@
 // Draws a job's graph. Only what is in view is in the document, so its size hardly matters.
 
 import { element, h, render } from "./dom.js";
-import { count, duration, isOver, jobLink } from "./format.js";
+import { count, isOver, jobLink } from "./format.js";
 import { NODE, layout } from "./layout.js";
 import { icon, progress } from "./parts.js";
-import { length } from "./timeline.js";
+import { timeOf } from "./timeline.js";
 
 const MARGIN = 20;
 const AROUND = 400;
@@ -65,7 +65,7 @@ export class Graph {
     const sum = (states) => states.reduce((total, each) => total + counts[each], 0);
     const detail = counts
       ? `${count(sum(Object.keys(counts).filter(isOver)))}/${count(sum(Object.keys(counts)))}${counts.failed ? `, ${count(counts.failed)} failed` : ` ${state}`}`
-      : [state, (kind === "error" ? "on error" : kind) ?? (spans.length && duration(length(spans)))].filter(Boolean).join(" · ");
+      : [state, (kind === "error" ? "on error" : kind) ?? timeOf({ spans })].filter(Boolean).join(" · ");
     return h("a.node", {
       key: name,
       href: jobLink(this.#data.job.id, { action: name }),

@@ -1,23 +1,33 @@
 // A table of actions, with bars for the time that each waited, started and ran.
 
+import { axisOf } from "./axis.js";
 import { h } from "./dom.js";
 import { duration, jobLink, now } from "./format.js";
 import { badge, table } from "./parts.js";
 
 const KINDS = ["waiting", "starting", "running"];
 
-export const length = (spans) => spans.reduce((sum, [, start, end]) => sum + (end ?? now()) - start, 0);
+const isRun = ([kind]) => kind === "running";
+const length = (spans) => spans.reduce((sum, [, start, end]) => sum + (end ?? now()) - start, 0);
+
+/** Of its latest run. Of one that waits now, or never ran, of the wait. */
+export function timeOf({ spans }) {
+  const last = spans.at(-1);
+  return last && duration(length([last[2] === null ? last : (spans.findLast(isRun) ?? last)]));
+}
 
 export function timeline(job, rows, critical) {
-  const spans = rows.flatMap((row) => row.spans);
-  const first = spans.reduce((least, [, start]) => Math.min(least, start), Infinity);
-  const total = spans.reduce((most, [, , end]) => Math.max(most, (end ?? now()) - first), 0.001);
-  const percent = (amount) => `${((100 * amount) / total).toFixed(2)}%`;
+  const present = now();
+  const spans = rows.flatMap((row) => row.spans).map(([kind, start, end]) => [kind, start, end ?? present]);
+  const { total, lulls, place } = axisOf(spans);
+  const percent = (share) => `${(100 * share).toFixed(2)}%`;
+  const bar = (kind, start, end) => h("span", { class: `is-${kind}`, style: `left:${percent(place(start))};width:${percent(place(end) - place(start))}` });
   const bars = ({ spans, state }) => {
     const parts = KINDS.map((kind) => [kind, length(spans.filter((span) => span[0] === kind))]);
     const told = parts.filter(([, amount]) => amount).map(([kind, amount]) => `${kind} ${duration(amount)}`).join(", ");
-    return h("div.bars", { class: state, role: told && "img", "aria-label": told, title: told }, spans.map(([kind, start, end]) =>
-      h("span", { class: `is-${kind}`, style: `left:${percent(start - first)};width:${percent((end ?? now()) - start)}` })));
+    return h("div.bars", { class: state, role: told && "img", "aria-label": told, title: told },
+      lulls.map(([start, end]) => bar("lull", start, end)),
+      spans.map(([kind, start, end], index) => bar(isEarlierRun(spans, index) ? "earlier" : kind, start, end ?? present)));
   };
   const name = (row) => {
     const remark = [row.item, row.attempts > 1 && `${row.attempts} attempts`, row.message].filter(Boolean).join(" · ");
@@ -26,18 +36,26 @@ export function timeline(job, rows, critical) {
       remark && h("small.clip", { title: remark }, remark),
     ];
   };
-  const axis = spans.length > 0 && h("span.axis", null, h("span", null, "0"), h("span", null, duration(total / 2)), h("span", null, duration(total)));
+  const key = (kind, meaning) => h("span", null, h("span.bars", null, h("span", { class: `is-${kind}` })), meaning);
+  const axis = spans.length > 0 && h("span.axis", null, h("span", null, "0"), h("span", null, !lulls.length && duration(total / 2)), h("span", null, duration(total)));
   return [
     table(rows, (row) => row.name, [
       ["State", (row) => badge(row.state), "tight"],
       ["Action", name, "wide"],
       [axis, bars, "chart"],
-      ["Time", (row) => row.spans.length > 0 && duration(length(row.spans)), "number"],
+      ["Time", timeOf, "number"],
     ]),
     h("p.legend", { key: "legend" },
-      KINDS.map((kind) => h("span", null, h("span.bars", null, h("span", { class: `is-${kind}` })), kind)),
+      KINDS.map((kind) => key(kind, kind)),
+      rows.some((row) => row.spans.filter(isRun).length > 1) && key("earlier", "an earlier attempt"),
+      lulls.length > 0 && key("lull", `${duration(length(lulls.map((lull) => ["", ...lull])))} with nothing running, shortened`),
       critical.size > 0 && h("span", null, criticalMark(), "on the critical path")),
   ];
+}
+
+/** How that run ended may differ from the action's state, so it doesn't get the state's colour. */
+function isEarlierRun(spans, index) {
+  return isRun(spans[index]) && index < spans.findLastIndex(isRun);
 }
 
 function criticalMark() {

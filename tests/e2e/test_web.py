@@ -157,8 +157,13 @@ def test_a_log_follows_searches_downloads_and_is_shared_by_a_link(laptop, serve,
     server = serve(laptop)
     script = f"seq 100000; printf 'half'; {gate.wait('a')}; echo ' and whole'; "
     script += "echo '<script>alert(1)</script>' > page.html"
+    bar = {
+        "name": "bar",
+        "needs": [],
+        "run": "echo before; seq 50000 | tr '\\n' '\\r'; echo; echo after",
+    }
     server.submit(
-        laptop.job(maki({"name": "a", "run": script, "artifacts": ["page.html"]})), id="job"
+        laptop.job(maki({"name": "a", "run": script, "artifacts": ["page.html"]}, bar)), id="job"
     )
     gate.await_arrival("a")
     sign_in(page, server, "/jobs/job?action=a")
@@ -185,6 +190,8 @@ def test_a_log_follows_searches_downloads_and_is_shared_by_a_link(laptop, serve,
         with page.expect_download() as download:
             page.get_by_role("link", name=name).click()
         assert download.value.path().read_bytes().endswith(ending)
+    page.goto(f"{server.url}/jobs/job?action=bar")
+    expect(lines).to_contain_text(["before", "50000", "after"])
 
 
 def test_schedules_and_units_are_managed_from_their_pages(laptop, serve, page):

@@ -38,6 +38,17 @@ export class Log {
     const known = this.#window;
     if (!known) await (this.#marked === null ? this.#toEnd() : this.#jump(this.#marked));
     else if (this.#following && (!known.ended || known.end < known.size || known.missing)) await this.#later();
+    await this.#fill();
+  }
+
+  /** A progress bar can make one short line of a whole window. With nothing to scroll, no more would be asked for. */
+  async #fill() {
+    const pane = this.#pane;
+    for (let known = null; known !== this.#window && pane.isConnected && pane.scrollHeight <= pane.clientHeight; ) {
+      known = this.#window;
+      if (known.start > 0) await this.#earlier();
+      else if (known.end < known.size) await this.#later();
+    }
   }
 
   /** One request at a time. A reader's own waits for its turn, and any other is dropped. */

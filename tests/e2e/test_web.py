@@ -64,7 +64,8 @@ def test_from_the_list_to_the_cause_and_to_a_resumed_job(laptop, serve, page):
     sign_in(page, server)
     expect(page.get_by_text("No jobs yet")).to_be_visible()
     server.submit(
-        laptop.job(maki({"name": "parts", "for-each": [1, 2], "run": "true"}, load)), id="job"
+        laptop.job(maki({"name": "parts", "for-each": ["Zürich", 2], "run": "true"}, load)),
+        id="job",
     )
 
     page.get_by_role("row").get_by_role("link", name="job", exact=True).click()
@@ -78,6 +79,7 @@ def test_from_the_list_to_the_cause_and_to_a_resumed_job(laptop, serve, page):
     press(page, "Resume")
     expect(state_of(page)).to_have_text("complete")
     page.locator(".node", has_text="parts").click()
+    expect(page.get_by_role("row", name="parts[0]")).to_contain_text("Zürich")
     page.get_by_role("link", name="parts[1]").click()
     expect(page.get_by_text("It wrote nothing")).to_be_visible()
     expect(page.get_by_text("of 256 MiB requested")).to_be_visible()

@@ -1,6 +1,7 @@
 """A job and an action as their pages show them."""
 
 import itertools
+import json
 from collections import Counter
 
 from msgspec import structs
@@ -70,10 +71,7 @@ def action_page(
         "has_artifacts": bool(step.artifacts),
         "use": use and {**use._asdict(), "asked": structs.asdict(use.asked)},
         "counts": Counter(each.state for each in state.instances_of(action)),
-        "instances": [
-            {**_row(state, timeline, each), "item": (each.item or "").strip('"')[:200]}
-            for each in shown
-        ],
+        "instances": [{**_row(state, timeline, each), "item": _item(each)[:200]} for each in shown],
         "matching": len(instances),
     }
 
@@ -88,6 +86,11 @@ def _about_job(state: JobState, owner: Owner | None) -> Json:
         "given": state.plan.given,
         "declared": list(map(structs.asdict, state.plan.declared)),
     }
+
+
+def _item(instance: Action) -> str:
+    item = json.loads(instance.item or '""')
+    return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
 
 
 def _row(state: JobState, timeline: Timeline, action: Action) -> Json:

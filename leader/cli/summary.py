@@ -18,7 +18,8 @@ from leader.core.timeline import Timeline
 from leader.errors import LeaderError
 from leader.ports.store import Owner
 from leader.runtime.plain_text import plain_line
-from leader.runtime.views import Json, explain, job_json, seconds_of, setbacks, tally
+from leader.runtime.views import Json, explain, job_json, seconds_of, tally
+from leader.service.web.setbacks import gravest_first
 
 TAIL_LINES = 10
 MAX_EXPLAINED = 5
@@ -105,8 +106,8 @@ def print_advice(
     stream: Stream, state: JobState, desk: Desk, *, led: bool, tails: bool = True
 ) -> None:
     """Why actions failed, with the end of their logs, and what to type next."""
-    job = state.job
-    for action, last in itertools.islice(setbacks(state), MAX_EXPLAINED):
+    job, troubled = state.job, gravest_first(state)
+    for action, last in troubled[:MAX_EXPLAINED]:
         word, cause = "failed", action.message
         if action.state is not State.FAILED and last and last.outcome:
             word, cause = "will run again", last.outcome.message
@@ -116,6 +117,9 @@ def print_advice(
         stream.line(f"{action.name} {stream.paint(word, 'red')}: {harmless(cause)}")
         for line in _last_lines(desk, job, last) if tails and last else ():
             stream.line(f"  {stream.paint('|', 'dim')} {line}")
+    if (more := len(troubled) - MAX_EXPLAINED) > 0:
+        stream.line()
+        stream.line(f"And {more} more.")
     for action in itertools.islice(
         (a for a in state.in_order() if awaits_answer(state, a)), MAX_EXPLAINED
     ):

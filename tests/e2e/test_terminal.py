@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import select
 import struct
 import subprocess
@@ -98,6 +99,20 @@ def test_in_ci_there_are_plain_lines(laptop, variables):
 
     assert "a: running" in terminal.finish(0)
     assert b"\x1b" not in terminal.received
+
+
+def test_a_fan_outs_failures_hide_no_other_and_those_left_out_are_counted(laptop):
+    flow = [
+        {"name": "optional", "allow-failure": True, "run": "false"},
+        {"name": "parts", "needs": [], "for-each": list(range(6)), "run": "false"},
+        {"name": "other", "needs": [], "run": "exit 3"},
+    ]
+
+    end = Terminal(laptop, "run", "--repo", laptop.job(maki(*flow))).finish(1)
+
+    explained = re.findall(r"^(\S+) failed", end, re.MULTILINE)
+    assert explained == ["parts[0]", "other", "parts[1]", "parts[2]", "parts[3]"]
+    assert "And 3 more." in end
 
 
 def test_an_actions_use_is_measured_over_all_its_processes_and_set_beside_its_request(leader):

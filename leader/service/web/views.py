@@ -12,7 +12,8 @@ from leader.core.records import Action, JobState, State
 from leader.core.rightsizing import use_of
 from leader.core.timeline import Timeline
 from leader.ports.store import Owner
-from leader.runtime.views import Json, action_json, explain, job_json, setbacks, tally
+from leader.runtime.views import Json, action_json, explain, job_json, tally
+from leader.service.web.setbacks import gravest_first
 
 MAX_CALLED_OUT = 5
 INSTANCES_A_PAGE = 100
@@ -29,7 +30,7 @@ def overview(state: JobState, owner: Owner | None) -> Json:
         }
         for step in state.plan.steps
     ]
-    troubled = sorted(setbacks(state), key=lambda pair: state.is_tolerated(pair[0]))
+    troubled = gravest_first(state)
     asking = (action for action in state.in_order() if awaits_answer(state, action))
     return {
         **_about_job(state, owner),

@@ -258,7 +258,9 @@ def test_the_cookie_is_guarded_and_a_viewer_gets_no_buttons(laptop, serve, page)
 
 
 def test_ui_opens_this_machines_history_and_takes_over_no_job(laptop, page, gate):
-    left = laptop.start_job(maki({"name": "a", "run": gate.wait("a")}))
+    left = laptop.start_job(
+        maki({"name": "a", "run": gate.wait("a")}, {"name": "b", "needs": [], "approval": "Sure?"})
+    )
     gate.await_arrival("a")
     left.kill()
     opener = (
@@ -272,6 +274,8 @@ def test_ui_opens_this_machines_history_and_takes_over_no_job(laptop, page, gate
     page.goto(link)
     page.get_by_role("row").get_by_role("link", name="job", exact=True).click()
     expect(page.get_by_text("It has no leader")).to_be_visible()
+    expect(page.get_by_text("An answer is kept")).to_be_visible()
+    press(page, "Approve")
     gate.open("a")
     press(page, "Resume")
 

@@ -36,7 +36,8 @@ export function question(job, action, text, onDone) {
       h("h2", null, icon("waiting"), h("span", null, `${action} asks: `, h("span.said", null, text))),
       may(job.user)
         ? h("div.buttons", null, button("Reject", reject), button("Approve", atOnce(`Approve ${action}`, answer("approve")), "primary"))
-        : h("span.dim", null, `${job.user} or an admin can answer`)));
+        : h("span.dim", null, `${job.user} or an admin can answer`)),
+    !job.leader && h("p.dim", null, "An answer is kept, and takes effect once the job has a leader again."));
 }
 
 function resumeButton(label, path, onDone) {

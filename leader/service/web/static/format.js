@@ -30,8 +30,8 @@ export function took({ started, ended }) {
   return started ? duration((seconds(ended) ?? now()) - seconds(started)) : "";
 }
 
-export function moment(stamp, timeZone) {
-  return new Date(stamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", timeZone });
+export function moment(stamp) {
+  return new Date(stamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
 }
 
 export function relative(stamp) {

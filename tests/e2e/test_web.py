@@ -61,7 +61,7 @@ def test_from_the_list_to_the_cause_and_to_a_resumed_job(laptop, serve, page):
         "name": HOSTILE,
         "run": f"test -e {mended} || {{ printf '\\033[31m{HOSTILE} no rate\\n'; exit 3; }}",
     }
-    sign_in(page, server)
+    sign_in(page, server, "/jobs/")
     expect(page.get_by_text("No jobs yet")).to_be_visible()
     server.submit(
         laptop.job(maki({"name": "parts", "for-each": ["Zürich", 2], "run": "true"}, load)),

@@ -11,7 +11,7 @@ import { button, code, empty, problem, query } from "./parts.js";
 import { schedulesPage } from "./schedules.js";
 import { unitsPage } from "./units.js";
 
-const PAGES = { "/": jobsPage, "/new": newJobPage, "/schedules": schedulesPage, "/units": unitsPage };
+const PAGES = { "/new": newJobPage, "/schedules": schedulesPage, "/units": unitsPage };
 const main = document.getElementById("main");
 let leaving = new AbortController();
 
@@ -29,7 +29,7 @@ function show() {
   const page = { main, signal: leaving.signal, go, setTitle: (title) => (document.title = `${title} · Leader`) };
   const id = location.pathname.match(/^\/jobs\/(.+)/)?.[1];
   if (id) (query.get("action") ? actionPage : jobPage)(page, id);
-  else PAGES[location.pathname](page);
+  else (PAGES[location.pathname] ?? jobsPage)(page);
 }
 
 function go(address) {
@@ -41,7 +41,7 @@ function go(address) {
 
 function drawTop() {
   const { user } = session;
-  const here = location.pathname.startsWith("/jobs/") ? "/" : location.pathname;
+  const here = location.pathname.startsWith("/jobs") ? "/" : location.pathname;
   const link = (href, text) => h("a", { href, "aria-current": href === here && "page" }, text);
   render(document.getElementById("top"),
     h("a.brand", { href: "/" }, h("img", { src: "/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", null, "Leader")),

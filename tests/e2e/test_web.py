@@ -41,6 +41,15 @@ def page(browser):
     assert troubles == []
 
 
+@pytest.fixture
+def scripts(page):
+    """An empty page that can import the scripts, with no server."""
+    page.route("**/*.js", lambda r: r.fulfill(path=STATIC / r.request.url.rpartition("/")[2]))
+    page.route("http://leader.invalid/", lambda route: route.fulfill(body=""))
+    page.goto("http://leader.invalid/")
+    return page
+
+
 def sign_in(page, server, path="/", token=None):
     page.goto(server.url + path)
     page.get_by_label("Token").fill(token or server.token)
@@ -90,15 +99,10 @@ def test_from_the_list_to_the_cause_and_to_a_resumed_job(laptop, serve, page):
     expect(page.get_by_text("no job has the id")).to_be_visible()
 
 
-def test_a_timeline_shortens_a_long_lull_and_gives_the_time_of_the_latest_run(page):
-    page.route(
-        "**/*.js", lambda route: route.fulfill(path=STATIC / route.request.url.rpartition("/")[2])
-    )
-    page.route("http://leader.invalid/", lambda route: route.fulfill(body=""))
-    page.goto("http://leader.invalid/")
+def test_a_timeline_shortens_a_long_lull_and_gives_the_time_of_the_latest_run(scripts):
     spans = [["running", 0, 40], ["waiting", 40, 30_000], ["running", 30_000, 30_040]]
 
-    places, time = page.evaluate(
+    places, time = scripts.evaluate(
         """async (spans) => {
           const [{ axisOf }, { timeOf }] = [await import("/axis.js"), await import("/timeline.js")];
           return [[40, 30000, 30040].map(axisOf(spans).place), timeOf({ spans })];
@@ -107,6 +111,27 @@ def test_a_timeline_shortens_a_long_lull_and_gives_the_time_of_the_latest_run(pa
     )
 
     assert (places, time) == (pytest.approx([4 / 9, 5 / 9, 1]), "40s")
+
+
+def test_a_poll_that_overtakes_a_reload_does_not_undo_it(scripts):
+    scripts.evaluate(
+        """async () => {
+          const { live } = await import("/parts.js");
+          let filter = "all", release;
+          const held = new Promise((done) => (release = done));
+          const load = async (known) => {
+            if (filter === "failed" && !window.asked) return (window.asked = held).then(() => filter);
+            if (window.asked) setTimeout(release);
+            return known ? null : filter;
+          };
+          const view = live({ main: document.body, signal: new AbortController().signal }, load, String);
+          await new Promise((done) => setTimeout(done));
+          filter = "failed";
+          await view.reload();
+        }"""
+    )
+
+    assert scripts.inner_text("body") == "failed"
 
 
 def test_a_job_is_started_from_its_form_approved_canceled_and_resumed_on_a_branch(

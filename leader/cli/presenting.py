@@ -36,6 +36,7 @@ class Presentation(Struct, frozen=True):
             return None
         from leader.cli.board import Board
 
+        self._stream.unpin_when_suspended()
         return Board(read)
 
     def show(self, job_id: str, items: Iterable[Item], board: "Board | None" = None) -> None:

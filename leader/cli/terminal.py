@@ -6,6 +6,7 @@ import json
 import os
 import re
 import select
+import signal
 import sys
 import threading
 from typing import Any, TextIO
@@ -62,6 +63,19 @@ class Stream:
             if (frame := drawn.encode(errors="replace")) != _pinned:
                 _pinned[:] = frame
                 self._send(_ERASE_BELOW + frame)
+
+    def unpin_when_suspended(self) -> None:
+        """After Ctrl-Z the shell would write over the pinned lines. Only for the main thread."""
+
+        def suspend(number: int, _frame: object) -> None:
+            with self._lock:
+                self.pin([])
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+                signal.signal(number, suspend)
+
+        if signal.getsignal(signal.SIGTSTP) is signal.SIG_DFL:
+            signal.signal(signal.SIGTSTP, suspend)
 
     def write(self, data: bytes) -> None:
         with self._lock:

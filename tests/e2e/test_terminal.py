@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -24,7 +25,12 @@ class Terminal:
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 40, 80, 0, 0))
         env = {**user.env, "TERM": "xterm", "CI": "", "NO_COLOR": "", **variables}
         self.process = subprocess.Popen(
-            [LEADER, *map(str, arguments)], stdin=slave, stdout=slave, stderr=slave, env=env
+            [LEADER, *map(str, arguments)],
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            env=env,
+            process_group=0,
         )
         os.close(slave)
 
@@ -77,6 +83,12 @@ def test_the_live_view_shows_what_is_under_way_survives_escape_codes_and_leaves_
         assert live[0].endswith("job job: started")
         assert "first | 99% done" in live
         assert any(line.startswith("◌ ask") and line.endswith("Sure?") for line in live)
+        each.process.send_signal(signal.SIGTSTP)
+        os.waitpid(each.process.pid, os.WUNTRACED)
+        suspended = each.text()
+        each.process.send_signal(signal.SIGCONT)
+        assert "running" not in suspended
+        each.await_text("2/7, 3 running")
     gate.open("part1", "part2", "flaky")
     laptop("approve", "job", "ask")
 

@@ -63,8 +63,9 @@ export class Graph {
   #node({ index, x, y }) {
     const { name, state, counts, spans, message, kind } = this.#data.steps[index];
     const sum = (states) => states.reduce((total, each) => total + counts[each], 0);
+    const notable = ["failed", "running"].find((each) => counts?.[each]);
     const detail = counts
-      ? `${count(sum(Object.keys(counts).filter(isOver)))}/${count(sum(Object.keys(counts)))}${counts.failed ? `, ${count(counts.failed)} failed` : ` ${state}`}`
+      ? `${count(sum(Object.keys(counts).filter(isOver)))}/${count(sum(Object.keys(counts)))}${notable ? `, ${count(counts[notable])} ${notable}` : ` ${state}`}`
       : [state, (kind === "error" ? "on error" : kind) ?? timeOf({ spans })].filter(Boolean).join(" · ");
     return h("a.node", {
       key: name,

@@ -18,8 +18,7 @@ from leader.core.timeline import Timeline
 from leader.errors import LeaderError
 from leader.ports.store import Owner
 from leader.runtime.plain_text import plain_line
-from leader.runtime.views import Json, explain, job_json, seconds_of, tally
-from leader.service.web.setbacks import gravest_first
+from leader.runtime.views import Json, explain, job_json, seconds_of, setbacks, tally
 
 TAIL_LINES = 10
 MAX_EXPLAINED = 5
@@ -106,7 +105,7 @@ def print_advice(
     stream: Stream, state: JobState, desk: Desk, *, led: bool, tails: bool = True
 ) -> None:
     """Why actions failed, with the end of their logs, and what to type next."""
-    job, troubled = state.job, gravest_first(state)
+    job, troubled = state.job, setbacks(state)
     for action, last in troubled[:MAX_EXPLAINED]:
         word, cause = "failed", action.message
         if action.state is not State.FAILED and last and last.outcome:

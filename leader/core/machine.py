@@ -29,6 +29,8 @@ from leader.core.sizing import Sizes
 # How long the job's end waits for its containers to be removed.
 REMOVAL_DEADLINE = 120.0
 
+MAX_PAUSES = 100
+
 
 class Machine:
     def __init__(
@@ -50,6 +52,8 @@ class Machine:
         if revision or job.state.ended:
             revisions.apply(revision or revisions.revise(state, state.plan), ledger)
             job.canceling = job.forcing = job.timed_out = False
+            if job.ended:
+                job.pauses = (*job.pauses, (job.ended, now))[-MAX_PAUSES:]
             job.halted, job.deadline, job.ended = "", None, None
         ledger.set_job(State.RUNNING, "resumed" if job.started else "started")
         job.started = job.started or now

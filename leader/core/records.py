@@ -225,6 +225,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     """Its end could not clean up, so its queues may still hold messages."""
     started: float | None = None
     ended: float | None = None
+    pauses: tuple[tuple[float, float], ...] = ()
+    """From each of its latest ends to the resume that followed."""
     previous_slot: float | None = None
     concurrency: Concurrency | None = None
     submission: Submission | None = None

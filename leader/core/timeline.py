@@ -1,5 +1,6 @@
 """When each action waited, started and ran, and which of them made the job as long as it was."""
 
+import bisect
 from typing import NamedTuple
 
 from leader.core.graph import predecessors
@@ -23,7 +24,7 @@ class Timeline:
         self._flow = [step.name for step in state.plan.steps if not step.final]
 
     def spans(self, action: Action) -> list[Span]:
-        """A fan-out's reach from its first instance to its last."""
+        """A fan-out's reach from its first instance to its last, in each round."""
         attempts = self._attempts(action)
         if not attempts and (
             action.state is State.PENDING or (action.state.ended and not action.answer)
@@ -37,7 +38,7 @@ class Timeline:
         reached, found = self.ready(action), list[Span]()
         # One that an earlier round ran, before what it needs was run again.
         if marks and marks[0][2] is not None and marks[0][2] < reached:
-            reached = marks[0][0] or marks[0][2]
+            reached = min(filter(None, marks[0]))
         for submitted, started, ended in marks:
             for kind, end in (
                 (WAITING, submitted or started or ended),
@@ -65,8 +66,12 @@ class Timeline:
             name = max(reversed(candidates), key=self._end)
             action, candidates = self._state.actions[name], self._before(name)
             if self._own_end(action):
-                path.append((name, max(self._end(name) - self.ready(action), 0)))
+                path.append((name, self._active_time(self.ready(action), self._end(name))))
         return path[::-1]
+
+    def _active_time(self, start: float, end: float) -> float:
+        paused = (min(end, to) - max(start, since) for since, to in self._state.job.pauses)
+        return max(end - start - sum(each for each in paused if each > 0), 0)
 
     def _before(self, name: str) -> list[str]:
         step = self._state.steps[name]
@@ -99,13 +104,19 @@ class Timeline:
         ]
 
     def _folded(self, action: Action, attempts: list[Attempt]) -> list["Marks"]:
-        if not attempts:
-            return []
-        submitted, started, ended = (
-            list(filter(None, each)) for each in zip(*map(_marks, attempts), strict=True)
-        )
-        last = max(ended, default=None) if action.state.ended else None
-        return [(min(submitted, default=None), min(started, default=None), last)]
+        """One for each round of the job."""
+        resumes = [to for _, to in self._state.job.pauses]
+        rounds: dict[int, list[Marks]] = {}
+        for attempt in attempts:
+            rounds.setdefault(bisect.bisect(resumes, attempt.asked), []).append(_marks(attempt))
+        folded: list[Marks] = []
+        for number, marks in sorted(rounds.items()):
+            submitted, started, ended = (
+                list(filter(None, each)) for each in zip(*marks, strict=True)
+            )
+            last = max(ended, default=None) if action.state.ended or number < len(resumes) else None
+            folded.append((min(submitted, default=None), min(started, default=None), last))
+        return folded
 
 
 Marks = tuple[float | None, float | None, float | None]

@@ -124,8 +124,21 @@ def explain(state: JobState, action: Action) -> str:
     return action.message or f"waits for a slot: the parallelism is {_parallelism(state, action)}"
 
 
-def setbacks(state: JobState) -> Iterator[tuple[Action, Attempt | None]]:
-    """The actions that have failed or wait to run again, each with the attempt that explains it."""
+def setbacks(state: JobState) -> list[tuple[Action, Attempt | None]]:
+    """The actions that have failed or wait to run again, each with the attempt that explains it.
+
+    Gravest first. Instances tend to fail alike, so a fan-out's second follows every other action's first.
+    """
+    seen = Counter[str]()
+
+    def rank(action: Action) -> tuple[bool, bool, int]:
+        seen[step := action.parent or action.name] += 1
+        return state.is_tolerated(action), action.state is not State.FAILED, seen[step]
+
+    return sorted(_setbacks(state), key=lambda pair: rank(pair[0]))
+
+
+def _setbacks(state: JobState) -> Iterator[tuple[Action, Attempt | None]]:
     for action in state.in_order():
         last = next(iter(state.attempts[action.name][-1:]), None)
         if last and not (last.outcome and last.outcome.message and not last.superseded):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from leader.cli.terminal import Stream
 from leader.cli.timeline import print_timeline
 from leader.core.plan import Size
-from leader.core.records import Attempt, Outcome, Reason, State, Usage
+from leader.core.records import Action, Attempt, Outcome, Reason, State, Usage
 from leader.core.rightsizing import use_of
 from leader.core.timeline import Timeline
 from leader.ports.storage import LogChunk
@@ -75,6 +75,21 @@ def test_the_night_before_a_resume_is_shortened_and_is_not_an_actions_time(tmp_p
     assert a.count("█") > 20
     assert re.fullmatch("✓ b +█+·+┊·+█+ +40s", b)
     assert lull == "┊ 7h59m20s with nothing running, shortened"
+
+
+def test_a_pause_before_a_resume_is_neither_on_the_path_nor_a_fan_outs_running_time():
+    state = new_job([step("each", for_each="[1, 2]")])
+    state.job.started, state.job.pauses = 100, ((111, 1000),)
+    (each := state.actions["each"]).instances, each.state = 2, State.COMPLETE
+    for name in ("each[0]", "each[1]"):
+        state.add(Action(name=name, parent="each"))
+        ran(state, name, 100, 100, 110)
+    ran(state, "each[1]", 1001, 1001, 1004)
+
+    assert Timeline(state).spans(each) == [
+        ("running", 100, 110), ("waiting", 110, 1001), ("running", 1001, 1004),
+    ]  # fmt: skip
+    assert Timeline(state).critical_path() == [("each", 15)]
 
 
 def test_a_long_chain_that_ran_nothing_needs_no_recursion():

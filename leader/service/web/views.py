@@ -12,8 +12,7 @@ from leader.core.records import Action, JobState, State
 from leader.core.rightsizing import use_of
 from leader.core.timeline import Timeline
 from leader.ports.store import Owner
-from leader.runtime.views import Json, action_json, explain, job_json, tally
-from leader.service.web.setbacks import gravest_first
+from leader.runtime.views import Json, action_json, explain, job_json, setbacks, tally
 
 MAX_CALLED_OUT = 5
 INSTANCES_A_PAGE = 100
@@ -30,7 +29,7 @@ def overview(state: JobState, owner: Owner | None) -> Json:
         }
         for step in state.plan.steps
     ]
-    troubled = gravest_first(state)
+    troubled = setbacks(state)
     asking = (action for action in state.in_order() if awaits_answer(state, action))
     return {
         **_about_job(state, owner),

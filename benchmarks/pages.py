@@ -28,13 +28,19 @@ def opening(page, address: str, shown: str) -> str:
     return f"{seconds[0]:.2f} s at first, then {statistics.median(seconds[1:]):.2f} s"
 
 
-def delay(page, replica: Replica, folder: str) -> float:
-    """From the job's end, as stored, until its page says so."""
-    job = replica.call("/jobs", {"repo": folder})["id"]
-    page.goto(f"{replica.url}/jobs/{job}")
-    page.wait_for_function("() => document.querySelector('.title .badge.complete')")
+def delay(page, replica: Replica, actions: int) -> float:
+    """From the end of a chain's first action, as stored, until the job's page says so."""
+    flow = [{"name": "a", "run": f"sleep {1 + actions // 2000}.$(($$ % 10))"}]
+    flow += [{"name": f"b{number}", "run": "sleep 600"} for number in range(actions - 1)]
+    with job_folder({"flow": flow}) as folder:
+        job = replica.call("/jobs", {"repo": folder})["id"]
+        page.goto(f"{replica.url}/jobs/{job}")
+        page.wait_for_function("() => document.querySelector('.node.complete')")
     seen = time.time()
-    return seen - datetime.fromisoformat(replica.call(f"/jobs/{job}")["ended"]).timestamp()
+    (attempt,) = replica.call(f"/jobs/{job}")["actions"][0]["attempts"]
+    replica.call(f"/jobs/{job}/cancel", {"force": True})
+    wait_for(replica.is_idle)
+    return seen - datetime.fromisoformat(attempt["ended"]).timestamp()
 
 
 def main() -> None:
@@ -65,13 +71,12 @@ def main() -> None:
         )
         searching = f"{replica.url}/jobs/log?action=a&find=needle"
         print(f"a search to its end: {opening(page, searching, '.matches a')}")
-        folder = stack.enter_context(
-            job_folder({"flow": [{"name": "a", "run": "sleep 1.$(($$ % 10))"}]})
-        )
-        delays = [delay(page, replica, folder) for _ in range(15)]
-        print(
-            f"a change shows after {statistics.median(delays):.2f} s, at most {max(delays):.2f} s"
-        )
+        for actions, runs in ((2, 15), (10_000, RUNS)):
+            delays = [delay(page, replica, actions) for _ in range(runs)]
+            print(
+                f"with {actions} actions, a change shows after {statistics.median(delays):.2f} s, "
+                f"at most {max(delays):.2f} s"
+            )
 
 
 if __name__ == "__main__":

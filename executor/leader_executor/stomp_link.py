@@ -132,7 +132,7 @@ class StompLink:
     def _read(self, deadline: float) -> tuple[str, dict[str, str]]:
         """Reads one frame. Orders are set aside, as they may come before a receipt."""
         assert self._socket is not None
-        while (frame := _take_frame(self._buffer)) is None:
+        while (frame := take_frame(self._buffer)) is None:
             self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
             data = self._socket.recv(wire.CHUNK_BYTES)
             if not data:
@@ -165,7 +165,7 @@ def _connected_to(family: int, address: Any) -> _socket.socket:
     return connection
 
 
-def _take_frame(buffer: bytearray) -> tuple[str, dict[str, str], bytes] | None:
+def take_frame(buffer: bytearray) -> tuple[str, dict[str, str], bytes] | None:
     """Removes the first frame from `buffer`, if all of it has come."""
     while buffer.startswith((b"\n", b"\r")):
         del buffer[0]
@@ -178,8 +178,9 @@ def _take_frame(buffer: bytearray) -> tuple[str, dict[str, str], bytes] | None:
         name, _, value = line.partition(":")
         headers.setdefault(name, value)
     start = head_end + 2
-    length = headers.get("content-length", "")
-    end = start + int(length) if length.isdecimal() else buffer.find(b"\0", start)
+    # ActiveMQ passes on any length that Java can read, such as one with a sign or many zeros.
+    length = "".join(filter(str.isdecimal, headers.get("content-length", "")))[-10:]
+    end = start + int(length) if length else buffer.find(b"\0", start)
     if not 0 <= end < len(buffer):
         return None
     body = bytes(buffer[start:end])

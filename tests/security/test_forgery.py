@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from leader.channels.stomp.address import BrokerAddress
-from leader_executor.stomp_link import StompLink, _take_frame
+from leader_executor.stomp_link import StompLink, take_frame
 from tests.support.proxy import Proxy
 from tests.support.user import maki
 
@@ -37,7 +37,7 @@ class Wiretap(Proxy):
 
     def sent(self):
         for stream in map(bytearray, list(self._streams)):
-            while frame := _take_frame(stream):
+            while frame := take_frame(stream):
                 if frame[0] == "SEND":
                     yield frame[1], frame[2]
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from leader.channels.stomp.address import BrokerAddress
-from leader.channels.stomp.sockets import SharedSocket, connect
+from leader.channels.stomp.frames import FramedSocket
+from leader.channels.stomp.sockets import connect
 from leader.errors import Unavailable
-from leader_executor import wire
 
 os.environ.setdefault("STOMP_SKIP_HOSTNAME_SCAN", "1")  # or the import looks up names
 import stomp
@@ -46,7 +46,7 @@ class Connection:
         self._answers = threading.Condition()
         self._answered: set[str] = set()
         self._receipts = 0
-        self._socket: SharedSocket | None = None
+        self._socket: FramedSocket | None = None
         self._failure = Unavailable
         self._stomp = stomp.Connection12(
             [(address.host, address.port)],
@@ -55,8 +55,6 @@ class Connection:
             heartbeats=(HEARTBEAT_MILLISECONDS, HEARTBEAT_MILLISECONDS),
             heart_beat_receive_scale=4,
         )
-        # The library reads 16 KiB at a time and has no option for it, which is slow for logs.
-        self._stomp.transport._Transport__recv_bytes = wire.CHUNK_BYTES
         self._stomp.set_listener("leader", self)
         try:
             self._connect()
@@ -104,7 +102,7 @@ class Connection:
 
     def _connect(self) -> None:
         try:
-            self._socket = connect(self._address, ANSWER_SECONDS)
+            self._socket = FramedSocket(connect(self._address, ANSWER_SECONDS))
         except ConnectionError as error:
             raise self._fail(str(error)) from None
         # Given a socket, the library makes none of its own.

@@ -19,7 +19,7 @@ SEND_SECONDS = 10.0
 Result = TypeVar("Result")
 
 
-def connect(address: BrokerAddress, seconds: float) -> "SharedSocket":
+def connect(address: BrokerAddress, seconds: float) -> socket.socket:
     """Raises a `ConnectionError` that says why."""
     try:
         plain = socket.create_connection((address.host, address.port), seconds)
@@ -28,11 +28,11 @@ def connect(address: BrokerAddress, seconds: float) -> "SharedSocket":
         cause = getattr(error, "strerror", None) or error
         raise ConnectionError(f"it takes no connection: {cause}") from None
     if not address.tls:
-        return SharedSocket(plain)
+        return plain
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=address.ca) if address.ca else context.load_default_certs()
     try:
-        return SharedSocket(context.wrap_socket(plain, server_hostname=address.host))
+        return context.wrap_socket(plain, server_hostname=address.host)
     except ssl.SSLCertVerificationError as error:
         by = "by `broker-ca`" if address.ca else "without a `broker-ca`"
         raise ConnectionError(

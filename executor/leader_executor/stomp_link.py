@@ -98,9 +98,7 @@ class StompLink:
                 context = ssl.create_default_context()
             self._socket = context.wrap_socket(plain, server_hostname=host)
         hello = {"accept-version": "1.2", "host": broker["vhost"], "heart-beat": "0,0"}
-        if broker["user"] is not None:
-            hello.update(login=broker["user"], passcode=broker["password"] or "")
-        self._write("CONNECT", hello)
+        self._write("CONNECT", {**hello, **login_headers(broker["user"], broker["password"])})
         _, headers = self._read(time.monotonic() + CONNECT_SECONDS)
         if self._listening:
             server = headers.get("server", "")
@@ -144,6 +142,12 @@ class StompLink:
         if command == "MESSAGE" and self._listening:
             self._orders.append(body)
         return command, headers
+
+
+def login_headers(user: str | None, password: str | None) -> dict[str, str]:
+    """STOMP has no escapes in a CONNECT, but ActiveMQ and RabbitMQ both read them there."""
+    login = {} if user is None else {"login": user, "passcode": password or ""}
+    return {name: value.replace("\\", "\\\\") for name, value in login.items()}
 
 
 def _connected(host: bytes, port: int) -> _socket.socket:

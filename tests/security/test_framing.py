@@ -9,9 +9,10 @@ import pytest
 from leader.channels.stomp.address import BrokerAddress
 from leader.channels.stomp.channel import StompChannel
 from leader.channels.stomp.connection import Connection
+from leader.errors import Unavailable
 from leader.ports.channel import Mailbox
 from leader_executor import wire
-from leader_executor.stomp_link import StompLink
+from leader_executor.stomp_link import StompLink, take_frame
 from tests.support.listening import Recorder
 from tests.support.waiting import until
 
@@ -81,3 +82,24 @@ def test_odd_headers_neither_cut_a_message_nor_break_a_connection(request, secur
     leader.reply("a-1", b"after the acknowledgements")
     assert executor.receive(10) == b"after the acknowledgements"
     assert heard.problems == []
+
+
+def test_a_backslash_in_a_login_is_escaped_as_both_brokers_expect(stack):
+    server, hellos = stack.enter_context(socket.create_server(("127.0.0.1", 0))), []
+
+    def refuse():
+        for _ in ("leader", "executor"):
+            with server.accept()[0] as client:
+                hellos.append(take_frame(bytearray(client.recv(1000)))[1])
+
+    threading.Thread(target=refuse, daemon=True).start()
+    address = BrokerAddress(*server.getsockname(), user=r"corp\nancy", password=r"a:b\c")
+
+    with pytest.raises(Unavailable):
+        Connection(address, lambda *_: None, lambda: None)
+    with pytest.raises(ConnectionError):
+        StompLink(address._asdict(), "job", None).receive(10)
+
+    assert [(each["login"], each["passcode"]) for each in hellos] == [
+        (r"corp\\nancy", r"a:b\\c")
+    ] * 2

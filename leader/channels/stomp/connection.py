@@ -13,6 +13,7 @@ from leader.channels.stomp.address import BrokerAddress
 from leader.channels.stomp.frames import FramedSocket
 from leader.channels.stomp.sockets import connect
 from leader.errors import Unavailable
+from leader_executor.stomp_link import login_headers
 
 os.environ.setdefault("STOMP_SKIP_HOSTNAME_SCAN", "1")  # or the import looks up names
 import stomp
@@ -110,9 +111,8 @@ class Connection:
         transport.socket = self._socket
         transport.current_host_and_port = (self._address.host, self._address.port)
         with self._errors():
-            self._stomp.connect(
-                self._address.user, self._address.password, with_connect_command=True
-            )
+            login = login_headers(self._address.user, self._address.password)
+            self._stomp.connect(headers=login, with_connect_command=True)
         self._await("connected")
 
     def _confirmed(self, send: Callable[[str], object]) -> None:

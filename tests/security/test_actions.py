@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support import leaks
+from tests.support import leaks, repos
 from tests.support.secured import new_password
 from tests.support.server import TOKEN
 from tests.support.user import maki
@@ -128,6 +128,19 @@ def test_spark_submits_a_driver_with_executors_in_a_restricted_namespace(spark_p
     until(has_ended, seconds=300)
     assert "4950" in running.finish().out
     assert leaks.in_files(spark_pods.folder, *passwords) == []
+
+
+def test_spark_submit_is_not_made_to_read_the_leaders_variables(kubernetes, tmp_path):
+    home = repos.write(tmp_path / "spark", {"bin/spark-submit": "#!/bin/sh\nexit 7"})
+    (home / "bin/spark-submit").chmod(0o755)
+    kubernetes.env["SPARK_HOME"] = str(home)
+    action = {"name": "a", "runner": "spark/sql", "file": "a.sql", "deploy-mode": "cluster"}
+    settings = "cpu: 100m\nspark.kubernetes.driver.container.image: x/${env:AWS_SECRET_ACCESS_KEY}"
+    files = {"a.sql": "SELECT 1", "env/default/spark.yml": settings}
+
+    told = kubernetes.run(maki(action), files=files, expect=1).err
+
+    assert "spark.kubernetes.driver.container.image can't hold ${env:" in told
 
 
 def test_a_local_action_gets_none_of_the_leaders_settings(laptop, lock_down, secured, gate, chroot):

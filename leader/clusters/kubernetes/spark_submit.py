@@ -42,6 +42,8 @@ POLL_SECONDS = 0.2
 FIND_SECONDS = 1.0
 OVERHEAD_MEBIBYTES = 384
 MAX_ERRORS = 1500
+# spark-submit would fill these in from the leader's variables, and put them in the pod.
+REFERENCE = re.compile(r"\$\{\w+:")
 
 
 class SubmitSettings(Struct, frozen=True):
@@ -139,9 +141,12 @@ class Submitter:
             return refused(name, refusal)
         except Unavailable as error:
             return LaunchDeferred(name, str(error), outage=True)
+        conf = _conf(order, manifest, self._api.context)
+        if problem := _reference_in(conf):
+            return LaunchRefused(name, problem, final=True)
         self._held[name] = []
         try:
-            code, errors = self._run(order, manifest, env, stop)
+            code, errors = self._run(name, manifest, conf, env, stop)
         except OSError as error:
             return LaunchRefused(name, f"can't run spark-submit: {error}", final=True)
         if code is None:
@@ -151,7 +156,12 @@ class Submitter:
         return Submitted(name)
 
     def _run(
-        self, order: Create, manifest: Json, env: dict[str, str], stop: threading.Event
+        self,
+        name: str,
+        manifest: Json,
+        conf: dict[str, str],
+        env: dict[str, str],
+        stop: threading.Event,
     ) -> tuple[int | None, str]:
         """Returns no exit code if it had to be killed."""
         deadline = time.monotonic() + self._settings.find_timeout
@@ -161,12 +171,12 @@ class Submitter:
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             with open(template := f"{folder}/driver.json", "w") as file:
                 json.dump(manifest, file)
-            conf = _conf(order, manifest, template, self._api.context)
+            conf = {**conf, "spark.kubernetes.driver.podTemplateFile": template}
             command = [
                 f"{env['SPARK_HOME']}/bin/spark-submit",
                 *("--master", f"k8s://{self._api.server}", "--deploy-mode", "cluster"),
                 *(word for pair in conf.items() for word in ("--conf", "=".join(pair))),
-                *("--name", order.container, "--class", "leader.Action", "spark-internal"),
+                *("--name", name, "--class", "leader.Action", "spark-internal"),
             ]
             env = {
                 **env,
@@ -220,7 +230,7 @@ def _environment() -> dict[str, str]:
     return env
 
 
-def _conf(order: Create, manifest: Json, template: str, context: str | None) -> dict[str, str]:
+def _conf(order: Create, manifest: Json, context: str | None) -> dict[str, str]:
     metadata, size = manifest["metadata"], order.size
     return {
         **(order.step.spark_submit or {}),
@@ -229,7 +239,6 @@ def _conf(order: Create, manifest: Json, template: str, context: str | None) -> 
         "spark.kubernetes.namespace": metadata["namespace"],
         "spark.kubernetes.container.image": main_container(manifest)["image"],
         "spark.kubernetes.driver.pod.name": order.container,
-        "spark.kubernetes.driver.podTemplateFile": template,
         "spark.kubernetes.driver.podTemplateContainerName": MAIN,
         "spark.kubernetes.driver.request.cores": show_cpu(size.millicores),
         "spark.kubernetes.submission.waitAppCompletion": "false",
@@ -237,6 +246,13 @@ def _conf(order: Create, manifest: Json, template: str, context: str | None) -> 
         "spark.driver.memory": f"{max(size.memory // 2**20 - OVERHEAD_MEBIBYTES, 1)}m",
         "spark.driver.memoryOverhead": f"{OVERHEAD_MEBIBYTES}m",
     }
+
+
+def _reference_in(conf: dict[str, str]) -> str | None:
+    for key, value in conf.items():
+        if found := REFERENCE.search(f"{key}={value}"):
+            return f"{key} can't hold {found[0]}…}}, which would be read on the leader's machine"
+    return None
 
 
 def _gist(errors: str) -> str:

@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ READ_SECONDS = 8
 POOL_SIZE = 16
 PAGE = 250
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+# The client shares its copies of embedded keys among all loads, and each of ours removes its own.
+_loading = threading.Lock()
 
 logging.getLogger("urllib3").addHandler(logging.NullHandler())
 
@@ -156,7 +160,7 @@ def _load_kubeconfig(files: str, context: str | None, settings: Configuration) -
     if sys.platform != "linux":
         config.load_kube_config(files, context, settings, persist_config=False)
         return
-    with tempfile.TemporaryDirectory(prefix="leader-kubeconfig-") as folder:
+    with _loading, tempfile.TemporaryDirectory(prefix="leader-kubeconfig-") as folder:
         config.load_kube_config(
             files, context, settings, persist_config=False, temp_file_path=folder
         )

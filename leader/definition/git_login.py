@@ -47,6 +47,8 @@ def ways_to(repo: str) -> list[Remote]:
 
 
 def _without_logins(text: str) -> str:
+    # A space ends an address within a sentence, but git takes one in a password.
+    text = re.sub(r"(?i)\A(https?://)(?:[^/]*|[^/:\s]+:(?!\d+/).*)@", r"\1", text)
     text = re.sub(r"(ssh://[^/:@\s]+):\S*@", r"\1@", text)
     return re.sub(r"((?<!ssh)://)(?:[^/\s]*|[^/:\s]+:(?!\d+/)\S*)@", r"\1", text)
 

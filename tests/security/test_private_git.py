@@ -85,7 +85,9 @@ def test_what_is_wrong_over_https_is_told(https, fetch, certificates, monkeypatc
         return str(refusal.value)
 
     assert "Authentication failed" in told("me:hunter2")
+    assert "Authentication failed" in told("me:hunter2 x")
     assert "%2F for a /" in told("me:hunter2/x")
+    assert "%2F for a /" in told("me:hunter2 x/y")
     assert "printable" in told("me:hunter2%0Ahost=other")
     monkeypatch.setenv("GIT_SSL_CAINFO", str(certificates.other_ca))
     assert "certificate" in told("me:hunter2")

@@ -110,9 +110,11 @@ def test_pods_rights_let_them_report_and_take_a_true_go_but_not_read_reports(
         leader.reply("a-1", order)
 
     assert line.ask(wire.REPORTS, "hello", {"kind": "go"})[1] == b"the true one"
-    pod = Connection(BrokerAddress(**route["broker"]), lambda *_: None, lambda: None)
-    with contextlib.closing(pod), pytest.raises(Refused):
-        pod.subscribe("stolen", wire.queue_address(str(mailbox), wire.REPORTS), wire.QUEUE_HEADERS)
+    reports = wire.queue_address(str(mailbox), wire.REPORTS)
+    for _ in range(5):  # a receipt follows RabbitMQ's refusal, and races with the caller
+        pod = Connection(BrokerAddress(**route["broker"]), lambda *_: None, lambda: None)
+        with contextlib.closing(pod), pytest.raises(Refused):
+            pod.subscribe("stolen", reports, wire.QUEUE_HEADERS)
 
 
 def test_the_end_of_a_tls_stream_is_noticed_without_heartbeats(

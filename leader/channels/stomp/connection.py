@@ -149,7 +149,8 @@ class Connection:
 
     def _answer(self, answer: str) -> None:
         with self._answers:
-            self._answered.add(answer)
+            if not self.problem:  # RabbitMQ sends a receipt for what it has just refused
+                self._answered.add(answer)
             self._answers.notify_all()
 
     # stomp.py calls these from its reading thread.

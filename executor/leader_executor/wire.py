@@ -35,6 +35,7 @@ GAVE_UP_PREFIX = "leader executor: "
 QUEUE_HEADERS = {"x-expires": str(7 * 24 * 3600 * 1000)}
 # Messages that are repeated anyway expire, or they would pile up while no leader runs.
 TRANSIENT_MILLISECONDS = 300_000
+MAX_CONTAINER = 253
 MAX_HEADER_BYTES = 4 * 1024 * 1024
 
 
@@ -69,6 +70,8 @@ def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[dict[str, Any], 
         raise BadMessage("the header is not JSON") from None
     if not isinstance(header, dict) or not isinstance(header.get("container"), str):
         raise BadMessage("the header names no container")
+    if len(header["container"]) > MAX_CONTAINER:  # keys are cached by it, before it is trusted
+        raise BadMessage("the container's name is too long")
     if not lean.same(signature, _sign(key_for(header["container"]), body)):
         raise BadMessage("the signature is wrong")
     if header.get("v") != VERSION:

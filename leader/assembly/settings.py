@@ -310,6 +310,17 @@ def _read_file(path: Path) -> dict[str, Node]:
         raise BadInput(f"there is no settings file at {path}")
     problems = Problems()
     readers: dict[str, Reader] = dict.fromkeys((*SETTINGS, *PRESETS), lambda node: node)
-    found = values.fields(document.read(path, str(path)), readers, problems)
-    problems.check()
+    try:
+        found = values.fields(document.read(path, str(path)), readers, problems)
+        problems.check()
+    except BadInput as error:
+        raise BadInput(_without_values(str(error))) from None
     return found
+
+
+def _without_values(mistakes: str) -> str:
+    """What YAML takes for a key, an alias or a tag may be a password."""
+    mistakes = re.sub(
+        r"((?:text|key) ['\"][\w-]*:).*", r"\1…': put a space after the colon", mistakes
+    )
+    return re.sub(r"(the alias \*|: !)\S+", r"\1…", mistakes)

@@ -57,6 +57,9 @@ def run_command() -> int:
     try:
         status = cli.main(prog_name="leader", standalone_mode=False)
     except click.ClickException as error:
+        from leader.definition.git_login import without_credentials
+
+        error.message = without_credentials(error.message)
         error.show()
         status = error.exit_code
     except click.Abort:

@@ -15,7 +15,7 @@ MANUAL = Path(__file__).parents[2] / "docs/security.md"
 
 def new_password():
     """Its start needs no quoting, so a search finds it in any form."""
-    return f"{secrets.token_hex(8)}:@/"
+    return f"{secrets.token_hex(8)}:@/\\c"
 
 
 def free_ports(host, count):

@@ -142,3 +142,8 @@ def test_a_crash_of_the_executor_does_not_pass_for_the_commands_exit(tmp_path):
 
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == wire.GAVE_UP
     assert "the executor has failed: KeyError" in words.read_text()
+
+
+def test_no_key_is_made_for_a_name_that_no_container_could_have():
+    with pytest.raises(wire.BadMessage, match="name is too long"):
+        wire.decode(wire.encode("00", {"container": "x" * 254}), pytest.fail)

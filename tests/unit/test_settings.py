@@ -86,3 +86,22 @@ def test_a_brokers_address_is_shown_without_its_login():
     assert (address.password, address.vhost, address.tls) == ("p@ss", "team", True)
     assert str(address) == "stomp+ssl://[::1]:61614/team"
     assert "p@ss" not in repr(address)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "broker:stomp://a:hunter2@b",
+        "zookeeper-login:a:hunter2: 3",
+        "token: *hunter2",
+        "token: !hunter2",
+    ],
+)
+def test_a_mistake_in_the_file_shows_no_password(gather, text):
+    with pytest.raises(BadInput, match=r"leader\.yml:1: .*…") as refusal:
+        gather(text)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_nor_does_a_mistake_in_the_arguments(laptop):
+    assert "argument (https://x/y)" in laptop("run", "https://me:hunter2@x/y", expect=2).err

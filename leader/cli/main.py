@@ -1,5 +1,6 @@
 """The `leader` command, and how it ends."""
 
+import io
 import signal
 import sys
 
@@ -59,8 +60,8 @@ def run_command() -> int:
     except click.ClickException as error:
         from leader.definition.git_login import without_credentials
 
-        error.message = without_credentials(error.message)
-        error.show()
+        error.show(shown := io.StringIO())
+        click.echo(without_credentials(shown.getvalue()), err=True, nl=False)
         status = error.exit_code
     except click.Abort:
         raise KeyboardInterrupt from None

@@ -23,7 +23,7 @@ test-installed: $(BIN)/pytest
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) $(OTHER)
 	$(BIN)/uv pip install --quiet --python $(OTHER) --compile-bytecode --resolution $(VERSIONS) \
 		--reinstall-package maki-leader --requirements pyproject.toml --extra s3 --extra server --extra spark .
-	$(BIN)/uv pip install --quiet --python $(OTHER) pandas pyarrow openpyxl
+	$(BIN)/uv pip install --quiet --python $(OTHER) pandas pyarrow openpyxl uv
 	TEST_LEADER=$(OTHER)/bin/leader $(PYTEST) tests/e2e tests/security tests/promises $(ARGS)
 
 release: $(BIN)/pytest

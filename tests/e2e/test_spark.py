@@ -123,7 +123,7 @@ def test_with_no_java_or_spark_nothing_starts(laptop):
 
     for variable, told in (
         ("JAVA_HOME", "Spark needs Java 17"),
-        ("SPARK_HOME", "install Leader's `spark` extra"),
+        ("SPARK_HOME", "add the `spark` extra"),
     ):
         assert told in laptop("run", "--repo", folder, env={variable: "/absent"}, expect=2).err
 

@@ -109,8 +109,10 @@ def test_an_action_gets_only_the_secrets_that_it_and_its_unit_name(laptop):
 
 
 SPARK_SCRIPT = """
+import os
 from pyspark.sql import SparkSession
 
+assert "site-packages:" not in os.environ["PYTHONPATH"] + ":", "Leader's own packages are on the path"
 spark = SparkSession.builder.getOrCreate()
 print("application", spark.sparkContext.applicationId, spark.sparkContext.parallelize([1, 2], 1).sum())
 spark.stop()

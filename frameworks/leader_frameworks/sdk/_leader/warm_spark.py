@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .action import Failure, put_first
+from .action import FILES, Failure, put_first
 
 FOLDER_VARIABLE = "LEADER_RESIDENT"
 # The JVM gets these of the action's variables, so an action in which they differ needs another.
@@ -51,14 +51,15 @@ def connect(place: Path, submit: list[str]) -> None:
     python = Path(os.environ["SPARK_HOME"], "python")
     for library in sorted(python.glob("lib/py4j-*.zip")):
         put_first("PYTHONPATH", library)
-    # pip's has its modules, with their bytecode, beside `python`.
-    if not (python.parent / "__init__.py").exists():
-        put_first(
-            "PYTHONPATH",
-            python if (python / "pyspark/__init__.py").exists() else python / "lib/pyspark.zip",
-        )
+    if (python.parent / "__init__.py").exists():
+        # pip's, which has bytecode. Its neighbours may be for another Python than this one.
+        (alone := FILES / "pyspark-alone").mkdir()
+        (alone / "pyspark").symlink_to(python.parent)
+        put_first("PYTHONPATH", alone)
+    elif (python / "pyspark/__init__.py").exists():
+        put_first("PYTHONPATH", python)
     else:
-        os.environ["PYTHONPATH"] += os.pathsep + str(python.parent.parent)
+        put_first("PYTHONPATH", python / "lib/pyspark.zip")
 
 
 def _start(place: Path, argv: list[str], env: dict[str, str], address: Path) -> None:

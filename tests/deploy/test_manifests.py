@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from leader.service.web.site import PAGES
 from tests.deploy.release import CHART, HELM, PREPARED, ROOT, run
 
 IMAGE = ("--set", "image.repository=example.com/leader")
@@ -56,6 +57,20 @@ def test_replicas_that_must_share_a_node_do_and_let_it_be_drained():
 
     assert ours["Deployment"]["spec"]["template"]["spec"]["affinity"].keys() == {"podAffinity"}
     assert "PodDisruptionBudget" not in ours
+
+
+def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics():
+    (ingress,) = (o for o in objects("--set", "ingress.host=a.test") if o["kind"] == "Ingress")
+
+    def passes(path):
+        return any(
+            path == rule["path"]
+            or (rule["pathType"] == "Prefix" and path.startswith(rule["path"].rstrip("/") + "/"))
+            for rule in ingress["spec"]["rules"][0]["http"]["paths"]
+        )
+
+    assert all(map(passes, (*PAGES, "/static/main.js", "/api/v1/jobs")))
+    assert not any(map(passes, ("/metrics", "/readyz")))
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,11 @@ spec:
     - host: {{ quote .Values.ingress.host }}
       http:
         paths:
-          # Not the probes and metrics, which need no token.
-          - path: /api
-            pathType: Prefix
+          # The API and the web interface, but not the probes and metrics, which need no token.
+          {{- range list "/" "/api" "/static" "/jobs" "/new" "/schedules" "/units" }}
+          - path: {{ . }}
+            pathType: {{ eq . "/" | ternary "Exact" "Prefix" }}
             backend:
-              service: {name: {{ include "leader.name" . }}, port: {name: api}}
+              service: {name: {{ include "leader.name" $ }}, port: {name: api}}
+          {{- end }}
 {{- end }}

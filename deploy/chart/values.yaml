@@ -54,6 +54,11 @@ storage:
 zookeeper:
   # HOSTS/CHROOT of your own, in place of the bundled one.
   external: ""
+  # For your own, Secrets: with user:password in `login`; with its authority in `ca.crt`, which turns
+  # TLS on; and of the type kubernetes.io/tls, if it asks for a client certificate.
+  loginSecret: ""
+  caSecret: ""
+  clientSecret: ""
   image: docker.io/library/zookeeper:3.9.4
   # Fixed at the install.
   replicas: 3
@@ -70,6 +75,8 @@ broker:
   # For your own, in place of the bundled one: a Secret with the keys `broker` and `pod-broker`, each
   # a URL with its login.
   externalSecret: ""
+  # For your own, with stomp+ssl://: a Secret with its authority in `ca.crt`.
+  caSecret: ""
   image: docker.io/apache/activemq-classic:5.19.2
   storageClass: ""
   size: 8Gi

@@ -80,6 +80,8 @@ def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics():
         ("jobs.namespace=ours", "the admin's token"),
         ("settings.token=in-a-config-map", "token"),
         ("zookeeper.replicas=2", "replicas"),
+        ("zookeeper.caSecret=ca", "set zookeeper.external"),
+        ("broker.caSecret=ca", "set broker.externalSecret"),
         ("storage.s3=bucket", "s3"),
         ("replicaCount=3", "replicaCount"),
     ],

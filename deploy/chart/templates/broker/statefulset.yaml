@@ -1,4 +1,7 @@
 {{- if not .Values.broker.externalSecret }}
+{{- if .Values.broker.caSecret }}
+{{- fail "broker.caSecret is for your own broker: set broker.externalSecret" }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

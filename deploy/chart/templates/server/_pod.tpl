@@ -1,5 +1,19 @@
 {{/* The parts that the server's pods and the doctor's share, so that it checks what they really have. */}}
 
+{{/* The Secrets that hold certificates, by the folder that each is mounted at. */}}
+{{- define "leader.certificates" -}}
+{{- $all := dict
+  "tls" .Values.tlsSecret
+  "zookeeper-ca" .Values.zookeeper.caSecret
+  "zookeeper-client" .Values.zookeeper.clientSecret
+  "broker-ca" .Values.broker.caSecret -}}
+{{- range $folder, $secret := $all }}
+{{- if $secret }}
+{{ $folder }}: {{ quote $secret }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "leader.settings" -}}
 {{- $hosts := include "leader.zookeeperHosts" . | replace " " ":2181," | printf "%s:2181/leader" -}}
 {{- $own := dict
@@ -7,8 +21,15 @@
   "namespace" (include "leader.jobsNamespace" .)
   "zookeeper" (.Values.zookeeper.external | default $hosts)
   "storage" (.Values.storage.s3 | default "/storage") -}}
-{{- if .Values.tlsSecret -}}
-{{- $own = merge $own (dict "tls-cert" "/etc/leader-tls/tls.crt" "tls-key" "/etc/leader-tls/tls.key") -}}
+{{- $files := dict
+  "tls" (dict "tls-cert" "tls.crt" "tls-key" "tls.key")
+  "zookeeper-ca" (dict "zookeeper-ca" "ca.crt")
+  "zookeeper-client" (dict "zookeeper-cert" "tls.crt" "zookeeper-key" "tls.key")
+  "broker-ca" (dict "broker-ca" "ca.crt") -}}
+{{- range $folder, $_ := include "leader.certificates" . | fromYaml -}}
+{{- range $setting, $file := get $files $folder -}}
+{{- $_ := set $own $setting (printf "/etc/leader-certificates/%s/%s" $folder $file) -}}
+{{- end -}}
 {{- end -}}
 {{- toYaml (merge $own (deepCopy .Values.settings)) -}}
 {{- end }}
@@ -41,8 +62,8 @@ volumes:
     persistentVolumeClaim:
       claimName: {{ .Values.storage.volume.existingClaim | default (printf "%s-storage" (include "leader.name" .)) | quote }}
   {{- end }}
-  {{- with .Values.tlsSecret }}
-  - {name: tls, secret: {secretName: {{ quote . }}}}
+  {{- range $folder, $secret := include "leader.certificates" . | fromYaml }}
+  - {name: {{ $folder }}, secret: {secretName: {{ quote $secret }}}}
   {{- end }}
   {{- with .Values.volumes }}
   {{- toYaml . | nindent 2 }}
@@ -66,6 +87,9 @@ env:
   {{- if not .Values.zookeeper.external }}
   {{- include "leader.fromSecret" (list . "LEADER_CHART_ZOOKEEPER" "zookeeper-password") | nindent 2 }}
   - {name: LEADER_ZOOKEEPER_LOGIN, value: "leader:$(LEADER_CHART_ZOOKEEPER)"}
+  {{- else if .Values.zookeeper.loginSecret }}
+  - name: LEADER_ZOOKEEPER_LOGIN
+    valueFrom: {secretKeyRef: {name: {{ quote .Values.zookeeper.loginSecret }}, key: login}}
   {{- end }}
   {{- with .Values.broker.externalSecret }}
   - {name: LEADER_BROKER, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: broker}}}
@@ -87,8 +111,8 @@ volumeMounts:
   {{- if not .Values.storage.s3 }}
   - {name: storage, mountPath: /storage}
   {{- end }}
-  {{- if .Values.tlsSecret }}
-  - {name: tls, mountPath: /etc/leader-tls, readOnly: true}
+  {{- range $folder, $_ := include "leader.certificates" . | fromYaml }}
+  - {name: {{ $folder }}, mountPath: /etc/leader-certificates/{{ $folder }}, readOnly: true}
   {{- end }}
   {{- with .Values.volumeMounts }}
   {{- toYaml . | nindent 2 }}

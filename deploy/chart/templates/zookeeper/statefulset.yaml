@@ -1,5 +1,10 @@
 {{- if not .Values.zookeeper.external }}
 {{- $name := printf "%s-zookeeper" (include "leader.name" .) }}
+{{- range list "loginSecret" "caSecret" "clientSecret" }}
+{{- if get $.Values.zookeeper . }}
+{{- fail (printf "zookeeper.%s is for your own ZooKeeper: set zookeeper.external" .) }}
+{{- end }}
+{{- end }}
 {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
 {{- if and .spec.replicas (ne (int .spec.replicas) (int $.Values.zookeeper.replicas)) }}
 {{- fail (printf "zookeeper.replicas must stay %d: new, empty members could outvote those that hold the jobs" (int .spec.replicas)) }}

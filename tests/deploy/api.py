@@ -10,15 +10,18 @@ from tests.support.waiting import until
 
 class Api:
     def __init__(self, url, token, **tls):
-        self._url = f"{url}/api/v1"
+        self._url = url
         # A connection for each request, so that the Service picks a replica each time.
         headers = {"Authorization": f"Bearer {token}", "Connection": "close"}
         self._pool = urllib3.PoolManager(headers=headers, retries=False, timeout=20, **tls)
 
     def request(self, method, path, body=None):
-        response = self._pool.request(method, self._url + path, json=body)
+        response = self._pool.request(method, f"{self._url}/api/v1{path}", json=body)
         assert response.status < 300, response.data
         return response
+
+    def page(self, path):
+        return self._pool.request("GET", self._url + path).data
 
     def job(self):
         return self.request("GET", "/jobs/job").json()

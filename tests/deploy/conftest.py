@@ -2,10 +2,13 @@
 
 import contextlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.deploy.release import PREPARED, Release
+from tests.support.certificates import Certificates
+from tests.support.secured import SecuredActiveMQ, SecuredZooKeeper
 
 HERE = Path(__file__).parent
 
@@ -33,3 +36,16 @@ def images(running_services):
 def release(testbed, images, tmp_path):
     with contextlib.closing(Release(testbed, tmp_path)) as release:
         yield release
+
+
+@pytest.fixture
+def external(testbed, tmp_path_factory):
+    """A ZooKeeper and a broker that want TLS and logins, where pods reach them."""
+    folder, host = tmp_path_factory.mktemp, testbed.host_for_pods
+    certificates = Certificates(folder("certificates"), host)
+    with contextlib.ExitStack() as stack:
+        broker = SecuredActiveMQ(stack, folder("activemq"), certificates, host)
+        zookeeper = SecuredZooKeeper(stack, folder("zookeeper"), certificates, host)
+        yield SimpleNamespace(
+            zookeeper=zookeeper.ready(), broker=broker.ready(), certificates=certificates
+        )

@@ -121,3 +121,5 @@ class Release:
         namespaces = (self.namespace, self.jobs_namespace)
         self.kubectl("delete", "namespace", *namespaces, "--ignore-not-found", "--timeout", "120s")
         self.kubectl("delete", "persistentvolumes", "--selector", f"test={self.namespace}")
+        roles = ("clusterroles,clusterrolebindings", f"leader.{self.namespace}")
+        self.kubectl("delete", *roles, "--ignore-not-found")

@@ -7,14 +7,15 @@ import socket
 import pytest
 
 from tests.deploy.api import Api
-from tests.deploy.release import run
 from tests.support import repos
 from tests.support.files_server import FilesServer
 from tests.support.gate import Gate
+from tests.support.object_store import SECRET_KEY
+from tests.support.secured import new_password
 from tests.support.user import maki
 from tests.support.waiting import until
 
-STAGES = ("deleted", "killed", "upgraded", "restarted")
+STAGES = ("deleted", "killed", "upgraded", "restarted", "warm")
 
 
 @pytest.fixture
@@ -38,12 +39,16 @@ def publish(testbed, tmp_path):
 
 
 def chain(gate, names):
-    """Each action waits at the gate, and adds its name to the artifact of the one before."""
+    """Each action waits at the gate, and adds its name to the artifact of the one before.
+
+    The one called `warm` runs in the unit of that name.
+    """
     actions = []
     for name, before in zip(names, (None, *names), strict=False):
         inherit = f'cp "$LEADER_INPUTS/{before}/trail" .; ' if before else ""
         script = f"{inherit}echo before; {gate.wait(name)}; echo after; echo {name} >>trail"
-        actions.append({"name": name, "run": script, "artifacts": ["trail"]})
+        unit = name if name == "warm" else "none"
+        actions.append({"name": name, "run": script, "artifacts": ["trail"], "unit": unit})
     return maki(*actions)
 
 
@@ -64,6 +69,12 @@ def serving_pod(api):
 
 def uids(release, *components):
     return {pod["metadata"]["uid"] for each in components for pod in release.pods(each).values()}
+
+
+def assert_hidden(credentials, examined, release):
+    logs = [release.kubectl("logs", pod) for pod in release.pods("server")]
+    specs = release.kubectl("get", "pods,configmaps", "--output", "yaml")
+    assert logs and not [each for each in credentials if each in "".join([examined, specs, *logs])]
 
 
 def broker_allows(host, login, password, frame):
@@ -100,6 +111,8 @@ def test_with_bundled_services_a_job_outlasts_every_pod_of_the_release(release, 
     api = Api(f"http://{release.address('leader')}:8420", credentials["token"])
     api.await_answer()
     assert release.get("poddisruptionbudget", "leader")["status"]["disruptionsAllowed"] == 1
+    assert b"<script" in api.page("/schedules")
+    api.request("POST", "/units", {"name": "warm", "cpu": "100m", "memory": "128Mi"})
     api.submit(publish(chain(gate, STAGES)))
 
     gate.await_arrival("deleted")
@@ -127,14 +140,18 @@ def test_with_bundled_services_a_job_outlasts_every_pod_of_the_release(release, 
 
     gate.await_arrival("restarted")
     release.kubectl("delete", "pod", "leader-broker-0", "leader-zookeeper-2")
-    gate.open("restarted")
+    gate.open("restarted", "warm")
+    # If that member led the others, the API refuses until they have elected another.
+    for service in ("broker", "zookeeper"):
+        release.kubectl("rollout", "status", f"statefulset/leader-{service}", "--timeout", "120s")
     api.await_answer()
     assert_each_ran_once(api, gate, STAGES)
+    api.request("DELETE", "/units/warm")
 
     examined = release.helm("test", "leader", "--logs")
     assert "a pod stored an artifact" in examined and "rights.spark" in examined
-    assert not any(secret in examined for secret in credentials.values())
-    assert release.left_by_jobs() == []
+    assert_hidden(credentials.values(), examined, release)
+    until(lambda: release.left_by_jobs() == [])
     assert_pods_can_only_report(release)
     assert "must stay 3" in release.deploy({"zookeeper": {"replicas": 5}}, succeeds=False)
 
@@ -145,31 +162,35 @@ def test_with_bundled_services_a_job_outlasts_every_pod_of_the_release(release, 
     assert_each_ran_once(api, gate, STAGES)
 
 
-def test_with_external_services_s3_and_tls(
-    release, testbed, zookeeper, s3, gate, publish, tmp_path
-):
-    certificate, key, host = tmp_path / "tls.crt", tmp_path / "tls.key", "leader.test"
-    run(
-        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={host}"),
-        *("-addext", f"subjectAltName=DNS:{host}", "-out", certificate, "-keyout", key),
-    )
-    release.kubectl("create", "secret", "tls", "tls", "--cert", certificate, "--key", key)
-    brokers = {"broker": testbed.activemq.url, "pod-broker": testbed.activemq.url_for_pods}
-    release.create("Secret", "broker", stringData=brokers)
-    release.create("Secret", "s3", stringData=s3.variables)
-    release.create("Secret", "mine", stringData={"token": (token := "a-token-of-my-own-choice")})
+@pytest.mark.timeout(600)
+def test_with_locked_external_services_s3_and_tls(external, s3, release, testbed, gate, publish):
+    pem, broker, login = external.certificates, external.broker, f"leader:{new_password()}"
+    secrets = {
+        "mine": {"token": (token := "a-token-of-my-own-choice")},
+        "zookeeper": {"login": login},
+        "broker": {"broker": broker.url("leader"), "pod-broker": broker.url("pods")},
+        "authority": {"ca.crt": pem.ca.read_text()},
+        "s3": s3.variables,
+    }
+    for name, data in secrets.items():
+        release.create("Secret", name, stringData=data)
+    release.kubectl("create", "secret", "tls", "tls", "--cert", pem.cert, "--key", pem.key)
     release.deploy({
         "existingSecret": "mine",
-        "zookeeper": {"external": zookeeper},
-        "broker": {"externalSecret": "broker"},
+        "zookeeper": {
+            "external": f"{external.zookeeper.tls}/leader",
+            "loginSecret": "zookeeper", "caSecret": "authority", "clientSecret": "tls",
+        },
+        "broker": {"externalSecret": "broker", "caSecret": "authority"},
         "storage": {"s3": (location := s3.new_location())},
         "envFrom": [{"secretRef": {"name": "s3"}}],
         "tlsSecret": "tls",
-        "ingress": {"host": host, "tlsSecret": "tls"},
-        "jobs": {"spark": False},
+        "ingress": {"host": "leader.test", "tlsSecret": "tls"},
+        "jobs": {"spark": False, "podSecurity": "restricted"},
+        "rbac": {"readNodes": True},
     })  # fmt: skip
     url = f"https://{release.address('leader')}:8420"
-    api = Api(url, token, ca_certs=str(certificate), assert_hostname=host)
+    api = Api(url, token, ca_certs=str(pem.ca), assert_hostname=testbed.host_for_pods)
     api.await_answer()
     api.submit(publish(chain(gate, names := ("first", "second"))))
 
@@ -182,4 +203,6 @@ def test_with_external_services_s3_and_tls(
     assert s3.keys(location) and release.get("statefulsets,persistentvolumeclaims")["items"] == []
     examined = release.helm("test", "leader", "--logs")
     assert f"a pod stored an artifact in {location}" in examined
-    assert "warning  rights.spark" in examined
+    assert "warning  rights.spark" in examined and "it may cap sizes" in examined
+    hidden = (token, SECRET_KEY, login[7:23], *(each[:16] for each in broker.passwords.values()))
+    assert_hidden(hidden, examined, release)

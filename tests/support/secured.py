@@ -29,14 +29,14 @@ def free_ports(host, count):
 class SecuredZooKeeper:
     """One port is plain. The other needs TLS, and a client certificate."""
 
-    def __init__(self, stack, folder, certificates):
-        self.folder = folder
-        self._port, tls_port = free_ports("127.0.0.1", 2)
-        self.plain, self.tls = f"127.0.0.1:{self._port}", f"127.0.0.1:{tls_port}"
+    def __init__(self, stack, folder, certificates, host="127.0.0.1"):
+        self.folder, self._host = folder, host
+        self._port, tls_port = free_ports(host, 2)
+        self.plain, self.tls = f"{host}:{self._port}", f"{host}:{tls_port}"
         settings = {
             "tickTime": 200, "maxSessionTimeout": 40000, "dataDir": folder, "maxClientCnxns": 0,
-            "clientPort": self._port, "clientPortAddress": "127.0.0.1",
-            "secureClientPort": tls_port, "secureClientPortAddress": "127.0.0.1",
+            "clientPort": self._port, "clientPortAddress": host,
+            "secureClientPort": tls_port, "secureClientPortAddress": host,
             "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
             "ssl.keyStore.location": certificates.both, "ssl.trustStore.location": certificates.ca,
             "admin.enableServer": "false", "4lw.commands.whitelist": "srvr",
@@ -48,7 +48,7 @@ class SecuredZooKeeper:
         spawn(stack, [*JAVA, "-cp", path, main, "zoo.cfg"], folder)
 
     def ready(self):
-        until(lambda: answers("127.0.0.1", self._port, b"srvr", b"Mode:"))
+        until(lambda: answers(self._host, self._port, b"srvr", b"Mode:"))
         return self
 
 

@@ -29,7 +29,11 @@ class Sockets(SequentialThreadingHandler):  # type: ignore[misc]
         if not self._tls:
             self._hint = "it gives no session. If that port is for TLS, set `zookeeper-ca`"
             return plain
-        self._hint = "it does not answer in TLS, which `zookeeper-ca` turns on"
+        # Under TLS 1.2, a server that misses a client certificate hangs up within the handshake.
+        self._hint = (
+            "it does not answer in TLS, which `zookeeper-ca` turns on, or wants a `zookeeper-cert` "
+            "that it trusts"
+        )
         try:
             secured = self._tls.wrap_socket(plain, server_hostname=hostname)
         except ssl.SSLCertVerificationError as error:

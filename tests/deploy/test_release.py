@@ -1,6 +1,7 @@
 """The chart on the testbed, with the Dockerfile's image."""
 
 import contextlib
+import re
 import signal
 import socket
 
@@ -203,6 +204,7 @@ def test_with_locked_external_services_s3_and_tls(external, s3, release, testbed
     assert s3.keys(location) and release.get("statefulsets,persistentvolumeclaims")["items"] == []
     examined = release.helm("test", "leader", "--logs")
     assert f"a pod stored an artifact in {location}" in examined
-    assert "warning  rights.spark" in examined and "it may cap sizes" in examined
+    assert re.findall(r"(?m)^warning +(\S+)", examined) == ["rights.spark"]
+    assert "it may cap sizes" in examined
     hidden = (token, SECRET_KEY, login[7:23], *(each[:16] for each in broker.passwords.values()))
     assert_hidden(hidden, examined, release)

@@ -95,7 +95,8 @@ def test_a_pod_shows_what_it_can_and_cannot_reach(kubernetes, services, s3):
     ]
 
     well, no_broker, no_storage, no_images = map(Report, runs, (0, 3, 3, 3))
-    assert well.having("ok") == well.checks.keys() - {"spark-image"}
+    assert well.having("ok") == well.checks.keys() - {"spark-image", "logins"}
+    assert "`zookeeper-login`" in well.printed and "pods have the leader's" in well["logins"]
     assert no_broker.having("failed") == {"pod-broker"} and "refused" in no_broker["pod-broker"]
     assert no_storage.having("failed") == {"pod-storage"}
     assert "pod-s3-endpoint" in no_storage["pod-storage"]
@@ -122,7 +123,7 @@ def test_a_missing_right_fails_and_an_optional_one_warns(kubernetes, namespace, 
 
     assert report.having("failed") == {"rights.jobs"}
     assert "lacks: create, update, delete secrets Bind" in report["rights.jobs"]
-    assert report.having("warning") == {"rights.gc", "rights.spark", "rights.nodes"}
+    assert report.having("warning") == {"logins", "rights.gc", "rights.spark", "rights.nodes"}
     assert "max-cpu" in report["rights.nodes"]
 
 

@@ -36,7 +36,7 @@ def _checks(settings: Settings, wait: float) -> Iterator[Check]:
     yield Check(
         "store",
         partial(services.check_store, settings),
-        "Check `zookeeper` and its login, and that most of its members run."
+        "Check `zookeeper`, its login and certificates, and that most of its members run."
         if settings["zookeeper"]
         else "Set `home` to a folder on a local disk that this user can write in.",
     )
@@ -51,8 +51,9 @@ def _checks(settings: Settings, wait: float) -> Iterator[Check]:
     yield Check(
         "broker",
         partial(services.check_broker, settings),
-        "Check the address and login in `broker`, and that the broker has STOMP turned on.",
+        "Check `broker`, `pod-broker` and `broker-ca`, and that the broker has STOMP turned on.",
     )
+    yield Check("logins", partial(services.check_logins, settings), "")
     if settings["cluster"] == "kubernetes":
         from leader.assembly.doctor.kubernetes import check_cluster
 

@@ -12,12 +12,13 @@ from leader.assembly.doctor.findings import Finding, Result
 from leader.assembly.doctor.machine import check_folder
 from leader.assembly.home import Home
 from leader.assembly.settings import Settings, is_bucket
-from leader.errors import Unavailable
+from leader.errors import BadInput, Unavailable
 
 # Stands for an installation, so that no server's sweep takes what a check has made.
 DOCTOR = "doctor"
 CONNECT_SECONDS = 3
 ZOOKEEPER_PORT = 2181
+POD_LOGIN_ADVICE = "Give them their own in `pod-broker`, with USER:PASSWORD@ before the host."
 
 
 def check_store(settings: Settings) -> Iterator[Finding]:
@@ -66,9 +67,27 @@ def check_broker(settings: Settings) -> Iterator[Finding]:
         return
     if problem := _why_unreachable(broker.host, broker.port):
         raise Unavailable(f"the broker can't be reached: {problem}")
-    wiring.channel_for(settings, Home(settings.home, DOCTOR)).check()
+    channel = wiring.channel_for(settings, Home(settings.home, DOCTOR))
+    try:
+        channel.check()
+    except BadInput:
+        # Its own text has an example, from which a finding would take the login out.
+        message = f"{broker} needs a login, and pods never get the leader's"
+        yield Finding("broker", Result.FAILED, message, POD_LOGIN_ADVICE)
+        return
     yield Finding("broker", Result.OK, f"{broker} takes the connection")
     yield from (Finding("broker", Result.WARNING, warning) for warning in warnings)
+
+
+def check_logins(settings: Settings) -> Iterator[Finding]:
+    """Of set-ups that work, but lie open."""
+    if settings["zookeeper"] and not settings["zookeeper-login"]:
+        message = "with none for ZooKeeper, whoever reaches it can read and change every job"
+        yield Finding("logins", Result.WARNING, message, "Set `zookeeper-login`.")
+    own, pods = settings["broker"], settings["pod-broker"]
+    if own and pods and own.user and own.user == pods.user:
+        message = "pods have the leader's for the broker, so an action can read any job's output"
+        yield Finding("logins", Result.WARNING, message, POD_LOGIN_ADVICE)
 
 
 def _why_member_is_unreachable(member: str) -> str | None:

@@ -7,6 +7,7 @@ import yaml
 
 from leader.service.web.site import PAGES
 from tests.deploy.release import CHART, HELM, PREPARED, ROOT, run
+from tests.docs.manual import blocks
 
 IMAGE = ("--set", "image.repository=example.com/leader")
 
@@ -43,6 +44,13 @@ def test_it_grants_the_documented_rights_and_only_among_the_jobs():
     with_nodes = objects("--set", "rbac.readNodes=true")
     assert rights(with_nodes, "ClusterRole") == rights(documented, "ClusterRole")
     assert rights(objects("--set", "jobs.spark=false"), "Role") < rights(documented, "Role")
+
+
+def test_each_of_the_manuals_values_takes_effect():
+    flags = (*IMAGE, "--set", "existingSecret=mine", "--values", "-")
+    pieces = ["{}", *(text for _, text in blocks("docs/operations.md", "yaml"))]
+
+    assert len({render(*flags, stdin=piece) for piece in pieces}) == len(pieces) > 1
 
 
 def test_with_a_secret_of_ones_own_each_rendering_is_the_same():

@@ -7,4 +7,5 @@ metadata:
   labels: {{- include "leader.labels" (list . "zookeeper") | nindent 4 }}
 data:
   zoo.cfg: | {{- include "leader.zookeeperConfig" . | nindent 4 }}
+  java.security: | {{- include "leader.zookeeperJava" . | nindent 4 }}
 {{- end }}

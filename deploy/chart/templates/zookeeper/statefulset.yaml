@@ -27,7 +27,7 @@ spec:
       # Without the chart's version, so that an upgrade of Leader alone restarts none of these.
       labels: {{- include "leader.selector" (list . "zookeeper") | nindent 8 }}
       annotations:
-        checksum/config: {{ include "leader.zookeeperConfig" . | sha256sum }}
+        checksum/config: {{ print (include "leader.zookeeperConfig" .) (include "leader.zookeeperJava" .) | sha256sum }}
     spec:
       {{- include "leader.podBasics" (list . 1000 .Values.zookeeper) | nindent 6 }}
       automountServiceAccountToken: false
@@ -42,8 +42,9 @@ spec:
             - |
               member=${HOSTNAME##*-}
               echo $((member + 1)) >/data/myid
-              exec java -XX:MaxRAMPercentage=50 -XX:+ExitOnOutOfMemoryError -Dsun.net.inetaddr.ttl=2 \
-                -Dsun.net.inetaddr.negative.ttl=1 -Dzookeeper.log.dir=/tmp -cp '/conf:lib/*' \
+              exec java -XX:MaxRAMPercentage=50 -XX:+ExitOnOutOfMemoryError -Dzookeeper.log.dir=/tmp \
+                -Djava.security.properties=/etc/leader-zookeeper/java.security \
+                -Dzookeeper.fastleader.maxNotificationInterval=2000 -cp '/conf:lib/*' \
                 org.apache.zookeeper.server.quorum.QuorumPeerMain /etc/leader-zookeeper/zoo.cfg
           ports:
             - {name: client, containerPort: 2181}

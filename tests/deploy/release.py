@@ -13,7 +13,8 @@ from tests.support.user import processes_with
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy/chart"
 PREPARED = TESTBED_HOME / "deploy"
-HELM = PREPARED / "tools/bin/helm"
+TOOLS = PREPARED / "tools"
+HELM, COMPOSE = TOOLS / "bin/helm", TOOLS / "bin/docker-compose"
 KUBECTL = TESTBED_HOME / "tools/bin/kubectl"
 SMALL = {"requests": {"cpu": "10m", "memory": "64Mi"}}
 

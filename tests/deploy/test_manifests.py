@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from leader.service.web.site import PAGES
-from tests.deploy.release import CHART, HELM, PREPARED, ROOT, run
+from tests.deploy.release import CHART, COMPOSE, HELM, ROOT, run
 from tests.docs.manual import blocks
 
 IMAGE = ("--set", "image.repository=example.com/leader")
@@ -99,7 +99,7 @@ def test_a_wrong_value_is_named(value, named):
 
 
 def test_compose_takes_its_file_which_has_the_charts_images():
-    compose = (PREPARED / "tools/bin/docker-compose", "--file", ROOT / "docker-compose.yml")
+    compose = (COMPOSE, "--file", ROOT / "docker-compose.yml")
     services = json.loads(run(*compose, "config", "--format", "json"))["services"]
     values = yaml.safe_load((CHART / "values.yaml").read_text())
 

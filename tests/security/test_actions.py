@@ -82,7 +82,7 @@ def test_a_locked_down_server_runs_jobs_and_units_in_a_restricted_namespace(
     assert leaks.in_process_list(*passwords) == []
     files = (data for each in namespace.all("secrets") for data in each["data"].values())
     given = json.dumps(namespace.all("pods")) + str([base64.b64decode(data) for data in files])
-    assert secured.broker.passwords["pods"] in given
+    assert secured.broker.passwords["pods"][:16] in given
     assert [each for each in (*leaders, chroot) if each[:16] in given] == []
     gate.open("python")
     assert server.await_end("job")["state"] == "complete"

@@ -17,4 +17,3 @@
   }
   System.exit(if (result == Results.Success) 0 else 1)
 }
-System.exit(1)

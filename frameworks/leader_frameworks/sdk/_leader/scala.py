@@ -15,7 +15,7 @@ ENV_FIELDS = ("name", "master", "inputRootPath", "outputRootPath", "workingDir")
 
 
 def prepare(file: str, arguments: list[str]) -> list[str]:
-    """Returns the end of spark-submit's command line."""
+    """Returns the end of spark-submit's command line, and sets the standard input for it."""
     here, action = Path(__file__).parent, description()
     script = Path(file).read_text(encoding="utf-8-sig", errors="replace")
     pieces = [
@@ -35,14 +35,13 @@ def prepare(file: str, arguments: list[str]) -> list[str]:
     os.environ["SPARK_SUBMIT_OPTS"] = " ".join(
         [os.environ.get("SPARK_SUBMIT_OPTS", ""), "-Dscala.usejavacp=true -Dscala.color=false"]
     )
-    return [
-        "--class",
-        "org.apache.spark.repl.Main",
-        "spark-shell",
-        "-Xnojline",
-        "-I",
-        str(here / "feed.scala"),
-    ]
+    # Typed in, as Spark 4.0.0 ignores -I. A REPL that only runs out of input exits 0.
+    (typed := FILES / "typed").write_text(
+        f":load {os.path.relpath(here / 'feed.scala')}\nSystem.exit(1)\n"
+    )
+    with typed.open() as lines:
+        os.dup2(lines.fileno(), 0)
+    return ["--class", "org.apache.spark.repl.Main", "spark-shell", "-Xnojline"]
 
 
 def _values(config: dict[str, Any], arguments: list[str]) -> str:

@@ -2,7 +2,8 @@ PYTHON ?= python3
 VERSIONS ?= highest
 BIN := .venv/bin
 OTHER := $(CURDIR)/.venv/other
-PYTEST := $(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
+# Nice, since the kernel gives all pods together the share of one process.
+PYTEST := nice -n 5 $(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: example test test-installed release test-deploy check simulate chaos
 

@@ -17,7 +17,7 @@ from leader.assembly.home import Home, abandoned_scratch_folders
 from leader.assembly.settings import Settings, is_bucket
 from leader.assembly.unit_keeper import UnitKeeper
 from leader.clusters.local.container import Container
-from leader.core.records import Job
+from leader.core.records import Job, Placement
 from leader.errors import BadInput, LeaderError, Unavailable
 from leader.ports.channel import Mailbox
 from leader.ports.leftovers import Leftover
@@ -44,16 +44,16 @@ def _sweep_jobs(settings: Settings, store: Store, me: Owner, *, dry_run: bool) -
         dry_run=dry_run,
         queues_of=functools.partial(_broker_queues, settings, home),
     )
-    jobs = [journal.decode_job(head) for head in store.heads()]
-    found = list(_on_this_machine(home, jobs))
-    for location in sorted({settings.storage, *(job.placement.storage for job in jobs)}):
+    places = list({repr(job.placement): job.placement for job in journal.each_job(store)}.values())
+    found = list(_on_this_machine(home, places))
+    for location in sorted({settings.storage, *(place.storage for place in places)}):
         try:
             found += _in_storage(location, home.installation)
         except (OSError, BadInput) as error:
             sweep.problems.append(f"the storage {location} was not searched: {error}")
             sweep.unsearched_storages.add(location)
     if settings["cluster"] == "kubernetes":
-        found += _in_kubernetes(settings, home.installation, jobs, sweep)
+        found += _in_kubernetes(settings, home.installation, places, sweep)
     try:
         sweep.run(found)
         if not dry_run:
@@ -93,9 +93,9 @@ def sweep_all(settings: Settings, store: Store, *, dry_run: bool) -> dict[str, A
     }
 
 
-def _on_this_machine(home: Home, jobs: list[Job]) -> Iterator[Leftover]:
+def _on_this_machine(home: Home, places: list[Placement]) -> Iterator[Leftover]:
     """In the configured folders, and in those that stored jobs used."""
-    homes = {Path(job.placement.home) for job in jobs if job.placement.host == os.uname().nodename}
+    homes = {Path(place.home) for place in places if place.host == os.uname().nodename}
     for each in (Home(root, home.installation) for root in sorted({home.root, *homes})):
         for folder in each.containers.glob("*"):
             remove = functools.partial(_remove_containers, folder)
@@ -124,15 +124,17 @@ def _in_storage(location: str, installation: str) -> list[Leftover]:
 
 
 def _on_disk(path: Path, *, history: bool) -> Leftover:
-    def remove() -> None:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-
     age = 0.0
     with contextlib.suppress(FileNotFoundError):
         age = time.time() - path.stat().st_mtime
     kind, slug = "folder" if path.is_dir() else "file", path.name.partition(".")[0]
-    return Leftover(kind=kind, name=str(path), slug=slug, remove=remove, history=history, age=age)
+    remove = functools.partial(_remove_from_disk, name := str(path))
+    return Leftover(kind=kind, name=name, slug=slug, remove=remove, history=history, age=age)
+
+
+def _remove_from_disk(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
 
 
 def _remove_containers(folder: Path) -> None:
@@ -146,14 +148,14 @@ def _remove_containers(folder: Path) -> None:
 def _in_kubernetes(
     settings: Settings,
     installation: str,
-    jobs: list[Job],
+    places: list[Placement],
     sweep: Sweep,
 ) -> list[Leftover]:
     """In the configured namespace, and in those that stored jobs ran in."""
     from leader.clusters.kubernetes.leftovers import KINDS, find_leftovers
 
     api = wiring.api_for(settings, settings["namespace"])
-    used = {name for job in jobs if (name := job.placement.settings.get("namespace"))}
+    used = {name for place in places if (name := place.settings.get("namespace"))}
     found: list[Leftover] = []
     for namespace in sorted({api.namespace, *used}):
         try:

@@ -14,6 +14,7 @@ from leader.errors import BadInput, Unavailable
 from leader.ports.store import Head, Store, UnknownJob
 
 MAX_ID = 63
+JOBS_A_READ = 200
 
 
 def encode_job(job: Job) -> bytes:
@@ -25,6 +26,13 @@ def decode_job(head: Head) -> Job:
         return msgspec.json.decode(head.record, type=Job)
     except msgspec.DecodeError as error:
         raise Unavailable(f"a stored job is damaged: {error}") from None
+
+
+def each_job(store: Store) -> Iterator[Job]:
+    """A few at a time, so that a long history takes no more memory than a short one."""
+    ids = store.ids()
+    for start in range(0, len(ids), JOBS_A_READ):
+        yield from map(decode_job, store.heads(ids[start : start + JOBS_A_READ]))
 
 
 def encode_changes(changes: Changes) -> bytes:

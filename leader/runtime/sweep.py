@@ -38,7 +38,7 @@ class Sweep(Struct):
         for leftover in found:
             by_job[leftover.slug].append(leftover)
         cached = by_job.pop(None, [])
-        for job in [journal.decode_job(head) for head in self.store.heads()]:
+        for job in journal.each_job(self.store):
             leftovers = by_job.pop(job.slug, [])
             if not job.state.ended:
                 # Its attempt has ended, so nobody will adopt it.

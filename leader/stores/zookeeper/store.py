@@ -29,6 +29,8 @@ from leader.stores.zookeeper.session import Conflict, Session
 
 Node = tuple[bytes, Any] | None
 
+HEADS_A_READ = 200
+
 
 class ZooKeeperStore:
     def __init__(
@@ -113,11 +115,13 @@ class ZooKeeperStore:
 
     def tidy(self, owner: Owner) -> None:
         ids = self.ids()
-        found = self._session.get_many([nodes.paths(job_id).head for job_id in ids])
-        for job_id, node in zip(ids, found, strict=True):
-            with contextlib.suppress(NotOwner):
-                if not _head(node, None) and self._claim_remains(job_id, owner):
-                    ZooKeeperLease(self._session, job_id, owner).delete()
+        for start in range(0, len(ids), HEADS_A_READ):
+            some = ids[start : start + HEADS_A_READ]
+            found = self._session.get_many([nodes.paths(job_id).head for job_id in some])
+            for job_id, node in zip(some, found, strict=True):
+                with contextlib.suppress(NotOwner):
+                    if not _head(node, None) and self._claim_remains(job_id, owner):
+                        ZooKeeperLease(self._session, job_id, owner).delete()
 
     def read(self, job_id: str, start: int, end: int) -> bytes:
         if start >= end:

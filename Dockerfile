@@ -1,5 +1,5 @@
 # The image of `leader serve`. Actions don't run in it. See docs/operations.md.
-ARG BASE=docker.io/library/python:3.13-slim
+ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
 ARG EXTRAS=server,s3

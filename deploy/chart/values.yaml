@@ -59,7 +59,7 @@ zookeeper:
   loginSecret: ""
   caSecret: ""
   clientSecret: ""
-  image: docker.io/library/zookeeper:3.9.4
+  image: zookeeper:3.9.4
   # Fixed at the install.
   replicas: 3
   storageClass: ""
@@ -77,7 +77,7 @@ broker:
   externalSecret: ""
   # For your own, with stomp+ssl://: a Secret with its authority in `ca.crt`.
   caSecret: ""
-  image: docker.io/apache/activemq-classic:5.19.2
+  image: apache/activemq-classic:5.19.2
   storageClass: ""
   size: 8Gi
   # The heap is half of the limit.

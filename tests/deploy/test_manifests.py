@@ -104,6 +104,6 @@ def test_compose_takes_its_file_which_has_the_charts_images():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
 
     for name in ("zookeeper", "broker"):
-        assert values[name]["image"].endswith(f"/{services[name]['image']}")
+        assert values[name]["image"] == services[name]["image"]
     ports = [port for service in services.values() for port in service.get("ports", ())]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}

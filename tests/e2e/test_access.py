@@ -8,7 +8,6 @@ from pathlib import Path
 
 import urllib3
 
-from tests.support.server import TOKEN
 from tests.support.user import maki
 from tests.support.waiting import until
 
@@ -147,7 +146,10 @@ def test_no_request_that_schemathesis_makes_gets_a_500_or_an_undocumented_answer
             {"name": "b", "run": "exit 1"},
         )
     )
-    server = serve(laptop, "--allowed-repos", folder, "--rate-limit", "100000", "--max-queue", "20")
+    # It shows in the fuzzer's arguments, where other tests search for the usual token.
+    own = {"LEADER_TOKEN": "the-token-of-the-fuzzer"}
+    limits = ["--rate-limit", "100000", "--max-queue", "20"]
+    server = serve(laptop, "--allowed-repos", folder, *limits, env=own)
     server.await_end(server.submit(folder, id="job"))
     server.call("POST", "/schedules", {"name": "known", "cron": "@yearly", "repo": str(folder)})
     known = {
@@ -172,7 +174,8 @@ def test_no_request_that_schemathesis_makes_gets_a_500_or_an_undocumented_answer
 
     done = subprocess.run(
         [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/api/v1/openapi.json",
-         "--header", f"Authorization: Bearer {TOKEN}", "--checks", checks, "--phases", "examples,fuzzing",
+         "--header", f"Authorization: Bearer {server.token}", "--checks", checks,
+         "--phases", "examples,fuzzing",
          "--max-examples", os.environ.get("API_EXAMPLES", "12"),
          "--seed", "1", "--generation-database", "none"],
         cwd=laptop.folder, capture_output=True, text=True, check=False,

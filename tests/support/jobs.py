@@ -20,6 +20,10 @@ def step(name, **keys):
     return Step(**{"name": name, "argv": ("true",), "size": SIZE, **keys}, policy=Policy(**policy))
 
 
+def after(name, *needs, **keys):
+    return step(name, needs=needs, **keys)
+
+
 def new_job(steps, *, parallelism=10, **plan):
     job = Job(
         id="job", slug="job", installation="test", name="job", user="user", secret="secret",

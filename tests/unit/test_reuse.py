@@ -1,0 +1,137 @@
+"""What the cache goes by, and what a resume with changes keeps."""
+
+import pytest
+from msgspec import structs
+
+from leader.core.facts import Recalled
+from leader.core.orders import Recall, Remember, Remove
+from leader.core.plan import Cache, Inputs
+from leader.core.records import Product
+from leader.core.revision import revise
+from tests.support.jobs import after, step
+from tests.support.story import Story, created
+
+
+def cache_key(*, upstream="1", params=None, **keys):
+    story = Story(
+        step("first"), after("between", "first"), after("a", "between", cache=Cache(ttl=None), **keys),
+        params={"p": "1", "q": "1", **(params or {})},
+    )  # fmt: skip
+    story.finish("first", product=Product(outputs={"x": upstream}))
+    (recall,) = (order for order in story.finish("between") if isinstance(order, Recall))
+    return recall.key
+
+
+def test_what_the_cache_goes_by():
+    declared = Inputs(digest="files", params=("p",))
+    assert cache_key() == cache_key(attempts=3, timeout=1)
+    assert cache_key(inputs=declared) == cache_key(inputs=declared, params={"q": "2"})
+    keys = [
+        cache_key(), cache_key(upstream="2"), cache_key(params={"q": "2"}), cache_key(argv=("other",)),
+        cache_key(image="other"), cache_key(config={"k": "v"}), cache_key(file_digest="other"),
+        cache_key(inputs=declared), cache_key(inputs=declared, params={"p": "2"}),
+        cache_key(inputs=structs.replace(declared, digest="other")),
+        *(cache_key(inputs=declared, env={"Q": "${{ params.q }}"}, params={"q": q}) for q in "12"),
+    ]  # fmt: skip
+    assert len(set(keys)) == len(keys)
+
+
+def test_a_hit_starts_no_container_and_from_goes_past_the_cache():
+    story = Story(step("a", cache=Cache(ttl=60)), after("b", "a", cache=Cache(ttl=None)))
+    for name in "ab":
+        story.tell(Recalled(name, Product(outputs={"x": "1"}), "earlier"))
+    assert (story.run_all(), story.action.product.outputs) == ([], {"x": "1"})
+
+    story.resume(revise(story.state, story.state.plan, ["a"]))
+
+    assert story.run_all() == ["a", "b"]
+
+
+NONE = Inputs(digest="", params=())
+PIPELINE = (
+    step("declared", inputs=Inputs(digest="1", params=("p",)), file_digest="1"),
+    after("next", "declared", inputs=NONE),
+    step("undeclared"),
+    step("refers", inputs=NONE, env={"X": "${{ params.q }} ${{ config.k }}"}),
+)
+
+
+@pytest.mark.parametrize(
+    ("of_plan", "of_first", "reruns", "doubtful"),
+    [
+        ({}, {"policy": step("", attempts=5).policy}, [], []),
+        ({}, {"argv": ("fixed",)}, ["declared", "next"], []),
+        ({"code_digest": "2"}, {"file_digest": "2"}, ["declared", "next"], ["undeclared"]),
+        ({}, {"inputs": Inputs(digest="2", params=("p",))}, ["declared", "next"], []),
+        ({"params": {"p": "2", "q": "1"}}, {}, ["declared", "undeclared", "next"], []),
+        ({"params": {"p": "1", "q": "2"}}, {}, ["undeclared", "refers"], []),
+        ({"config": {"k": "2"}}, {}, ["refers"], []),
+        ({"config": {"k": "1", "other": "2"}}, {}, [], []),
+    ],
+)
+def test_what_a_revision_reruns(of_plan, of_first, reruns, doubtful):
+    story = Story(*PIPELINE, params={"p": "1", "q": "1"}, config={"k": "1"})
+    story.run_all()
+    steps = (structs.replace(PIPELINE[0], **of_first), *PIPELINE[1:])
+
+    story.resume(
+        revision := revise(story.state, structs.replace(story.state.plan, steps=steps, **of_plan))
+    )
+
+    assert (story.run_all(), revision.doubtful) == (reruns, doubtful)
+
+
+def test_a_revision_stops_only_the_attempts_that_it_outdates():
+    story = Story(step("a"), step("kept"), step("dropped"))
+    for name in ("a", "kept", "dropped"):
+        story.start(f"job-{name}-1")
+    plan = structs.replace(story.state.plan, steps=(step("a", argv=("fixed",)), step("kept")))
+
+    orders = story.resume(revise(story.state, plan))
+    assert orders == story.resume() == [Remove("job-a-1", "uid"), Remove("job-dropped-1", "uid")]
+
+    assert created(story.end(0)) == ["job-a-2"]
+    assert story.states == {"a": "queued", "kept": "running"}
+
+
+def test_a_fan_out_that_starts_over_forgets_its_instances_but_counts_attempts_on():
+    story = Story(step("a", for_each=[1, 2, 3]))
+    story.run_all()
+
+    story.resume(
+        revise(story.state, structs.replace(story.state.plan, steps=(step("a", for_each=[4]),)))
+    )
+    story.resume()
+
+    assert (story.run_all(), list(story.states), story.gos["a[0]"].attempt) == (
+        ["a[0]"],
+        ["a", "a[0]"],
+        2,
+    )
+
+
+def test_an_attempt_from_before_a_revision_fills_no_cache_entry():
+    story = Story(step("a", cache=Cache(ttl=None)))
+    story.tell(Recalled("a"))
+    story.start()
+    story.resume(revise(story.state, structs.replace(story.state.plan, code_digest="other")))
+
+    assert not any(isinstance(order, Remember) for order in story.end(0))
+    assert story.action.state == "complete"
+
+
+@pytest.mark.parametrize(
+    ("keys", "of_plan", "reruns", "doubtful"),
+    [
+        ({}, {"params": {"p": "1", "new": "1"}}, [], ["a"]),
+        ({}, {"params": {"p": "1", "new": "1"}, "given": ("new",)}, ["a"], []),
+        ({"argv": ("${{ params }}",)}, {"params": {}}, ["a"], []),
+    ],
+)
+def test_a_parameter_that_comes_or_goes(keys, of_plan, reruns, doubtful):
+    story = Story(step("a", **keys), params={"p": "1"})
+    story.run_all()
+
+    revision = revise(story.state, structs.replace(story.state.plan, **of_plan))
+
+    assert (list(revision.afresh), revision.doubtful) == (reruns, doubtful)

@@ -82,6 +82,25 @@ class ApprovalDecision(Struct, frozen=True, kw_only=True):
     time: float
 
 
+class Verb(StrEnum):
+    """Lists what a user can do to one node."""
+
+    RETRY = "retry"
+    STOP = "stop"
+    MARK_COMPLETE = "mark-complete"
+    SKIP = "skip"
+
+
+class Intervention(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Records what a user has done to one node."""
+
+    verb: Verb
+    user: str
+    time: float
+    outputs: dict[str, str] = {}
+    """Holds the outputs that `mark-complete` gives the node."""
+
+
 class Usage(Struct, frozen=True, kw_only=True):
     """Measures a command together with all the processes that it started."""
 
@@ -220,6 +239,14 @@ class ActionStatus(
     halt_reason: str = ""
     """Says why a group's `fail-fast` or timeout has stopped its actions."""
     timed_out: bool = False
+    cache_miss: str = ""
+    """Says why the cache had no result for it."""
+    stale: str = ""
+    """Says why its result may be out of date. Only a node without children has this."""
+    postponed: bool = False
+    """Is true if `--until` or `--only` has left it, or a part of it, for a later resume."""
+    intervention: Intervention | None = None
+    """Holds the last that a user has done to it. Until the node ends, that is still to be applied."""
 
     @property
     def index(self) -> int:

@@ -6,6 +6,7 @@ import os
 
 from leader_executor import job_folder, outputs, own_files, shell, stop_signals, wire
 from leader_executor.command import Command
+from leader_executor.environments import launcher
 from leader_executor.errors import ExecutorError, FinalFailure, UndeliveredResult
 from leader_executor.fast_stdlib import dumps, hmac_sha256, loads, signal, suppress
 from leader_executor.files import open_regular, write_file
@@ -251,6 +252,7 @@ class _Attempt:
             argv = [*self._image["command"], *(start["argv"] or self._image["args"])]
         else:
             argv = shell.with_pipefail(start["argv"])
+        argv = launcher.around(argv, start, self._folder)
         if start.get("stdout_outputs"):
             self._stdout = stdout_pipe.StdoutPipe(f"{self._config['scratch']}/stdout")
             command.divert_stdout(self._stdout)

@@ -14,6 +14,7 @@ from leader_frameworks.contract import FILES_FOLDER, Action, FrameworkError
 LIBRARY = f"{FILES_FOLDER}/lib"
 START = f"./{LIBRARY}/amaterasu/_leader/start.py"
 PREPARE = ("python3", START, "prepare")
+LAUNCHER = ("python3", START, "environment")
 DESCRIPTION = "action.json"
 PYTHON_2 = re.compile(
     "Missing parentheses in call to|multiple exception types|leading zeros in decimal"

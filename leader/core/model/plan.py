@@ -211,6 +211,10 @@ class ActionSpec(
     """Maps each variable to a folder that is added to it."""
     prepare: tuple[str, ...] = ()
     """Holds a command that a standby container runs, so that `argv` takes less time."""
+    launcher: tuple[str, ...] = ()
+    """Holds the program that runs `argv`, or any other command, among the action's requirements."""
+    requirements: str = ""
+    """Names the plan's `shared_files` that say what to install. The name is a digest of that."""
     starts_pods: bool = False
     submit_options: dict[str, str] | None = None
     """Holds the options of a framework's own program, if that program creates the container."""
@@ -271,7 +275,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"specs
     declared: tuple[Parameter, ...] = ()
     config: dict[str, Any] = {}
     shared_files: dict[str, dict[str, str]] = {}
-    """Holds the files that each framework gives to all of its actions."""
+    """Holds the files that each framework gives to all of its actions, and those of `requirements`."""
     notices: tuple[tuple[str, str], ...] = ()
     """Holds each notice with the first action that it concerns."""
     fail_fast: bool = False

@@ -26,6 +26,7 @@ from leader.definition.schema import pod_patch
 from leader.definition.schema.defaults import PROGRAM_KEYS
 from leader.definition.source.job_files import JobFiles
 from leader.expressions.syntax import OPENING
+from leader_frameworks import sdk_support
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 
@@ -69,6 +70,7 @@ def build(
         framework=prepared.group,
         paths=dict(launch.paths),
         prepare=tuple(launch.prepare),
+        launcher=sdk_support.LAUNCHER if launch.prepare == sdk_support.PREPARE else (),
         starts_pods=launch.starts_pods and not unit,
         submit_options=None if launch.spark_submit is None or unit else dict(launch.spark_submit),
         config=step.config.config,

@@ -35,6 +35,8 @@ def encode_start(
         "output_files": spec.output_files,
         "stdout_outputs": spec.stdout_outputs,
     }
+    if spec.launcher:
+        header["launcher"] = spec.launcher
     if not artifacts.folder:
         header["durable_every"] = DURABLE_LOG_SECONDS
     if spec.artifacts or effect.inputs:

@@ -1,4 +1,4 @@
-"""Dispatches `start.py HOW ARGUMENT…`, where HOW is python, spark, driver or prepare."""
+"""Dispatches `start.py HOW ARGUMENT…`, where HOW is python, spark, driver, environment or prepare."""
 
 import importlib
 import sys

@@ -5,12 +5,12 @@ gets one of the two from `leader.cli.api`, and doesn't know which.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from leader.app.jobs.session import ResumeOptions
 from leader.app.queries.artifacts import ArtifactRef
+from leader.app.queries.job_filter import Filter
 from leader.app.queries.jobs import OnPoll
-from leader.app.queries.period import Period
 from leader.app.schedules.schedules import ScheduleSpec
 from leader.app.units import UnitSpec
 from leader.app.views.started import Started
@@ -22,6 +22,9 @@ from leader.ports.store import Owner
 from leader.runtime.events import Json
 from leader.runtime.persistence.pending_signals import PendingSignals
 from leader.runtime.watch.follower import Item
+
+if TYPE_CHECKING:
+    from leader.app.inspection.given import GivenJson
 
 
 class JobsApi(Protocol):
@@ -54,8 +57,11 @@ class JobsApi(Protocol):
     def pending_signals(self, job: Job) -> PendingSignals:
         """Return the cancel and the approvals that the job's leader has not read yet."""
 
-    def listed(self, state: str | None, period: Period) -> Iterator[Json]:
-        """Yield the jobs that were created in the period, newest first."""
+    def listed(self, wanted: Filter) -> Iterator[Json]:
+        """Yield the jobs that match, newest first."""
+
+    def given(self, job: Job, attempt: Attempt) -> "GivenJson | None":
+        """Return what an attempt was given, or None if the server is too old to say."""
 
     def matching(self, prefix: str, limit: int) -> list[tuple[str, str]]:
         """Return the id and the state of some jobs whose ids begin with `prefix`."""

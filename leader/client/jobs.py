@@ -5,15 +5,15 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 from msgspec import Struct, structs
 
 from leader.app.jobs.identity import JobIdentity
 from leader.app.queries import logs
+from leader.app.queries.job_filter import Filter
 from leader.app.queries.jobs import OnPoll, until_ended
-from leader.app.queries.period import Period
 from leader.app.views import http_protocol
 from leader.app.views.started import Started
 from leader.client.http import RETRY_SECONDS, ConnectionLost, HttpClient, segment
@@ -30,6 +30,7 @@ from leader.runtime.persistence.pending_signals import PendingSignals
 from leader.runtime.watch.follower import Item
 
 if TYPE_CHECKING:
+    from leader.app.inspection.given import GivenJson
     from leader.app.jobs.session import ResumeOptions
     from leader.app.queries.artifacts import ArtifactRef
 
@@ -97,13 +98,22 @@ class HttpJobsApi:
         except NotFound:  # a server of an earlier release has no such route
             return PendingSignals()
 
-    def listed(self, state: str | None, period: Period) -> Iterator[Json]:
+    def given(self, job: Job, attempt: Attempt) -> "GivenJson | None":
+        query: Json = {"action": attempt.action, "attempt": attempt.number}
+        try:
+            return cast("GivenJson", self._client.call("GET", f"/jobs/{job.id}/given", **query))
+        except NotFound:  # a server of an earlier release has no such route
+            return None
+
+    def listed(self, wanted: Filter) -> Iterator[Json]:
         page: Json = {}
-        query: Json = {
-            "state": state,
-            "since": timestamp(period.since),
-            "until": timestamp(period.until),
+        query: Json = structs.asdict(wanted) | {
+            "since": timestamp(wanted.period.since),
+            "until": timestamp(wanted.period.until),
+            # A server of an earlier release refuses a filter that it doesn't know.
+            "waiting": wanted.waiting or None,
         }
+        del query["period"]
         while page.get("next", True):
             page = self._client.call("GET", "/jobs", **query, limit=500, cursor=page.get("next"))
             for each in page.get("unreadable", ()):

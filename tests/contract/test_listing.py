@@ -21,6 +21,8 @@ FILTERS = [
     Filter(user="ada"),
     Filter(user="x" * 2000),
     Filter(schedule="nightly"),
+    Filter(pipeline="nightly"),
+    Filter(pipeline="etl"),
     Filter(search=" REP "),
     Filter(search="job-1"),
     Filter(search="absent"),
@@ -56,6 +58,10 @@ def matching(jobs, wanted):
         and wanted.name in (None, job.name)
         and wanted.user in (None, job.user)
         and wanted.schedule in (None, job.submission and job.submission.schedule)
+        and (
+            not wanted.pipeline
+            or wanted.pipeline in (job.name, job.submission and job.submission.schedule)
+        )
         and (text in job.id or text in job.name.lower())
         and wanted.period.includes(job.created)
     ]
@@ -79,10 +85,8 @@ def test_pages_hold_exactly_the_wanted_jobs_in_order(store, jobs, limit):
 def test_a_list_without_a_server_has_the_same_jobs(store, jobs):
     queries = JobQueries(None, lambda: store, pytest.fail)
 
-    for state in (None, *State):
-        for period in (Period(), Period(2000.0, 7000.0)):
-            found = [job["id"] for job in queries.listed(state, period)]
-            assert found == matching(jobs, Filter(state=state, period=period))
+    for wanted in FILTERS:
+        assert [job["id"] for job in queries.listed(wanted)] == matching(jobs, wanted), wanted
 
 
 def test_a_page_reads_only_the_records_that_it_shows(store, jobs, monkeypatch):

@@ -9,7 +9,7 @@ from leader.app.views.started import Started
 from leader.config.paths import user_name
 from leader.config.settings import Settings
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ApprovalDecision, Job
+from leader.core.model.state import ApprovalDecision, Attempt, Job
 from leader.definition.request import RunRequest
 from leader.errors import BadInput, Fault, LeaderError, Warn
 from leader.ports.store import Store
@@ -17,6 +17,7 @@ from leader.runtime.events import Json
 from leader.runtime.persistence import journal, signals
 
 if TYPE_CHECKING:
+    from leader.app.inspection.given import GivenJson
     from leader.app.jobs.runner import JobRunner
     from leader.app.jobs.session import ResumeOptions
 
@@ -96,6 +97,11 @@ class DirectJobsApi(JobQueries):
         from leader.app.jobs import approve
 
         return approve.decide(self._store, state, name, approved=approved, user=user)
+
+    def given(self, job: Job, attempt: Attempt) -> "GivenJson | None":
+        from leader.app.inspection.given import given_to_attempt
+
+        return given_to_attempt(self._store, job.id, attempt)
 
     def _ended_by(self, fault: Fault) -> Started:
         state, _ = self.load(fault.job_id)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from leader.app.queries import logs
 from leader.app.queries.indexed_jobs import entries_in, read_entries
-from leader.app.queries.period import Period
+from leader.app.queries.job_filter import Filter
 from leader.app.views.jobs import job_json
 from leader.bootstrap import stores
 from leader.bootstrap.log_source import open_logs
@@ -80,17 +80,17 @@ class JobQueries:
         header = self._store.header(job_id)
         return JobReader(self._store, job_id).read(header), ownership.live_owner(header.owner)
 
-    def listed(self, state: str | None, period: Period) -> Iterator[Json]:
+    def listed(self, wanted: Filter) -> Iterator[Json]:
         def warn(unreadable: Unreadable) -> None:
             self._warn(str(unreadable))
 
         read_jobs(self._store, self._store.index.catch_up(), warn)
-        entries = entries_in(self._store, period)
+        entries = filter(wanted.may_match, entries_in(self._store, wanted.period))
         while some := list(itertools.islice(entries, JOBS_PER_READ)):
             for job, header in read_entries(self._store, some, warn):
-                if state in (None, job.state):
-                    owner = ownership.live_owner(header.owner)
-                    yield dict(job_json(self.pending_signals(job).shown_in_job(job), owner))
+                shown = self.pending_signals(job).shown_in_job(job) if wanted.matches(job) else None
+                if shown and wanted.matches(shown):
+                    yield dict(job_json(shown, ownership.live_owner(header.owner)))
 
     def matching(self, prefix: str, limit: int) -> list[tuple[str, str]]:
         ids = sorted(itertools.islice(self._store.ids(prefix), limit))

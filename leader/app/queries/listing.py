@@ -4,16 +4,14 @@ import contextlib
 import itertools
 import math
 
-from msgspec import Struct
-
 from leader.app import log
 from leader.app.queries.indexed_jobs import entries_in, read_entries
-from leader.app.queries.period import Period
+from leader.app.queries.job_filter import Filter as Filter
 from leader.app.views.jobs import job_json
-from leader.core.model.state import Job, State
+from leader.core.model.state import Job
 from leader.errors import BadInput
-from leader.ports.job_index import JobSummary, Position
-from leader.ports.store import Owner, Store
+from leader.ports.job_index import Position
+from leader.ports.store import Store
 from leader.runtime.events import Json
 from leader.runtime.persistence import ownership
 from leader.runtime.persistence.pending_signals import read_pending_signals
@@ -22,15 +20,6 @@ from leader.runtime.persistence.stored_jobs import Unreadable, read_jobs
 # A page ends after this many jobs have been read, even if it is short.
 MAX_READ = 2000
 MAX_UNREADABLE = 100
-
-
-class Filter(Struct, frozen=True, kw_only=True):
-    state: State | None = None
-    name: str | None = None
-    user: str | None = None
-    schedule: str | None = None
-    search: str | None = None
-    period: Period = Period()
 
 
 class Listing:
@@ -51,14 +40,13 @@ class Listing:
         before, unreadable = _position(cursor) if cursor else None, self.catch_up()
         if cursor:
             unreadable = []
-        unended = bool(wanted.state and not wanted.state.ended)
-        entries = entries_in(self._store, wanted.period, before, unended=unended)
-        summaries, found, read = (each for each in entries if _fits(each, wanted)), list[Json](), 0
+        entries = entries_in(self._store, wanted.period, before, unended=wanted.only_unended)
+        summaries, found, read = filter(wanted.may_match, entries), list[Json](), 0
         while read < MAX_READ and (batch := list(itertools.islice(summaries, limit - len(found)))):
             read, cursor = read + len(batch), f"{batch[-1].created!r}_{batch[-1].id}"
             for job, header in read_entries(self._store, batch, unreadable.append):
-                if _fits(_whole_summary(job), wanted) and wanted.state in (None, job.state):
-                    found.append(self._shown(job, ownership.live_owner(header.owner)))
+                if wanted.matches(job) and wanted.matches(shown := self._shown(job)):
+                    found.append(dict(job_json(shown, ownership.live_owner(header.owner))))
         return {
             "jobs": found,
             "unreadable": [each.as_json() for each in unreadable[:MAX_UNREADABLE]],
@@ -73,33 +61,14 @@ class Listing:
             if summary.name and has_room and len(ids := latest.setdefault(summary.name, [])) < runs:
                 ids.append(summary.id)
         stored = read_jobs(self._store, [job_id for ids in latest.values() for job_id in ids])
-        jobs = {job.id: self._shown(job, None) for job, _ in stored}
+        jobs = {job.id: dict(job_json(self._shown(job), None)) for job, _ in stored}
         return [
             {"name": name, "jobs": [jobs[i] for i in ids if i in jobs]}
             for name, ids in latest.items()
         ]
 
-    def _shown(self, job: Job, owner: Owner | None) -> Json:
-        return dict(job_json(read_pending_signals(self._store, job).shown_in_job(job), owner))
-
-
-def _whole_summary(job: Job) -> JobSummary:
-    schedule = job.submission.schedule if job.submission else None
-    return JobSummary(job.created, job.id, job.name, job.user, schedule)
-
-
-def _fits(summary: JobSummary, wanted: Filter) -> bool:
-    """Tell whether a job may be wanted. What its summary leaves out is taken to fit."""
-    if summary.user is None:
-        return True
-    if wanted.user not in (None, summary.user) or wanted.schedule not in (None, summary.schedule):
-        return False
-    if summary.name is None:
-        return True
-    text = (wanted.search or "").strip().casefold()
-    return wanted.name in (None, summary.name) and (
-        text in summary.id.casefold() or text in summary.name.casefold()
-    )
+    def _shown(self, job: Job) -> Job:
+        return read_pending_signals(self._store, job).shown_in_job(job)
 
 
 def _position(cursor: str) -> Position | None:

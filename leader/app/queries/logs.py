@@ -10,7 +10,8 @@ from leader.errors import NotFound, Unavailable
 from leader.ports.storage import LogChunk, LogSource, Storage
 from leader.runtime.watch.follower import OUTPUT_SECONDS, Item, Notice, missing_output_message
 
-TAIL_BYTES = 2000
+# The cause of a failure may be followed by pages of other output.
+TAIL_BYTES = 128 * 1024
 
 
 def find_action(state: JobState, name: str) -> ActionStatus:

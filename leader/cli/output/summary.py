@@ -1,12 +1,15 @@
 """Prints jobs as tables and explanations, for people."""
 
-import contextlib
+import functools
 import itertools
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from leader.app.views.explain import failures, is_allowed_failure
+from leader.app.failures.next_commands import resume_with_fix, shell_command
+from leader.app.queries.job_filter import Filter
+from leader.app.queries.period import Period
+from leader.app.views.explain import failures
 from leader.app.views.jobs import job_json
 from leader.cli.output.event_printer import how_to_answer
 from leader.cli.output.node_text import took
@@ -16,18 +19,14 @@ from leader.core.analysis.startup import startup_advice
 from leader.core.analysis.timeline import Timeline
 from leader.core.engine.approvals import awaits_answer
 from leader.core.model.formatting import show_duration
-from leader.core.model.items import shown_items
 from leader.core.model.job_state import JobState
-from leader.core.model.state import SKIPPED_PREFIX, ActionStatus, Attempt, Job, State
-from leader.errors import LeaderError
+from leader.core.model.state import SKIPPED_PREFIX, ActionStatus, Job, State
 from leader.ports.store import Owner
 from leader.runtime.events import Json, seconds_of
-from leader.runtime.watch.sanitize import last_frames, plain_line
 
 if TYPE_CHECKING:
     from leader.app.api import JobsApi
 
-TAIL_LINES = 10
 MAX_EXPLAINED = 5
 MAX_OUTPUTS = 20
 MAX_OUTPUT = 200
@@ -49,6 +48,26 @@ def print_list(stream: OutputStream, jobs: Sequence[Json]) -> None:
     table(stream, ("ID", "STATE", "CREATED", "TIME", "SOURCE", ""), rows)
 
 
+def none_found(wanted: Filter) -> str:
+    """Say that no job matches."""
+    if wanted == Filter():
+        return "No jobs yet. Start one with `leader run`."
+    subject = "No job"
+    if wanted.pipeline is not None:
+        subject += f" of the pipeline {wanted.pipeline!r}"
+    claims = [
+        f"is owned by {wanted.user!r}" if wanted.user is not None else "",
+        f"is {wanted.state}" if wanted.state else "",
+        "waits for an approval" if wanted.waiting else "",
+    ]
+    claim = " and ".join(filter(None, claims))
+    if wanted.period == Period():
+        return f"{subject} {claim or 'was found'}."
+    if claim:
+        return f"{subject} that was created in that period {claim}."
+    return f"{subject} was created in that period."
+
+
 def print_heading(stream: OutputStream, state: JobState, owner: Owner | None) -> None:
     job, seen = state.job, dict(job_json(state.job, owner))
     shown_state = State.SKIPPED if job.skipped else job.state
@@ -62,7 +81,10 @@ def print_heading(stream: OutputStream, state: JobState, owner: Owner | None) ->
         harmless(f"  {job.name}, from {_origin(seen)}, env {job.source.env}, cluster {where}")
     )
     if job.params:
-        shown = (f"{name}={shlex.quote(value)[:200]}" for name, value in job.params.items())
+        from leader.app.inspection.credentials import masked_values
+
+        params = masked_values(job.params)
+        shown = (f"{name}={shlex.quote(value)[:200]}" for name, value in params.items())
         stream.line(harmless(f"  with {' '.join(shown)}"))
     stream.line(harmless(f"  created {moment(job.created)} by {job.user}"))
     stream.line()
@@ -112,45 +134,31 @@ def print_advice(
     led: bool,
     tails: bool = True,
 ) -> None:
-    """Print why these actions failed, with the end of their logs, and what to type next."""
-    job, troubled = state.job, failures(state, among)
-    for action, last in troubled[:MAX_EXPLAINED]:
-        word, cause = "failed", action.message
-        if action.state is not State.FAILED:
-            word, cause = "will run again", last.outcome.message if last and last.outcome else cause
-        elif is_allowed_failure(state, action):
-            word = "failed, which is allowed"
-        if item := shown_items(state, action):
-            cause = f"{cause} (item: {item})"
-        stream.line()
-        stream.line(f"{action.name} {stream.paint(word, 'red')}: {harmless(cause)}")
-        for line in _last_lines(jobs, job, last) if tails and last else ():
-            stream.line(f"  {stream.paint('|', 'dim')} {line}")
+    """Print why these actions failed, with the lines that matter, and what to type next."""
+    job, found = state.job, []
+    if any(each.state is State.FAILED or each.not_before for each in among):
+        from leader.cli.output.failures import print_failures
+
+        found = print_failures(
+            stream, state, among, functools.partial(jobs.tail, job) if tails else None
+        )
     if job.state is State.FAILED and job.failure and not failures(state, state.in_order()):
         stream.line()
         stream.line(f"The job {stream.paint('failed', 'red')}: {harmless(job.failure)}")
-    if (more := len(troubled) - MAX_EXPLAINED) > 0:
-        stream.line()
-        stream.line(f"And {more} more.")
     for action in itertools.islice((a for a in among if awaits_answer(state, a)), MAX_EXPLAINED):
         stream.line()
         stream.line(how_to_answer(job.id, action.name))
+    steps = []
     if job.skipped:
-        stream.line()
-        stream.line(f"Nothing of it ran. To run it after all: leader resume {job.id}")
+        steps.append(f"Nothing of it ran. To run it after all: leader resume {job.id}")
     elif job.state is not State.COMPLETE and (job.state.ended or not led):
-        stream.line()
-        stream.line(f"To go on: leader resume {job.id}")
+        steps.append(f"To go on: leader resume {job.id}")
+    if ran := next((each for each in found if each.attempt and not each.allowed), None):
+        steps.append(f"To debug: {shell_command(job.id, ran.action)}")
     if job.state is State.FAILED:
-        flag = "--reload" if job.source.snapshot else "--branch REF"
-        stream.line(f"With a fix: leader resume {job.id} {flag}")
-
-
-def _last_lines(jobs: "JobsApi", job: Job, attempt: Attempt) -> list[str]:
-    with contextlib.suppress(OSError, LeaderError):
-        frames = list(last_frames(jobs.tail(job, attempt), 0))
-        return [plain_line(frame) for _, frame in frames[-TAIL_LINES:]]
-    return []
+        steps.append(f"With a fix: {resume_with_fix(state)}")
+    if steps:
+        stream.line(harmless("\n".join(["", *steps])))
 
 
 def _origin(job: Json) -> str:

@@ -14,11 +14,15 @@ class JobQuery(BaseModel):
     name: str | None = None
     user: str | None = None
     schedule: str | None = None
+    pipeline: str | None = Field(None, description="The name of the job, or of its schedule.")
+    waiting: bool = Field(False, description="Only the jobs that wait for an approval.")
     search: str | None = Field(
         None, description="A part of the id or the name. Spaces round it are dropped."
     )
     since: str | None = Field(
-        None, description="Created from this ISO 8601 date or time on. With no zone, it is in UTC."
+        None,
+        description="Created from this ISO 8601 date or time on. With no zone, it is in UTC. "
+        "It may also be `today`, `yesterday`, or an age such as `2d`.",
     )
     until: str | None = Field(
         None, description="Created before this time, or by the end of this date."

@@ -1,13 +1,16 @@
 """Describes a job and its nodes for their pages."""
 
 import itertools
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec import structs
 
-from leader.app.views.explain import failures, is_allowed_failure
+from leader.app.failures.next_commands import shell_command
+from leader.app.inspection.waiting import blockers_of
+from leader.app.views.explain import failures
 from leader.app.views.jobs import action_json, job_json
 from leader.app.views.step_table import columns_of, state_in
 from leader.core.analysis.rightsizing import suggestions, use_of
@@ -77,9 +80,11 @@ def action_page(state: JobState, owner: Owner | None, action: ActionStatus, want
         "has_artifacts": bool(spec.artifacts),
         "until": spec.repeat and structs.asdict(spec.repeat),
         "use": use and {**use._asdict(), "asked": structs.asdict(use.asked)},
+        "held_up_by": blockers_of(state, action),
     }
     if (kind := state.kind_of(action)) is Kind.ACTION:
-        return page
+        has_run = bool(state.attempts[action.name])
+        return page | {"shell": shell_command(state.job.id, action.name) if has_run else None}
     below = list(state.descendants(action))
     page |= _callouts(state, below)
     if spec.group and action.state.ended:
@@ -130,7 +135,6 @@ def _critical(state: JobState, rows: Rows, group: ActionStatus | None) -> list[s
 
 def _callouts(state: JobState, nodes: list[ActionStatus]) -> Json:
     """Describe the failures and the questions among these nodes."""
-    failed = failures(state, nodes)
     waiting = [each for each in nodes if each.state is State.WAITING]
     asking = [each for each in waiting if awaits_answer(state, each)]
 
@@ -138,19 +142,8 @@ def _callouts(state: JobState, nodes: list[ActionStatus]) -> Json:
         return {"action": node.name, "item": shown_items(state, node, MAX_ITEM)}
 
     return {
-        "setback_count": len(failed),
-        "setbacks": [
-            {
-                **named(action),
-                "attempt": last and last.number,
-                "message": last.outcome.message
-                if last and last.outcome and not action.state.ended
-                else action.message,
-                "retrying": action.state is not State.FAILED,
-                "allowed": is_allowed_failure(state, action),
-            }
-            for action, last in failed[:MAX_CALLED_OUT]
-        ],
+        # The page asks for the failures, which means reading logs, only when this has changed.
+        "failure_key": _failure_key(state, nodes),
         "answers": [
             {**named(action), "message": action.message}
             for action in itertools.islice(filter(has_pending_decision, waiting), MAX_CALLED_OUT)
@@ -161,6 +154,13 @@ def _callouts(state: JobState, nodes: list[ActionStatus]) -> Json:
             for action in asking[:MAX_CALLED_OUT]
         ],
     }
+
+
+def _failure_key(state: JobState, nodes: list[ActionStatus]) -> str:
+    failed = [
+        (node.name, node.state, last and last.number) for node, last in failures(state, nodes)
+    ]
+    return f"{state.job.state} {zlib.crc32(repr(failed).encode())}" if failed else ""
 
 
 def _about_job(state: JobState, owner: Owner | None) -> Json:

@@ -113,7 +113,7 @@ def test_in_ci_there_are_plain_lines(laptop, variables):
     assert b"\x1b" not in terminal.received
 
 
-def test_a_fan_outs_failures_hide_no_other_and_those_left_out_are_counted(laptop):
+def test_a_fan_outs_failures_are_shown_once_and_hide_no_other(laptop):
     flow = [
         {"name": "optional", "allow-failure": True, "run": "false"},
         {"name": "parts", "needs": [], "for-each": list(range(6)), "run": "false"},
@@ -123,8 +123,8 @@ def test_a_fan_outs_failures_hide_no_other_and_those_left_out_are_counted(laptop
     end = Terminal(laptop, "run", "--repo", laptop.job(maki(*flow))).finish(1)
 
     explained = re.findall(r"^(\S+) failed", end, re.MULTILINE)
-    assert explained == ["parts[0]", "other", "parts[1]", "parts[2]", "parts[3]"]
-    assert "And 3 more." in end
+    assert explained == ["parts[0]", "other", "optional"]
+    assert "6 failed alike: this one, parts[1] (1), " in end
 
 
 def test_an_actions_use_is_measured_over_all_its_processes_and_set_beside_its_request(leader):

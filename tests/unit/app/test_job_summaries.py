@@ -115,7 +115,7 @@ def test_a_date_stands_for_its_whole_day_in_the_zone_also_as_the_clocks_change(m
 @pytest.mark.parametrize(
     ("since", "until", "complaint"),
     [
-        ("yesterday", None, "`since` is 'yesterday': write a date"),
+        ("last week", None, "`since` is 'last week': write a date"),
         (None, "2026-02-30", "`until` is '2026-02-30'"),
         (None, "9999-12-31", "`until` is '9999-12-31'"),
         ("2026-02-02", "2026-02-01", "must be later than"),

@@ -14,7 +14,7 @@ from leader.app.queries import artifacts, logs
 from leader.app.queries.jobs import OnPoll, once_loaded
 from leader.app.queries.selection import Selection
 from leader.core.model.job_state import JobState
-from leader.core.model.state import Archive, Attempt
+from leader.core.model.state import Archive
 from leader.errors import BadInput, NotFound
 from leader.ports.storage import LogChunk
 from leader.runtime.persistence import journal, ownership
@@ -179,11 +179,11 @@ def get_record(
 
 @router.get("/jobs/{id}/tail", include_in_schema=False)
 def get_tail(principal: CurrentPrincipal, id: str, action: str, attempt: Number = None) -> Response:
-    state, _ = principal.server.jobs.load(id)
-    found: list[Attempt] = logs.chosen_attempts(state, action, attempt)[:1]
-    return Response(
-        b"".join(principal.server.jobs.tail(state.job, each) for each in found), media_type=BYTES
-    )
+    server = principal.server
+    # One summary asks for many tails, so the journal must not be read again for each.
+    with server.states.reading(server.store.header(journal.resolve_id(server.store, id))) as state:
+        job, found = state.job, logs.chosen_attempts(state, action, attempt)[:1]
+    return Response(b"".join(server.jobs.tail(job, each) for each in found), media_type=BYTES)
 
 
 @router.get("/jobs/{id}/archive", include_in_schema=False)

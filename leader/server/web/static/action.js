@@ -4,6 +4,7 @@ import { apiAddress, get } from "./api.js";
 import { Callouts } from "./callouts.js";
 import { h } from "./dom.js";
 import { bytes, count, isOver, jobLink, moment, plural, setServerTime, took } from "./format.js";
+import { Given } from "./given.js";
 import { Items } from "./items.js";
 import { Log } from "./log.js";
 import { Members } from "./members.js";
@@ -23,6 +24,7 @@ export function actionPage(page, id) {
     view.reload();
   };
   const [members, items, callouts] = [new Members(page.signal, view.draw), new Items(page.signal, change), new Callouts()];
+  const given = new Given();
   let log = null;
   let kept = { files: [] };
   let noted = { notes: [] };
@@ -32,6 +34,7 @@ export function actionPage(page, id) {
     const filters = Object.fromEntries(["state", "step", "search", "offset"].map((each) => [each, query.get(each)]));
     const fresh = await get(`/pages/jobs/${id}/action`, { name, version: known?.version, ...filters });
     await callouts.load(id, fresh ?? known);
+    if (fresh ?? known) await given.load(id, fresh ?? known);
     if (!fresh) return null;
     setServerTime(fresh.now);
     const attempt = shownAttempt(fresh.action);
@@ -66,11 +69,13 @@ export function actionPage(page, id) {
           data.question === null && action.message && h("p.dim.said", null, action.message)),
         actionButtons(data, () => page.go(jobLink(job.id)))),
       data.question !== null && question(job, { action: name, text: data.question }, view.reload),
-      data.setbacks && callouts.show(data, view.reload, action.kind === "group" ? Infinity : 1),
+      data.questions && callouts.show(data, view.reload),
+      standing(data, link),
       aboutAttempt(action, attempt, choose),
       attempt?.diagnostics.length > 0 && h("section.callout.waiting", { key: "diagnostics" }, h("h2", null, "Diagnostics"), h("pre.said", null, attempt.diagnostics.join("\n"))),
       noted.attempt === attempt?.number && noted.notes.length > 0 && notes(noted.notes),
       action.kind === "action" ? logOf(job, action, attempt) : (action.kind === "group" ? members : items).show(data),
+      given.show(data),
       action.attempts.length > 0 && attempts(action, attempt, choose),
       h("div.columns", { key: "rest" },
         data.use && resources(data.use, action),
@@ -126,6 +131,15 @@ function aboutAttempt(action, attempt, onChoose) {
       attempt !== latest && button("Show the latest", () => onChoose(""))));
 }
 
+/** Says what the node's state and message leave out. */
+function standing({ action, held_up_by: blockers }, link) {
+  const lines = [
+    ...blockers.map((each) => ["Held up by ", link(each.action), `, which is ${each.state}`, each.message && `: ${each.message}`]),
+    action.cache_miss && `Not taken from the cache: ${action.cache_miss}`,
+  ].filter(Boolean);
+  return lines.length > 0 && h("section.callout", { key: "standing" }, lines.map((line) => h("p.said", null, line)));
+}
+
 function notes(written) {
   const line = ({ time, level, text }) => h("li", { class: NOTE_TONES[level] },
     h("time.dim.tight", { datetime: time, title: moment(time) }, new Date(time).toLocaleTimeString()), h("b", null, level), h("span.said", null, text));
@@ -135,7 +149,7 @@ function notes(written) {
 function attempts(action, shown, onChoose) {
   const many = action.attempts.length > 1;
   const number = (each) => (many ? choice("Log", [[each.number, `#${each.number}`]], shown.number, onChoose) : `#${each.number}`);
-  return section("Attempts", many && h("span.dim", null, "Choose one for its log"), table(action.attempts.slice(-100).toReversed(), (each) => each.number, [
+  return section("Attempts", many && h("span.dim", null, "Choose one for its log and what it was given"), table(action.attempts.slice(-100).toReversed(), (each) => each.number, [
     ["Attempt", number, "tight"],
     ["Result", (each) => h("span.result", null, icon(stateOf(each)), h("span.said", null, each.message || stateOf(each)))],
     ["Started", (each) => each.started && moment(each.started), "minor tight dim"],
@@ -168,14 +182,13 @@ function artifacts(job, { files, wanted, errorText }) {
 
 function details({ action, item, whole_item: whole, needs, until }, attempt, link) {
   const pairs = [
-    ["Item", whole !== item && whole && code(shortened(whole))],
+    ["Item", action.kind !== "action" && whole !== item && whole && code(shortened(whole))],
     ["Uses", action.uses && code(action.uses)],
     ["Repeats", until && ["until ", code(until.until), `, at most ${plural(until.max, "round")}`]],
     ["Needs", needs.length > 0 && needs.map((need, index) => [index > 0 && ", ", link(need)])],
     ["Answer", action.approval && `${action.approval.approved ? "approved" : "rejected"} by ${action.approval.by}, ${moment(action.approval.at)}`],
     ["Container", attempt && code(attempt.container)],
     ["Lock", attempt?.lock && code(attempt.lock)],
-    ["Image", attempt?.image && code(attempt.image)],
     ["Commit", attempt?.commit && code(attempt.commit)],
     ["Spark application", attempt?.application_id],
   ];

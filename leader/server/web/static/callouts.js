@@ -1,41 +1,45 @@
-// Shows what needs attention in a job or a group: failures with the ends of their logs, and questions.
+// Shows what needs attention in a job or a group: failures with the lines that matter, and questions.
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { count, jobLink, plural } from "./format.js";
-import { icon } from "./parts.js";
+import { count, isOver, jobLink, plural } from "./format.js";
+import { copyable, icon } from "./parts.js";
 import { question } from "./steering.js";
 
-const TAIL_LINES = 8;
+// Finding the failures means reading logs, so a job that keeps failing is asked only this often.
+const REST_MS = 2000;
+const MAX_TRIES = 10;
+const MAX_NAMED = 8;
+const NONE = { failures: [], more: 0 };
 
 export class Callouts {
-  #tails = new Map();
+  #found = NONE;
+  #asked = { key: "", time: -Infinity, tries: 0 };
 
   async load(id, data) {
-    await Promise.all((data?.setbacks ?? []).filter((each) => each.attempt).map((each) => this.#loadTail(id, each)));
+    const key = data?.failure_key ?? "";
+    const { key: before, time, tries } = this.#asked;
+    if (!key) return void ([this.#found, this.#asked.key] = [NONE, ""]);
+    if (key === before && !(this.#found.logs_pending && tries < MAX_TRIES)) return;
+    if (before && key !== before && !isOver(data.job.state) && performance.now() - time < REST_MS) return;
+    this.#found = await get(`/jobs/${id}/failures`, { action: data.action?.name });
+    this.#asked = { key, time: performance.now(), tries: key === before ? tries + 1 : 0 };
   }
 
-  /** Describes the callouts, or only the first `most` failures among them. */
-  show(data, onAnswer, most = Infinity) {
+  /** Describes the callouts. A node's own failure is left out, since the head of its page has that. */
+  show(data, onAnswer) {
     const { job } = data;
-    const setbacks = data.setbacks.slice(0, most);
-    const [failures, questions] = [data.setback_count - setbacks.length, data.question_count - data.questions.length];
+    const { more, resume } = this.#found;
+    const failures = this.#found.failures.filter((each) => each.action !== data.action?.name);
+    const questions = data.question_count - data.questions.length;
+    const last = failures.findLast((each) => !each.allowed && !each.retrying);
     return [
-      setbacks.map((each) => setback(job, each, this.#tails.get(`${each.attempt} ${each.action}`))),
-      failures > 0 && h("p.dim", { key: "more" }, `And ${count(failures)} more: see below.`),
+      failures.map((each) => failure(job, each, each === last && resume)),
+      more > 0 && h("p.dim", { key: "more" }, `And ${count(more)} more: see below.`),
       data.questions.map((each) => question(job, each, onAnswer)),
       questions > 0 && h("p.dim", { key: "more questions" }, `And ${plural(questions, "more question")}.`),
       data.answers.map((each) => answer(job, each)),
     ];
-  }
-
-  async #loadTail(id, { action, attempt }) {
-    const key = `${attempt} ${action}`;
-    // A result may be stored a moment before the end of its log.
-    const { tries = 0, missing = true } = this.#tails.get(key) ?? {};
-    if (!missing || tries > 10) return;
-    const found = await get(`/pages/jobs/${id}/log`, { action, attempt }).catch(() => ({ lines: [], missing: true }));
-    this.#tails.set(key, { tries: tries + 1, missing: found.missing, lines: found.lines.slice(-TAIL_LINES) });
   }
 }
 
@@ -45,13 +49,26 @@ function answer(job, { action, item, message }) {
     h("h2", null, icon("waiting"), h("span", null, h("a", { href: jobLink(job.id, { action }) }, action), item && ` (${item})`, " was ", h("span.said", null, `${message}.`))));
 }
 
-function setback(job, { action, item, attempt, message, retrying, allowed }, tail) {
+function failure(job, found, resume) {
+  const { action, item, attempt, message, retrying, allowed, lines, shell } = found;
   const verb = retrying ? "will run again" : allowed ? "failed, which is allowed" : "failed";
   const link = jobLink(job.id, { action, attempt });
   const grave = !retrying && !allowed;
-  return h("section.callout", { key: `setback ${action}`, class: grave ? "failed" : "waiting" },
+  return h("section.callout", { key: `failure ${action}`, class: grave ? "failed" : "waiting" },
     h("div.line", null,
       h("h2", null, icon(retrying ? "queued" : "failed"), h("span", null, h("a", { href: link }, action), item && ` (${item})`, ` ${verb}: `, h("span.said", null, message))),
       attempt && h("a.tight", { href: link }, "Whole log")),
-    !allowed && tail?.lines.length > 0 && h("div.tail", null, h("pre", null, tail.lines.map(([, text]) => text.slice(0, 1000)).join("\n"))));
+    !allowed && lines.length > 0 && h("div.tail", null, h("pre", null, lines.join("\n"))),
+    others(job, found),
+    !allowed && shell && copyable("To debug", shell),
+    resume && copyable("With a fix", resume));
+}
+
+function others(job, { count: size, alike, unread }) {
+  const named = alike.slice(0, MAX_NAMED);
+  const rest = size - 1 - named.length;
+  const link = ({ action, item }) => [", ", h("a", { href: jobLink(job.id, { action }), title: action }, item.slice(0, 40) || action)];
+  return (size > 1 || unread > 0) && h("p.said.alike", null,
+    size > 1 && [h("b", null, `${count(size)} failed alike:`), " this one", named.map(link), rest > 0 && ` and ${count(rest)} more`, ". "],
+    unread > 0 && `${count(unread)} more failed with the same cause, and their logs were not read.`);
 }

@@ -7,8 +7,9 @@ import { badge, button, buttonRow, choice, code, empty, icon, live, problem, que
 
 const PAGE = 25;
 const MAX_UNREADABLE = 5;
-const FILTERS = ["search", "state", "name", "user", "schedule", "since", "until"];
+const FILTERS = ["search", "state", "name", "user", "schedule", "pipeline", "waiting", "since", "until"];
 const STATES = ["running", "queued", "failed", "complete", "canceled"];
+const WAITING = "waiting";
 
 export function jobsPage(page) {
   page.setTitle("Jobs");
@@ -18,6 +19,7 @@ export function jobsPage(page) {
     view.draw();
     view.reload();
   };
+  const choose = (state) => filter(state === WAITING ? { state: "", waiting: "true" } : { state, waiting: "" });
 
   async function load() {
     const wanted = { ...filters(), cursor: query.get("cursor") };
@@ -30,7 +32,7 @@ export function jobsPage(page) {
     if (!jobs.length && !filtered && !unreadable.length) {
       return [head, empty("No jobs yet", may() && ["Start one here, or in a terminal with ", code("leader init demo && cd demo && leader run"), ". "], "It will show at once.")];
     }
-    const chips = ["name", "user", "schedule"].filter(query.get).map((name) => button(`${name}: ${query.get(name)} ×`, () => filter({ [name]: "" }), "chip"));
+    const chips = ["name", "user", "schedule", "pipeline"].filter(query.get).map((name) => button(`${name}: ${query.get(name)} ×`, () => filter({ [name]: "" }), "chip"));
     return [
       head,
       h("ul.pipelines", { key: "pipelines", "aria-label": "Pipelines" }, pipelines.map(pipeline)),
@@ -40,7 +42,7 @@ export function jobsPage(page) {
           h("input", { type: "search", "aria-label": "Search jobs", placeholder: "Search by name or id", value: query.get("search"), oninput: (event) => filter({ search: event.target.value }) }),
           h("div.period", { key: "period" }, dateField("From", "since", filter), dateField("To", "until", filter)),
           chips,
-          choice("State", [["", "all"], ...STATES.map((state) => [state, state])], query.get("state"), (state) => filter({ state }))),
+          choice("State", [["", "all"], ...STATES.map((state) => [state, state]), [WAITING, "needs approval"]], query.get("waiting") ? WAITING : query.get("state"), choose)),
         refusal && h("div.padded", { key: "refusal" }, problem(refusal)),
         jobs.length ? list(jobs) : empty("No job matches", next ? "None among the latest. Go on with the older ones, or " : "Search for less, or ", h("a", { href: "/" }, "clear the filters"), "."),
         (next || wanted.cursor) && h("div.pager", { key: "pager" },
@@ -94,7 +96,7 @@ function pipeline({ name, jobs }) {
     return h("a", { key: job.id, href: jobLink(job.id), title: `${told}, ${moment(job.created)}`, tabindex: -1 }, icon(shownState(job), told));
   };
   // A search or a schedule picks a pipeline too, and could contradict the card.
-  const link = narrowed({ name, search: "", schedule: "" });
+  const link = narrowed({ name, search: "", schedule: "", pipeline: "" });
   return h("li.card", { key: name },
     h("div.line", null, h("a.name", { href: link }, name), jobs[0] && h("small", null, when(jobs[0].created))),
     h("div.runs", null, jobs.toReversed().map(run)));

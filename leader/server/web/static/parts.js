@@ -34,6 +34,17 @@ export const empty = (title, ...advice) => h("div.empty", null, h("h2", null, ti
 export const code = (text) => h("code", null, text);
 export const problem = (message) => message && h("pre.problem", { role: "alert", key: "problem" }, message);
 
+/** Shows a command with a button that copies it. */
+export function copyable(label, command) {
+  const copy = async ({ currentTarget: pressed }) => {
+    getSelection().selectAllChildren(pressed.previousSibling);
+    // A page that is served over plain HTTP has no clipboard, and the command is then left selected.
+    await navigator.clipboard?.writeText(command);
+  };
+  return h("div.copyable", { key: label }, h("span.dim", null, label), code(command),
+    h("button", { type: "button", "aria-label": `Copy ${command}`, onclick: copy }, navigator.clipboard ? "Copy" : "Select"));
+}
+
 /** Shows buttons and links as they are, or disabled and with the reason if there is one. */
 export function buttonRow(reason, buttons, kind) {
   const shown = buttons.flat().filter(Boolean);

@@ -1,0 +1,1 @@
+"""Describes one action: what it was given, and what it waits for."""

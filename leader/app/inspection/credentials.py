@@ -27,7 +27,7 @@ _PATTERNS = [
         rf"""(?i)(?:{_WORD}|\bpwd|\bsig|signature)["']?(?:=| = |: ?)["']?(?!Bearer|Basic){_VALUE}""",
         rf"""(?i)(?<!\S)--[a-z-]{{0,30}}{_WORD} ["']?{_VALUE}""",
         r"hooks\.slack\.com/services/(?P<value>[\w/]+)",
-        r"(?s)PRIVATE KEY-----\s*(?P<value>.+?)\s*(?:-----END|\Z)",
+        r"(?s)PRIVATE KEY-----\n?(?P<value>.+?)\n?(?:-----END|\Z)",
         r"(?<![\w-])(?P<value>(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hf_|AIza)"
         r"[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
     )

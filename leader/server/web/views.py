@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from leader.app.failures.next_commands import shell_command
+from leader.app.inspection.credentials import masked_values
 from leader.app.inspection.waiting import blockers_of
 from leader.app.views.explain import failures
 from leader.app.views.jobs import action_json, job_json
@@ -54,6 +55,7 @@ def overview(state: JobState, owner: Owner | None) -> Json:
         "counts": Counter(each.state for each in nodes if not each.children),
         "critical": _critical(state, rows, None),
         "advice": startup_advice(state),
+        "masked_params": masked_values(state.job.params),
     }
 
 
@@ -84,7 +86,10 @@ def action_page(state: JobState, owner: Owner | None, action: ActionStatus, want
     }
     if (kind := state.kind_of(action)) is Kind.ACTION:
         has_run = bool(state.attempts[action.name])
-        return page | {"shell": shell_command(state.job.id, action.name) if has_run else None}
+        return page | {
+            "shell": shell_command(state.job.id, action.name) if has_run else None,
+            "failure_key": _failure_key(state, [action]),
+        }
     below = list(state.descendants(action))
     page |= _callouts(state, below)
     if spec.group and action.state.ended:

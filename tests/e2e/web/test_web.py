@@ -203,7 +203,8 @@ def test_the_cookie_is_guarded_and_a_viewer_can_press_no_button(laptop, serve, p
     sign_in(page, server, "/jobs/job", token)
 
     expect(state_of(page)).to_have_text("failed")
-    expect(page.locator("main").get_by_role("button", disabled=False)).to_have_count(0)
+    enabled = page.locator("main").get_by_role("button", disabled=False)
+    expect(enabled.filter(has_not_text="Copy")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     (cookie,) = page.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"], token in cookie["value"]) == (

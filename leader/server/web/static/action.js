@@ -69,7 +69,7 @@ export function actionPage(page, id) {
           data.question === null && action.message && h("p.dim.said", null, action.message)),
         actionButtons(data, () => page.go(jobLink(job.id)))),
       data.question !== null && question(job, { action: name, text: data.question }, view.reload),
-      data.questions && callouts.show(data, view.reload),
+      action.kind === "action" ? callouts.showCause(attempt) : callouts.show(data, view.reload),
       standing(data, link),
       aboutAttempt(action, attempt, choose),
       attempt?.diagnostics.length > 0 && h("section.callout.waiting", { key: "diagnostics" }, h("h2", null, "Diagnostics"), h("pre.said", null, attempt.diagnostics.join("\n"))),

@@ -10,6 +10,7 @@ import { question } from "./steering.js";
 const REST_MS = 2000;
 const MAX_TRIES = 10;
 const MAX_NAMED = 8;
+const GAP = "…";
 const NONE = { failures: [], more: 0 };
 
 export class Callouts {
@@ -41,7 +42,15 @@ export class Callouts {
       data.answers.map((each) => answer(job, each)),
     ];
   }
+
+  /** Describes why an attempt failed, if the end of its log doesn't show that. */
+  showCause(attempt) {
+    const found = this.#found.failures.find((each) => each.attempt === attempt?.number);
+    return found?.lines.includes(GAP) && h("section.callout.failed", { key: "cause" }, h("h2", null, "The lines that matter"), excerpt(found.lines));
+  }
 }
+
+const excerpt = (lines) => h("div.tail", null, h("pre", null, lines.join("\n")));
 
 /** Shows an answer that is stored, but that no leader has acted on. */
 function answer(job, { action, item, message }) {
@@ -58,7 +67,7 @@ function failure(job, found, resume) {
     h("div.line", null,
       h("h2", null, icon(retrying ? "queued" : "failed"), h("span", null, h("a", { href: link }, action), item && ` (${item})`, ` ${verb}: `, h("span.said", null, message))),
       attempt && h("a.tight", { href: link }, "Whole log")),
-    !allowed && lines.length > 0 && h("div.tail", null, h("pre", null, lines.join("\n"))),
+    !allowed && lines.length > 0 && excerpt(lines),
     others(job, found),
     !allowed && shell && copyable("To debug", shell),
     resume && copyable("With a fix", resume));

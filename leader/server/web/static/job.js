@@ -36,7 +36,7 @@ export function jobPage(page, id) {
       data.advice && advice(data.advice),
       values("Outputs", job.outputs),
       members.show(data),
-      h("div.columns", { key: "about" }, about(job), values("Parameters", job.params)),
+      h("div.columns", { key: "about" }, about(job), values("Parameters", data.masked_params)),
     ];
   }
 }

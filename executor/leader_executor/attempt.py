@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 
 def execute(config: dict[str, Any], env: dict[bytes, bytes], mark: int | None = None) -> int:
     """Return the container's exit code. For an attempt, 0 means a success that has been delivered."""
+    if "shell" in config:
+        from leader_executor.terminal import shell_attempt
+
+        return shell_attempt.run(config, env, mark)
     if not config.get("worker"):
         return execution.run(config, env, mark)
     stop_signals.exit_on_stop()

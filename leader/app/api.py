@@ -12,6 +12,7 @@ from leader.app.queries.artifacts import ArtifactRef
 from leader.app.queries.job_filter import Filter
 from leader.app.queries.jobs import OnPoll
 from leader.app.schedules.schedules import ScheduleSpec
+from leader.app.shell.request import Shell, ShellRequest
 from leader.app.units import UnitSpec
 from leader.app.views.started import Started
 from leader.core.model.job_state import JobState
@@ -110,6 +111,9 @@ class LeaderApi(Protocol):
 
     @property
     def jobs(self) -> JobsApi: ...
+    def shell(self, prefix: str, request: ShellRequest) -> Shell:
+        """Return a shell in a container like an attempt's. Nothing starts until it is run."""
+
     @property
     def schedules(self) -> SchedulesApi: ...
     @property

@@ -22,6 +22,7 @@ COMMANDS = {
     "list": "status.list_jobs",
     "logs": "logs.logs",
     "artifacts": "artifacts.artifacts",
+    "shell": "shell.shell",
     "approve": "approve.approve",
     "reject": "approve.reject",
     "cancel": "cancel.cancel",

@@ -14,6 +14,7 @@ from leader.runtime.events import Json
 
 if TYPE_CHECKING:
     from leader.app.schedules.schedules import ScheduleSpec
+    from leader.app.shell.request import Shell, ShellRequest
     from leader.app.units import UnitSpec
 
 
@@ -24,6 +25,12 @@ class HttpApi:
         self.schedules = HttpSchedulesApi(client)
         self.units = HttpUnitsApi(client)
         self.admin = HttpAdminApi(client, settings, warn)
+        self._client = client
+
+    def shell(self, prefix: str, request: "ShellRequest") -> "Shell":
+        from leader.client.shell import HttpShell
+
+        return HttpShell(self._client, prefix, request)
 
 
 class HttpSchedulesApi:

@@ -5,7 +5,7 @@ import json
 import ssl
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 import urllib3
@@ -17,7 +17,7 @@ from urllib3.exceptions import (
     SSLError,
 )
 
-from leader.app.http_pool import pool_for, root_cause
+from leader.app.http_pool import pool_for, proxy_for, root_cause
 from leader.app.views import http_protocol
 from leader.config.settings import LOOPBACK, Settings
 from leader.errors import BadInput, Unavailable, Warn
@@ -52,6 +52,15 @@ def segment(name: str) -> str:
     return quote(name, safe="", errors="replace")
 
 
+class Way(NamedTuple):
+    """Holds what another library needs in order to call a replica."""
+
+    server: str
+    authorization: str
+    tls: ssl.SSLContext | None
+    proxy: str | None
+
+
 class HttpClient:
     def __init__(self, settings: Settings, warn: Warn) -> None:
         self._settings = settings
@@ -67,6 +76,12 @@ class HttpClient:
             self._headers["Authorization"] = f"Bearer {_token(self._settings)}"
             tls = _tls(self._settings)
             self._pools = {server: pool_for(server, tls) for server in self._servers}
+
+    def way_to_server(self) -> Way:
+        """Return the way to the replica that has answered last."""
+        self.check_settings()
+        server = self._servers[0]
+        return Way(server, self._headers["Authorization"], _tls(self._settings), proxy_for(server))
 
     def call(
         self, method: str, path: str, body: Any = None, *, slow: bool = False, **query: Any

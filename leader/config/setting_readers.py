@@ -92,6 +92,12 @@ def path_prefix(node: Node) -> str:
     return prefix
 
 
+def shell_role(node: Node) -> str:
+    if (role := readers.word(node).lower()) not in ("operator", "admin", "none"):
+        raise DefinitionError(node.place, f"must be operator, admin or none, not {role!r}")
+    return role
+
+
 def text_list(node: Node) -> tuple[str, ...]:
     """Read a list, or text with commas. `none` is an empty list."""
     texts = (

@@ -255,6 +255,16 @@ class Settings(NamedTuple):
         tuple[str, ...] | None,
         Setting(read.text_list, "FIELDS", "What jobs may put in `pod`.", server_only=True),
     ]
+    shell_role: Annotated[
+        str,
+        Setting(
+            read.shell_role,
+            "ROLE",
+            "Who may open a shell: operator, admin or none.",
+            default="operator",
+            server_only=True,
+        ),
+    ]
     allowed_secrets: Annotated[
         tuple[str, ...] | None,
         Setting(read.text_list, "PATTERNS", "The Secrets that jobs may name.", server_only=True),

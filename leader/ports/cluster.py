@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from leader.core.model.effects import CreateContainer, PromoteContainer
 from leader.core.model.facts import Fact
@@ -13,6 +13,14 @@ from leader.core.scheduling.sizing import Capacity
 from leader.ports.transport import JobAddress
 
 Post = Callable[[Fact], None]
+
+
+class ShellContext(Struct, frozen=True):
+    """Names the job that a shell is opened in. The shell may read its workspace, but never write."""
+
+    job_slug: str
+    workspace: Workspace | None
+    """Is None if the action gets no workspace."""
 
 
 class JobContext(Struct, frozen=True, kw_only=True):
@@ -41,6 +49,15 @@ class JobContext(Struct, frozen=True, kw_only=True):
     """Is true if executors can read the leader's files."""
     is_unit: bool = False
     """Is true if this context describes a unit, whose only container is its host."""
+    shell: ShellContext | None = None
+    """Is set if this context describes a shell, which has one container and no workspace of its own."""
+
+    @property
+    def owner_of_workspace(self) -> "JobContext | None":
+        """Return what names the workspace that a shell reads, as its job's context would."""
+        if not (self.shell and self.shell.workspace):
+            return None
+        return structs.replace(self, slug=self.shell.job_slug, workspace=self.shell.workspace)
 
     @property
     def is_resumed(self) -> bool:
@@ -68,6 +85,7 @@ class JobContext(Struct, frozen=True, kw_only=True):
             **({"resumed": True} if self.workspace and self.is_resumed else {}),
             **({"unit": True} if self.is_unit else {}),
             **({"worker": True} if effect.worker else {}),
+            **({"shell": {"has_workspace": bool(self.shell.workspace)}} if self.shell else {}),
         }
 
 

@@ -16,7 +16,7 @@ from leader.server.api import schemas
 from leader.server.api.middleware import AuthMiddleware
 from leader.server.api.path_prefix import StripPathPrefix
 from leader.server.api.responses import as_json, failure, refusal
-from leader.server.api.routes import admin, inspection, jobs, output, schedules, units
+from leader.server.api.routes import admin, inspection, jobs, output, schedules, shells, units
 from leader.server.server import Server
 from leader.server.web import form_routes as web_routes
 from leader.server.web import job_routes, pages, session_routes
@@ -51,6 +51,7 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
             dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))],
             responses={"4XX": problem, 503: problem},
         )
+    app.include_router(shells.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(session_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(web_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(job_routes.router, prefix=PREFIX, include_in_schema=False)

@@ -27,6 +27,7 @@ from leader.server.background.webhooks import signing_key
 from leader.server.server import Server, SingleUser
 
 MAX_CONNECTIONS = 2000
+MAX_WEBSOCKET_MESSAGE = 256 * 1024
 MAX_FILES = 65536
 ANSWERING_SECONDS = 3
 RETRY_SECONDS = 1.0
@@ -166,7 +167,9 @@ def _http_server(app: StartingApp, tls: TlsFiles | None) -> uvicorn.Server:
         server_header=False,
         proxy_headers=False,
         lifespan="off",
-        ws="none",
+        ws="websockets-sansio",
+        ws_max_size=MAX_WEBSOCKET_MESSAGE,
+        ws_per_message_deflate=False,
         limit_concurrency=MAX_CONNECTIONS,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=ANSWERING_SECONDS,

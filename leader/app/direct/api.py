@@ -12,6 +12,7 @@ from leader.errors import Warn
 if TYPE_CHECKING:
     from leader.app.api import AdminApi, JobsApi, SchedulesApi, UnitsApi
     from leader.app.jobs.runner import JobRunner
+    from leader.app.shell.request import Shell, ShellRequest
 
 
 class DirectApi:
@@ -34,6 +35,12 @@ class DirectApi:
         from leader.app.direct.jobs import DirectJobsApi
 
         return DirectJobsApi(self._settings, self._open_store, self._warn, self._new_runner)
+
+    def shell(self, prefix: str, request: "ShellRequest") -> "Shell":
+        from leader.app.shell.session import ShellSession
+
+        job, _ = self.jobs.header(prefix)
+        return ShellSession(self._settings, self._open_store(), job.id, request)
 
     @functools.cached_property
     def schedules(self) -> "SchedulesApi":

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from leader.app.gc.collect import GarbageCollector
+from leader.app.shell.records import ShellRecords
 from leader.app.units import UnitManager
 from leader.bootstrap import backends, stores
 from leader.bootstrap.providers import provider_for
@@ -61,12 +62,36 @@ def _collect_jobs(
             search.problems.append(f"the storage {location} was not searched: {error}")
             search.unsearched_storages.add(location)
     try:
+        _sort_out_shells(settings, home, collector, search)
         collector.run(search)
         if not dry_run:
             concurrency.forget_old_groups(store, collector.now)
     except Unavailable as error:
         collector.problems.append(str(error))
     return collector
+
+
+def _sort_out_shells(
+    settings: Settings, home: Home, collector: GarbageCollector, search: GarbageSearch
+) -> None:
+    """Spare what open shells have, and add the queues and records of the others.
+
+    This must follow the search, since a shell is recorded before it has a container.
+    """
+    records = ShellRecords(collector.store)
+    shells = records.all()
+    still_open = {slug for slug, record in shells.items() if record.expires > collector.now}
+    search.found = [each for each in search.found if each.slug not in still_open]
+
+    def remove(slug: str) -> None:
+        if broker := shells[slug].broker:
+            _queues(settings, home, slug, broker).remove()
+        records.delete(slug)
+
+    search.found += [
+        Garbage(kind="shell", name=slug, slug=slug, remove=functools.partial(remove, slug))
+        for slug in sorted(shells.keys() - still_open)
+    ]
 
 
 def collect_units(
@@ -148,14 +173,18 @@ def _remove_dependencies(path: Path) -> None:
 
 def _broker_queues(settings: Settings, home: Home, job: Job) -> Garbage | None:
     """Return a stored job's queues as garbage. STOMP can't list queues, so no others can be found."""
-    if not job.broker:
-        return None
+    return _queues(settings, home, job.slug, job.broker, job.generation) if job.broker else None
+
+
+def _queues(
+    settings: Settings, home: Home, slug: str, broker: str, generations: int = 1
+) -> Garbage:
     transport = backends.open_transport(
-        settings.with_pinned({"broker": job.broker}, fixed=()), home, {}
+        settings.with_pinned({"broker": broker}, fixed=()), home, {}
     )
 
     def remove() -> None:
-        for generation in range(1, job.generation + 1):
-            transport.discard(JobAddress(job.slug, generation))
+        for generation in range(1, generations + 1):
+            transport.discard(JobAddress(slug, generation))
 
-    return Garbage(kind="queues", name=f"leader.{job.slug}.*", slug=job.slug, remove=remove)
+    return Garbage(kind="queues", name=f"leader.{slug}.*", slug=slug, remove=remove)

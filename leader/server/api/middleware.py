@@ -71,6 +71,9 @@ class AuthMiddleware:
         if not scope["path"].startswith(PREFIX):
             await self._app(scope, receive, sending)
             return
+        if scope["type"] == "websocket":
+            await (await self._admit(scope) or self._app)(scope, receive, send)
+            return
         body = await self._admit(scope) or await _read_body(receive)
         if isinstance(body, Response):
             await body(scope, receive, sending)
@@ -88,7 +91,9 @@ class AuthMiddleware:
         request, address = HTTPConnection(scope), (scope["client"] or ("",))[0]
         scheme, _, text = request.headers.get("authorization", "").partition(" ")
         if as_session := scheme.lower() != "bearer":
-            text = request.cookies.get(self._server.cookie_name, "")
+            # Any site's page can open a WebSocket, and the browser would add the cookie.
+            cookies = request.cookies if scope["type"] == "http" else {}
+            text = cookies.get(self._server.cookie_name, "")
         try:
             token = await self._find(text, as_session) if text else None
         except LeaderError:

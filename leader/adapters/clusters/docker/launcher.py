@@ -38,6 +38,7 @@ class Launcher:
     def config(self, context: JobContext, effect: CreateContainer, *, dry_run: bool) -> Json:
         """Return a container's configuration. A dry run masks the secrets, and needs no image."""
         spec, image = effect.spec, self._image_of(effect.spec)
+        owner = context.owner_of_workspace
         return requests.container_config(
             context,
             effect,
@@ -46,6 +47,8 @@ class Launcher:
             secrets=dict.fromkeys(spec.secrets, MASK) if dry_run else secrets_of(spec),
             is_podman=self._engine.is_podman,
             entry_point=self._entry_point(spec) if spec.entry_point and not dry_run else None,
+            # The engine would create a volume that is missing.
+            reads_workspace=owner is not None and self.workspace.exists(owner),
         )
 
     def launch(

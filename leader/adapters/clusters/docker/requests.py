@@ -55,6 +55,7 @@ def container_config(
     secrets: Mapping[str, str],
     is_podman: bool,
     entry_point: Json | None,
+    reads_workspace: bool = False,
 ) -> Json:
     size, own, uid = effect.size, pod_settings.read(effect.spec), os.urandom(16).hex()
     boot = {
@@ -67,6 +68,8 @@ def container_config(
     if context.shares_workspace(effect.spec):
         boot["workspace"] = pod.WORKSPACE
         mounts = [*mounts, workspace_mount(context)]
+    if reads_workspace and (owner := context.owner_of_workspace):
+        mounts = [*mounts, {**workspace_mount(owner), "ReadOnly": True}]
     env = {**own.env, **secrets, pod.BOOT_VARIABLE: json.dumps(boot), pod.UID_VARIABLE: uid}
     program, *arguments = ["python3"] if has_python else interpreter.launcher(pod.INTERPRETER)
     ports = _ports(context, effect.container)

@@ -17,6 +17,9 @@ class WorkspaceVolume:
         self._lock = threading.Lock()
         self._held = False
 
+    def exists(self, context: JobContext) -> bool:
+        return bool(self._engine.volumes(f"{requests.WORKSPACE_LABEL}={context.slug}"))
+
     def hold(self, context: JobContext, image: str) -> None:
         """Create the volume and its holder if they are missing. Any image on the engine will do."""
         engine, name, labels = (
@@ -29,7 +32,7 @@ class WorkspaceVolume:
                 self._held = True
                 return
             of_volume = {**labels, requests.WORKSPACE_LABEL: context.slug}
-            exists = engine.volumes(f"{requests.WORKSPACE_LABEL}={context.slug}")
+            exists = self.exists(context)
             host = {"Mounts": [requests.workspace_mount(context)], "NetworkMode": "none"}
             config = {"Image": image, "Entrypoint": ["true"], "Labels": labels, "HostConfig": host}
             with engine.errors():

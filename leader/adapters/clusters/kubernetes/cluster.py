@@ -12,8 +12,9 @@ from leader.adapters.clusters.kubernetes import pod_informer
 from leader.adapters.clusters.kubernetes.capacity.snapshot import CapacitySnapshot, recent_snapshot
 from leader.adapters.clusters.kubernetes.client.api import Api, ApiError, Json
 from leader.adapters.clusters.kubernetes.images.entry_points import EntryPoints
-from leader.adapters.clusters.kubernetes.manifests import builders
+from leader.adapters.clusters.kubernetes.manifests import builders, shell_workspace
 from leader.adapters.clusters.kubernetes.manifests.pod_security import PodSecurityFallback
+from leader.adapters.clusters.kubernetes.manifests.workspace import claim_name
 from leader.adapters.clusters.kubernetes.pod_operations import PodOperations
 from leader.adapters.clusters.kubernetes.shared_quota import SharedQuota
 from leader.adapters.clusters.kubernetes.spark_submit import SparkSubmitter, SubmitSettings
@@ -201,7 +202,16 @@ class KubernetesCluster:
             workspace_node=self._watcher.workspace_node if self._watcher else None,
             entry_point=entry_point,
         )
-        return builders.pod_for(context, effect, defaults)
+        manifest = builders.pod_for(context, effect, defaults)
+        if owner := self._owner_of_existing_workspace(context):
+            shell_workspace.mount(owner, manifest, defaults)
+        return manifest
+
+    def _owner_of_existing_workspace(self, context: JobContext) -> JobContext | None:
+        if not (owner := context.owner_of_workspace):
+            return None
+        claim = self._api.find(self._api.path("persistentvolumeclaims", claim_name(owner)))
+        return owner if claim and not claim["metadata"].get("deletionTimestamp") else None
 
     def _dry_run_pod(self, context: JobContext, effect: CreateContainer) -> Json:
         build = functools.partial(self._manifest, context, effect)

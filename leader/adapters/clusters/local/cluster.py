@@ -202,6 +202,8 @@ class LocalCluster:
         withheld = sorted(self._context.secrets.difference(effect.spec.secrets))
         own = {"route": dict(self._context.route), "withheld": withheld, "env": self._env}
         config = self._context.executor_config(effect)
+        if owner := self._context.owner_of_workspace:
+            config["jobs_workspace"] = str(self._workspace_of(owner).path)
         agent.request("start", {**config, **place, **own, **workspace})
 
     def _workspace_of(self, context: JobContext) -> WorkspaceFolder:

@@ -30,10 +30,12 @@ def claim_spec(workspace: Workspace) -> Json:
     }
 
 
-def mount(context: JobContext, spec: Json, main: Json) -> None:
+def mount(context: JobContext, spec: Json, main: Json, *, read_only: bool = False) -> None:
     claim = {"claimName": claim_name(context)}
     spec["volumes"] = [*spec.get("volumes", ()), {"name": VOLUME, "persistentVolumeClaim": claim}]
-    mounted = {"name": VOLUME, "mountPath": pod.WORKSPACE_VOLUME}
+    mounted: Json = {"name": VOLUME, "mountPath": pod.WORKSPACE_VOLUME}
+    if read_only:
+        mounted["readOnly"] = True
     main["volumeMounts"] = [*main.get("volumeMounts", ()), mounted]
 
 

@@ -48,6 +48,7 @@ def main() -> None:
         scratch=SCRATCH,
         last_words=config.get("last_words", TERMINATION_MESSAGE),
         in_pod=True,
+        jobs_workspace=WORKSPACE,  # a shell looks there
     )
     if os.path.exists(trusted := f"{INTERPRETER}/ca.pem"):
         os.environ.setdefault("SSL_CERT_FILE", trusted)

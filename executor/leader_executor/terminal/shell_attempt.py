@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from leader_executor import execution, pod, stop_signals, wire
+from leader_executor import execution, stop_signals, wire
 from leader_executor.environments import launcher
 from leader_executor.errors import FinalFailure
 from leader_executor.fast_stdlib import dumps, loads
@@ -71,7 +71,7 @@ class ShellAttempt(execution._Attempt):
         if not config["shell"]["has_workspace"]:
             return None
         return workspace_copy.provide(
-            pod.WORKSPACE if config["in_pod"] else config["jobs_workspace"],
+            config["jobs_workspace"],
             f"{config['scratch']}/workspace",
             is_read_only=config["in_pod"],
             # The copy must not use up the disk that the action asked for.

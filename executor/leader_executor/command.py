@@ -13,6 +13,7 @@ from leader_executor.usage import UsageMeter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from leader_executor.logs.sender import LogSender
@@ -25,6 +26,7 @@ NOT_FOUND = 127
 # A command inherits its container's lock on this descriptor. It is high, so no script reuses it.
 MARK_DESCRIPTOR = 199
 ALONE_SECONDS = 0.03
+AHEAD_POLL_SECONDS = 0.01
 
 
 class Command:
@@ -58,6 +60,31 @@ class Command:
         """Start a program whose output begins the command's log, and which ends with the command."""
         with suppress(OSError):
             self._pid = self._spawn(argv, env)
+
+    def run_ahead(
+        self,
+        argv: list[str],
+        env: dict[bytes, bytes],
+        timeout: float | None,
+        tick: Callable[[], None],
+    ) -> int:
+        """Run a program whose output begins the command's log. Return its status, which is 0 for success."""
+        before, began = self._pid, time.monotonic()
+        self._pid = self._spawn(argv, env)
+        try:
+            while not (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
+                if timeout is not None and time.monotonic() - began > timeout:
+                    process_tree.end_tree(self._pid)
+                    self._pid = 0
+                    raise TimeoutError
+                if select.select([self._output], [], [], AHEAD_POLL_SECONDS)[0]:
+                    self._pass_on(self._output)
+                tick()
+            self._pid = before
+        finally:
+            self._pass_on(self._output)
+            self._write(self._masker.flush())
+        return ended[1]
 
     def divert_stdout(self, pipe: StdoutPipe) -> None:
         """Send the command's standard output to the log through `pipe`, and close that at the end."""

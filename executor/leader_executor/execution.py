@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from leader_executor.artifacts.transfer import Transfer
+    from leader_executor.environments.sharing import Sharing
     from leader_executor.session import Link
 
 FAILED = 1
@@ -117,9 +118,10 @@ class _Attempt:
         """Run the command. Any error after its end becomes a final result, so that it never runs again."""
         self._log_sender.durable_every = start.get("durable_every", 0)
         try:
-            self._run_command(start)
-            self._keep_outputs(start)
-            self._keep_artifacts(start)
+            if "sharing" not in start or self._provide_environment(start):
+                self._run_command(start)
+                self._keep_outputs(start)
+                self._keep_artifacts(start)
         except Exception as error:
             if self._command.code is None:
                 raise
@@ -160,7 +162,7 @@ class _Attempt:
         if start["nonce"] != connection.nonce:
             raise ExecutorError("this attempt has started once already")
         connection.on_other_message = lambda _: None
-        if not start.get("way"):
+        if not start.get("way") and "sharing" not in start:
             connection.stop_listening()
         return start, inputs
 
@@ -170,7 +172,50 @@ class _Attempt:
         self._add_files(message["files"])
         with suppress(FinalFailure):  # it fails again at the start, where it can be reported
             self._add_own_files(message)
-            self._command.prepare(message["argv"], self._environment(message))
+            if "sharing" not in message or self._provide_environment_early(message):
+                self._command.prepare(message["argv"], self._environment(message))
+
+    def _sharing(self, message: dict[str, Any]) -> Sharing:
+        from leader_executor.environments.sharing import Sharing
+
+        env = self._environment(message)
+        return Sharing(self._connection, self._command, self._config, message, env, self._folder)
+
+    def _provide_environment_early(self, message: dict[str, Any]) -> bool:
+        from leader_executor.environments.sharing import InstallFailed
+
+        try:
+            self._sharing(message).provide()
+        except (InstallFailed, TimeoutError):
+            self._command.say("that install ran before the action was ready, and is tried again")
+            return False
+        finally:
+            # The start message may have come meanwhile, and a hello has the leader repeat it.
+            with suppress(OSError):
+                self._connection.send(wire.REPORTS, "hello", uid=self._config["uid"])
+        return True
+
+    def _provide_environment(self, start: dict[str, Any]) -> bool:
+        """Fetch or build the action's environment, and return whether its command can run."""
+        from leader_executor.environments.sharing import InstallFailed
+
+        kills_before = _oom_kills()
+        try:
+            self._sharing(start).provide()
+        except InstallFailed:
+            self._result.update(exit_code=FAILED, oom=_oom_kills() > kills_before)
+        except TimeoutError:
+            self._command.say("the dependencies were not installed within the action's timeout")
+            self._result.update(exit_code=TIMED_OUT, timed_out=True)
+        except FinalFailure as error:
+            self._fail(str(error), final=True)
+            self._result["run"] = False
+        else:
+            if not start.get("way"):
+                self._connection.stop_listening()
+            return True
+        self._log_sender.finish()
+        return False
 
     def _add_files(self, files: dict[str, str]) -> None:
         """Write the framework's files, unless they are there already and `prepare` may be reading them."""

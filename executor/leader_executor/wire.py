@@ -23,6 +23,8 @@ UNITS = "units"
 CHUNK_BYTES = 256 * 1024
 # An archive of artifacts is kept in parts of this size, so it is part of the stored format.
 PART_BYTES = 512 * 1024 * 1024
+# This follows a container's name in that of an archive of installed requirements.
+ENVIRONMENT = ".environment-"
 # After the grace period, an executor has this long to report before it is killed.
 REPORT_SECONDS = 5
 MAX_PROBLEM = 500

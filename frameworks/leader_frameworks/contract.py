@@ -52,6 +52,8 @@ class Action:
     """Holds the same for every action that gives any, by the action's name."""
     config: Mapping[str, Any] = field(default_factory=dict)
     """Holds the environment's job.yml. Here and below, `5` and `true` are typed, and `0.30` is text."""
+    has_requirements: bool = False
+    """Is true if Leader installs the action's `requirements`, in place of the framework's own."""
     has: Callable[[str], bool] = lambda _: False
     """Says whether the job has a file at a path."""
     read: Callable[[str], Mapping[str, Any]] = lambda _: {}

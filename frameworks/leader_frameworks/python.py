@@ -21,6 +21,7 @@ class Python(Framework):
             raise FrameworkError("the python runner needs `file`")
         sdk_support.refuse_python_2(action)
         requirements, sources = sdk_support.requirements(action)
+        # Earlier releases installed deps/ in this command, which is part of the key in the cache.
         prepares = requirements or "://" in action.file
         return Launch(
             command=[

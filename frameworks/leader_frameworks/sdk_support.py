@@ -54,8 +54,9 @@ def listed(file: Mapping[str, Any], key: str, shown: str) -> list[Any]:
 
 def requirements(action: Action) -> tuple[list[str], list[str]]:
     """Return the arguments for an installer, and the files that they come from."""
-    arguments, files = [], []
-    for folder in dependency_folders(action):
+    arguments: list[str] = []
+    files: list[str] = []
+    for folder in () if action.has_requirements else dependency_folders(action):
         named = [f"{folder}/requirements.txt"] if action.has(f"{folder}/requirements.txt") else []
         declared, shown = action.read(f"{folder}/python"), f"{folder}/python.yml"
         for path in map(str, listed(declared, "filePaths", shown)):

@@ -50,6 +50,14 @@ class Storage(LogSource, Protocol):
 
     def write_cache(self, key: str, entry: bytes) -> None: ...
 
+    def read_environment(self, name: str) -> bytes | None:
+        """Return the record of an environment that the job's containers share."""
+
+    def write_environment(self, name: str, record: bytes) -> None: ...
+
+    def discard_environments(self) -> None:
+        """Remove those records, and then the environments' archives from among the artifacts."""
+
     def discard(self) -> None:
         """Remove all of the job's files."""
 

@@ -14,13 +14,17 @@ from leader_executor.session import LeaderConnection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 FIRST_BEAT_SECONDS = 1.0
 BEAT_SECONDS = 5.0
 FETCHING = "fetching its inputs"
 STORING = "storing its artifacts"
+
+
+class OverLimit(BadArtifacts):
+    """Says that an archive is too large to pass through the leader."""
 
 
 class Transfer:
@@ -30,7 +34,10 @@ class Transfer:
         config: dict[str, Any],
         backend_config: dict[str, Any],
         env: dict[bytes, bytes],
+        on_progress: Callable[[], None] | None = None,
     ) -> None:
+        """Set up a transfer. It sends heartbeats, unless `on_progress` is called in their place."""
+        self._on_progress = on_progress
         self._connection = connection
         self._config = config
         self._backend = backends.choose(connection, backend_config, env)
@@ -51,7 +58,8 @@ class Transfer:
             except BadArtifacts as error:
                 raise BadArtifacts(f"the artifacts of {place} can't be used: {error}") from None
 
-    def store(self, folder: str, entries: dict[str, str | None]) -> dict[str, Any]:
+    def store(self, folder: str, entries: dict[str, str | None], name: str = "") -> dict[str, Any]:
+        """Store an archive under a name, which is the container's by default."""
         self._begin(STORING)
         packer = archive.Packer(folder, entries)
         chunks, spool = packer.chunks(), f"{self._config['scratch']}/part"
@@ -65,14 +73,14 @@ class Transfer:
                     left = left[room:] or next(filter(None, chunks), b"")
                     self._check_limit(packer.size)
                     self._beat()
-            self._upload(wire.part_name(self._config["container"], number), spool)
+            self._upload(wire.part_name(name or self._config["container"], number), spool)
             os.unlink(spool)
             number += 1
         return {"size": packer.size, "digest": packer.digest.hexdigest(), "index": packer.index}
 
     def _check_limit(self, size: int) -> None:
         if self._limit is not None and size > self._limit:
-            raise BadArtifacts(
+            raise OverLimit(
                 f"its artifacts are over the limit of {self._limit // 2**20} MiB that can pass through the "
                 "leader: set `storage` to s3://BUCKET/PREFIX, and start a new job"
             )
@@ -104,7 +112,9 @@ class Transfer:
         self._doing, self._next_beat = doing, time.monotonic() + FIRST_BEAT_SECONDS
 
     def _beat(self) -> None:
-        if time.monotonic() >= self._next_beat:
+        if self._on_progress:
+            self._on_progress()
+        elif time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + BEAT_SECONDS
             with contextlib.suppress(OSError):
                 doing = self._doing + (self._problem if self._failing_since else "")

@@ -3,7 +3,7 @@
 The launcher is a program among the framework's files. It takes these arguments:
 
 run ARGV…       installs the requirements unless they are installed, and then becomes ARGV
-find            prints the environment's key, or nothing if the environment is installed
+find FILE       writes the environment's key to a file, or nothing if the environment is installed
 pack FILE       installs the requirements, and writes the environment to a file
 unpack FILE     installs the environment from such a file
 """

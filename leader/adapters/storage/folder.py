@@ -79,6 +79,20 @@ class FolderStorage:
         with whole_file(self._cache / key) as file:
             file.write(entry)
 
+    def read_environment(self, name: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / layout.ENVIRONMENTS / name).read_bytes()
+        return None
+
+    def write_environment(self, name: str, record: bytes) -> None:
+        with whole_file(self.folder / layout.ENVIRONMENTS / name) as file:
+            file.write(record)
+
+    def discard_environments(self) -> None:
+        remove_tree(self.folder / layout.ENVIRONMENTS)
+        for part in (self.folder / layout.ARTIFACTS).glob(f"*{wire.ENVIRONMENT}*"):
+            part.unlink(missing_ok=True)
+
     def discard(self) -> None:
         remove_tree(self.folder)
 

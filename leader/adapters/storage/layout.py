@@ -3,6 +3,7 @@
 cache/KEY                               an entry of the cache
 SLUG/bundle-DIGEST.zip                  the job's files
 SLUG/artifacts/ARCHIVE.N                a part of an archive
+SLUG/environments/NAME                  the record of installed requirements, which are an archive too
 SLUG/logs/ACTION/ATTEMPT.OFFSET.log     a segment of a log. Segments may overlap, or leave gaps
 SLUG/logs/ACTION/ATTEMPT.OFFSET.X.log   the same, where each writer has names of its own
 """
@@ -15,6 +16,7 @@ from leader_executor import wire
 
 CACHE = "cache"
 ARTIFACTS = "artifacts"
+ENVIRONMENTS = "environments"
 READ_BYTES = wire.CHUNK_BYTES
 
 

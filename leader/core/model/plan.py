@@ -12,6 +12,8 @@ from msgspec import Struct
 MAX_ACTIONS = 100_000
 MAX_NODES = 200_000
 MAX_GROUP_DEPTH = 10
+# The launcher of any action's requirements is among the shared files of this framework.
+SDK_FILES = "python"
 
 
 class Resources(Struct, frozen=True, omit_defaults=True):
@@ -288,3 +290,9 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"specs
     libraries: tuple[Library, ...] = ()
     presets: tuple[str, ...] = ()
     """Holds the action keys that came from settings, as YAML, so that the job can be loaded again."""
+
+    def shared_files_of(self, spec: ActionSpec) -> dict[str, str]:
+        own = self.shared_files.get(spec.framework, {})
+        if not spec.requirements:
+            return own
+        return {**self.shared_files[SDK_FILES], **self.shared_files[spec.requirements], **own}

@@ -174,7 +174,7 @@ class ActionRenderer:
         given = variables.of_attempt(state, action, attempt, params, ending)
         sources = inputs.sources_of(state, action)
         given["LEADER_INCOMPLETE_INPUTS"] = inputs.incomplete(state, sources, limit=MAX_WORD_BYTES)
-        shared = state.plan.shared_files.get(spec.framework, {})
+        shared = state.plan.shared_files_of(spec)
         archives = inputs.archives(state, sources)
         return SendStart(
             attempt.container, spec, attempt.number, attempt.nonce, shared, given, archives
@@ -196,7 +196,7 @@ class ActionRenderer:
             env = {name: self._word(view, value) for name, value in spec.env.items()}
         except ExpressionError:
             return None
-        shared = self._state.plan.shared_files.get(spec.framework, {})
+        shared = self._state.plan.shared_files_of(spec)
         return SendPrepare(attempt.container, structs.replace(spec, env=env), shared)
 
     def _unfilled(self, action: ActionStatus) -> ActionSpec:

@@ -55,6 +55,7 @@ def build(
     grow_to = action.get("resources", {}).get("grow-to", shared.get("grow-to"))
     # A driver's pod owns the pods that it starts, so they go only when it does.
     runs_elsewhere = unit or launch.starts_pods or launch.spark_submit is not None
+    installs = prepared.requirements or launch.prepare == sdk_support.PREPARE
     spec = ActionSpec(
         **step_spec.placement(step, flow),
         **(step_spec.repetition(step) if runs else {}),
@@ -69,8 +70,9 @@ def build(
         entry_point=prepared.entry_point,
         framework=prepared.group,
         paths=dict(launch.paths),
-        prepare=tuple(launch.prepare),
-        launcher=sdk_support.LAUNCHER if launch.prepare == sdk_support.PREPARE else (),
+        prepare=tuple(launch.prepare) or (sdk_support.PREPARE if installs else ()),
+        launcher=sdk_support.LAUNCHER if installs else (),
+        requirements=prepared.requirements,
         starts_pods=launch.starts_pods and not unit,
         submit_options=None if launch.spark_submit is None or unit else dict(launch.spark_submit),
         config=step.config.config,
@@ -153,7 +155,7 @@ def _check_keys(step: Step, flow: Flow, *, runs: bool) -> None:
     size = own.get("resources", {})
     if isinstance(memory := size.get("memory"), int) and size.get("grow-to", math.inf) < memory:
         problems.add(own.nodes["resources"].place, "resources: grow-to is less than memory")
-    for key in ("for-each", "repeat", "wait", "artifacts", "lock"):
+    for key in ("for-each", "repeat", "wait", "artifacts", "lock", "requirements"):
         if not runs and own.get(key) is not None:
             problems.add(own.node.place_of(key), f"{key}: needs `run`, `command` or `file`")
     for name in own.get("env", {}).keys() & step.keys.get("secrets", {}).keys():

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from leader.core.model.plan import ActionSpec, Resources
 from leader.definition.compiler import plugins
 from leader.definition.compiler.environment import Environment, merged
+from leader.definition.compiler.requirements import ActionRequirements
 from leader.definition.compiler.tree import Flow, Step
 from leader.definition.parsing import readers
 from leader.definition.parsing.deadline import LoadStopped
@@ -53,6 +54,8 @@ class Prepared(Struct, frozen=True):
     file: str | None = None
     group: str = "shell"
     entry_point: bool = False
+    requirements: str = ""
+    """Names the shared files that say what to install."""
 
 
 def framework_keys(steps: Iterable[Step]) -> dict[str, dict[str, Any]]:
@@ -70,6 +73,7 @@ class Frameworks:
         self.notices: dict[str, str] = {}
         """Maps each notice to the first action that it concerns."""
         self._loaded: dict[object, Loaded] = {}
+        self._requirements = ActionRequirements(self.shared_files, self.notices)
 
     def prepare(self, step: Step, flow: Flow, others: Mapping[str, Mapping[str, Any]]) -> Prepared:
         """Ask an action's framework. `others` holds the `framework_keys` of the actions it can see."""
@@ -105,10 +109,13 @@ class Frameworks:
                 group, environment.framework_files(group, name), scope, place
             )
         loaded, args = self._loaded[key], action.get("args", ())
-        if entry_point:
-            return Prepared(Launch(command=args), loaded.size, loaded.keys, entry_point=True)
-        if "command" in action:
-            return Prepared(Launch(command=[*action["command"], *args]), loaded.size, loaded.keys)
+        required = self._requirements.of(step, flow, file)
+        size = required.size(loaded.size, framework)
+        if entry_point or "command" in action:
+            launch = Launch(command=[*action.get("command", ()), *args])
+            return Prepared(
+                launch, size, loaded.keys, entry_point=entry_point, requirements=required.name
+            )
         request = Action(
             name=name,
             type=kind,
@@ -120,6 +127,7 @@ class Frameworks:
             keys={key: value for key, value in keys.items() if key in framework.keys},
             others=others,
             config=step.config.typed_config,
+            has_requirements=required.is_all,
             has=files.has,
             read=environment.data,
             read_environment=lambda stem: _environment_data(environment, stem, name),
@@ -132,9 +140,8 @@ class Frameworks:
                 self.shared_files[group] = dict(framework.shared_files())
         for notice in launch.notices:
             self.notices.setdefault(notice, flow.full_name(name))
-        return Prepared(
-            launch, loaded.size, loaded.keys, None if file and "://" in file else file, group
-        )
+        own_file = None if file and "://" in file else file
+        return Prepared(launch, size, loaded.keys, own_file, group, requirements=required.name)
 
     def _runner(self, action: Fields, file: str | None) -> tuple[str, str]:
         if "runner" not in action and "artifact" in action:

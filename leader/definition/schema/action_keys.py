@@ -145,6 +145,11 @@ PLAIN_KEYS = {
         fields.by_name({"type": "string"}),
         "Variables that come from a SECRET/KEY, and are masked in logs.",
     ),
+    "requirements": Key(
+        action_values.requirements,
+        one_or_more(TEXT),
+        "The Python packages to install: a list, a requirements file or a pyproject.toml.",
+    ),
     "when": Key(
         readers.expression, TEXT, "An expression. If it is false, the action is skipped.", BY_READER
     ),

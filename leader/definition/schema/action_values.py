@@ -60,6 +60,16 @@ def files(node: Node) -> dict[str, str]:
     return found
 
 
+def requirements(node: Node) -> str | tuple[str, ...]:
+    """Read a file's path, or the lines of a list."""
+    if isinstance(node.value, str):
+        return _path(node)
+    if not isinstance(node.value, list):
+        raise DefinitionError(node.place, "must be a file's path, or a list such as [dbt-duckdb]")
+    lines = (line for item in node.value for line in readers.word(item).splitlines())
+    return tuple(filter(None, map(str.strip, lines)))
+
+
 def output_name(node: Node, name: str) -> str:
     if not re.fullmatch(r"[\w.-]{1,200}", name):
         raise DefinitionError(

@@ -35,3 +35,4 @@ class EndpointTracker:
         uids.discard(fact.uid or "")
         if not uids and self._live.pop(fact.container, None) is not None:
             self._transport.untrack(fact.container)
+            self._handler.environments.note_stopped(fact.container)

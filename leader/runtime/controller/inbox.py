@@ -1,7 +1,9 @@
 """Handles the transport's messages: it turns reports into facts, stores output and answers requests."""
 
+import contextlib
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -20,7 +22,9 @@ from leader.core.model.state import ActionResult, Archive, Job, Usage
 from leader.ports.storage import LogChunk, Storage
 from leader.ports.transport import Transport
 from leader.runtime.protocol import messages, storage_proxy
+from leader.runtime.protocol.environments import Environments
 from leader.runtime.protocol.messages import (
+    EnvironmentRequest,
     Heartbeat,
     Hello,
     HostedAttemptStatus,
@@ -63,6 +67,9 @@ class InboundHandler:
         self.key_for = functools.lru_cache(4096)(functools.partial(wire.derive_key, job.secret))
         self.is_closing = False
         """Is true once the job is ending, so that no output may be held back."""
+        self.environments = Environments(job.secret, storage)
+        self.discards_environments = False
+        """Is true once the job is complete, until its stored environments have been removed."""
         self.stored_chunks = 0
         self.log_reads = 0
         self._slug = job.slug
@@ -95,6 +102,12 @@ class InboundHandler:
         for message, payload in decoded:
             if isinstance(message, Request):
                 self._answer(message, payload)
+            elif isinstance(message, EnvironmentRequest):
+                self._answer_about_environment(message)
+        if self.discards_environments:
+            self.discards_environments = False
+            with contextlib.suppress(OSError):  # they then go with the job's other files
+                self._storage.discard_environments()
         return stored
 
     def health(self, problem: str | None) -> None:
@@ -125,11 +138,15 @@ class InboundHandler:
     def _answer(self, request: Request, payload: bytes) -> None:
         if isinstance(request, ReadLog):
             self.log_reads += 1
-        reply = storage_proxy.answer(request, payload, self._storage)
-        self._transport.reply(
-            self._recipient_for(request.container),
-            wire.encode(self.key_for(request.container), *reply),
-        )
+        self._reply(request.container, *storage_proxy.answer(request, payload, self._storage))
+
+    def _answer_about_environment(self, request: EnvironmentRequest) -> None:
+        if self.environments.is_granted(request) and (reply := self.environments.answer(request)):
+            self._reply(request.container, reply)
+
+    def _reply(self, container: str, header: dict[str, Any], payload: bytes = b"") -> None:
+        message = wire.encode(self.key_for(container), header, payload)
+        self._transport.reply(self._recipient_for(container), message)
 
     def _decode(self, data: bytes) -> tuple[Message | None, bytes]:
         message, payload = messages.decode(data, self.key_for)
@@ -145,11 +162,17 @@ class InboundHandler:
                 # Only a follower may ask, and no container's name has a dot.
                 return "." in message.container
             case WritePart():
-                allowed = dict(wire.parts(message.container, self._transport.max_relayed))
-                return message.offset < allowed.get(message.part, 0)
+                archive = message.part.rpartition(".")[0]
+                allowed = dict(wire.parts(archive, self._transport.max_relayed))
+                return _is_own_part(message) and message.offset < allowed.get(message.part, 0)
             case PresignUrl(write=True):
-                return message.part.rpartition(".")[0] == message.container
+                return _is_own_part(message)
         return True
+
+
+def _is_own_part(message: WritePart | PresignUrl) -> bool:
+    archive = message.part.rpartition(".")[0]
+    return archive.partition(wire.ENVIRONMENT)[0] == message.container
 
 
 def _as_fact(result: Result) -> ResultReceived:

@@ -117,8 +117,39 @@ class PresignUrl(Message, tag="sign"):
     write: bool
 
 
+class StoredEnvironment(Struct):
+    name: Word
+    size: Annotated[int, Meta(ge=1, le=2**44)]
+    digest: Digest
+
+
+class AboutEnvironment(Message):
+    key: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+    scope: Digest
+    grant: Digest
+
+
+class ClaimEnvironment(AboutEnvironment, tag="claim-environment"):
+    ticket: Word
+
+
+class RenewEnvironment(AboutEnvironment, tag="renew-environment"):
+    pass
+
+
+class ReleaseEnvironment(AboutEnvironment, tag="release-environment"):
+    """Ends a build. One that has neither failed nor an archive could not be stored."""
+
+    ticket: Word
+    failed: bool = False
+    archive: StoredEnvironment | None = None
+
+
+EnvironmentRequest = ClaimEnvironment | RenewEnvironment | ReleaseEnvironment
 Request = ReadBundle | ReadLog | ReadPart | WritePart | PresignUrl
-AnyMessage = Hello | Heartbeat | Note | HostedAttemptStatus | Result | Output | Request
+AnyMessage = (
+    Hello | Heartbeat | Note | HostedAttemptStatus | Result | Output | Request | EnvironmentRequest
+)
 
 
 def decode(data: bytes, key_for: Callable[[str], str]) -> tuple[Message | None, bytes]:

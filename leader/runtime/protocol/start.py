@@ -17,9 +17,17 @@ DURABLE_LOG_SECONDS = 3.0
 
 
 def encode_start(
-    effect: SendStart, key: str, artifacts: Artifacts, *, max_relayed: int | None
+    effect: SendStart,
+    key: str,
+    artifacts: Artifacts,
+    *,
+    max_relayed: int | None,
+    sharing: dict[str, Any] | None = None,
 ) -> bytes:
-    """Return a start message. `max_relayed` is None if the executor shares the leader's files."""
+    """Return a start message. `max_relayed` is None if the executor shares the leader's files.
+
+    Without `sharing`, the container installs the action's requirements for itself.
+    """
     spec, inputs = effect.spec, b""
     header = {
         "kind": "go",
@@ -37,6 +45,8 @@ def encode_start(
     }
     if spec.launcher:
         header["launcher"] = spec.launcher
+    if sharing:
+        header["sharing"] = sharing
     if not artifacts.folder:
         header["durable_every"] = DURABLE_LOG_SECONDS
     if spec.artifacts or effect.inputs:
@@ -47,7 +57,7 @@ def encode_start(
     return wire.encode(key, header, inputs)
 
 
-def encode_prepare(effect: SendPrepare, key: str) -> bytes:
+def encode_prepare(effect: SendPrepare, key: str, sharing: dict[str, Any] | None = None) -> bytes:
     spec = effect.spec
     header: dict[str, Any] = {
         "kind": "prepare",
@@ -57,6 +67,8 @@ def encode_prepare(effect: SendPrepare, key: str) -> bytes:
         "files": {**effect.shared_files, **spec.files},
         "paths": spec.paths,
     }
+    if sharing:
+        header.update(sharing=sharing, launcher=spec.launcher, timeout=spec.policy.timeout)
     # The preparation may read any of the action's `files`, so it needs their final texts.
     if any(syntax.OPENING in text for text in spec.own_files.values()):
         header["too_early"] = True
@@ -67,6 +79,16 @@ def encode_prepare(effect: SendPrepare, key: str) -> bytes:
 
 def encode_ping(effect: PingExecutor, key: str) -> bytes:
     return wire.encode(key, {"kind": "hail", "container": effect.container})
+
+
+def sharing_with(grant: dict[str, str], artifacts: Artifacts, max_relayed: int) -> dict[str, Any]:
+    """Return what a container needs to share an environment with the job's others."""
+    if artifacts.folder:
+        return {**grant, "way": {"limit": max_relayed}}
+    authorities = None
+    with contextlib.suppress(OSError):  # the container then installs its own
+        authorities = artifacts.authorities()
+    return {**grant, "way": {"uploads": {}, "authorities": authorities}}
 
 
 def _own(variables: dict[str, str]) -> dict[str, str]:

@@ -11,6 +11,8 @@ from typing import Any
 
 # This file is .leader/lib/amaterasu/_leader/action.py.
 FILES = Path(__file__).absolute().parents[3]
+# This file says what `requirements` or a script's inline metadata ask for.
+WANTED = "requirements.json"
 
 
 class Failure(Exception):

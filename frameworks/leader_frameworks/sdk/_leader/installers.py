@@ -6,6 +6,7 @@ import configparser
 import glob
 import importlib.util
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -37,6 +38,7 @@ UV_VARIABLES = {
 UV_SWITCHES = ("no-index", "no-deps", "pre", "require-hashes")
 UV_LISTS = ("no-binary", "only-binary")
 UV_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
+PYPI = "https://pypi.org/simple"
 
 
 class Installer(NamedTuple):
@@ -65,9 +67,25 @@ def choose() -> Installer:
     raise Failure(f"the dependencies need pip or uv, and {sys.executable} has neither: install one")
 
 
+def add_indexes(installer: Installer, indexes: list[str]) -> None:
+    """Add a lock's indexes to those of the settings, which may hold their logins."""
+    env, settings = installer.env, installer.settings
+    prefix = installer.name.upper()
+    main = env.get(f"{prefix}_INDEX_URL") or settings.get("index-url", "")
+    main = main or settings.get("UV_DEFAULT_INDEX", "")
+    extras = (env.get(f"{prefix}_EXTRA_INDEX_URL") or settings.get("extra-index-url", "")).split()
+    known = {re.sub("://[^/@]*@", "://", each).rstrip("/") for each in (main, *extras)}
+    for index in (each for each in indexes if each.rstrip("/") not in known):
+        if not main:
+            main = env[f"{prefix}_INDEX_URL"] = index
+        elif index != PYPI:  # a main index that is set stands in for the public one
+            extras.append(index)
+            env[f"{prefix}_EXTRA_INDEX_URL"] = " ".join(extras)
+
+
 def _pip(start: list[str], settings: dict[str, str]) -> Installer:
     # The packages go in a folder of their own, so what guards the Python's own doesn't apply.
-    options = ["--disable-pip-version-check", "--no-user", "--no-warn-conflicts"]
+    options = ["--disable-pip-version-check", "--no-user", "--no-warn-conflicts", "--no-input"]
     env = {"PIP_ROOT_USER_ACTION": "ignore", **os.environ, "PIP_REQUIRE_VIRTUALENV": "false"}
     return Installer("pip", [sys.executable, *start, "install", *options], env, _deciding(settings))
 

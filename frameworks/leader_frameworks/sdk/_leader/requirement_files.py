@@ -49,7 +49,7 @@ class Requirements:
         letter, value = option[1].lstrip("-")[0], option[2].strip("'\"")
         if letter == "e":
             self.editables.append(option[2])
-            self._paths.append(as_path(_location(value)))
+            self._paths.append(as_path(location_of(value)))
         elif letter != "f":
             self.add_file(beside / as_path(value))
         else:
@@ -75,9 +75,8 @@ class Requirements:
             self._paths += found[:1]
 
     def _add_project(self, requirement: str) -> None:
-        location = _location(requirement)
-        if "/" in location or location.startswith((".", "file:")) or location.endswith(ARCHIVES):
-            self._paths.append(as_path(location))
+        if is_location(requirement):
+            self._paths.append(as_path(location_of(requirement)))
 
 
 def as_path(location: str) -> Path:
@@ -87,7 +86,13 @@ def as_path(location: str) -> Path:
     return Path(os.path.expanduser(location))
 
 
-def _location(requirement: str) -> str:
+def is_location(requirement: str) -> bool:
+    """Tell whether a requirement gives a path or a URL, and not just a name."""
+    location = location_of(requirement)
+    return "/" in location or location.startswith((".", "file:")) or location.endswith(ARCHIVES)
+
+
+def location_of(requirement: str) -> str:
     """Return a requirement without the name before its `@`, its extras, markers and options."""
     location = re.sub(r"^[\w.-]+\s*(\[.*?\])?\s*@\s*", "", requirement)
     return re.split(r";|\s--|#\w+=|\[", location)[0].strip()
@@ -100,5 +105,9 @@ def _lines(path: Path) -> Iterator[str]:
         raise Failure(f"can't read {path}: {error.strerror}") from None
     if "\0" in text:
         raise Failure(f"{path} is not UTF-8 text: save it as UTF-8")
+    return lines_in(text)
+
+
+def lines_in(text: str) -> Iterator[str]:
     text = re.sub(r"(^|[ \t])#.*", "", text, flags=re.MULTILINE).replace("\\\n", "")
     return filter(None, map(str.strip, text.splitlines()))

@@ -77,6 +77,20 @@ class S3Storage:
     def write_cache(self, key: str, entry: bytes) -> None:
         self._bucket.put(f"{self._cache}/{key}", entry)
 
+    def read_environment(self, name: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError):
+            return b"".join(self._bucket.get(f"{self._folder}/{layout.ENVIRONMENTS}/{name}"))
+        return None
+
+    def write_environment(self, name: str, record: bytes) -> None:
+        self._bucket.put(f"{self._folder}/{layout.ENVIRONMENTS}/{name}", record)
+
+    def discard_environments(self) -> None:
+        self._bucket.delete_folder(f"{self._folder}/{layout.ENVIRONMENTS}")
+        for part in self.artifacts.sizes():
+            if wire.ENVIRONMENT in part:
+                self._bucket.delete(f"{self._folder}/{layout.ARTIFACTS}/{part}")
+
     def discard(self) -> None:
         remove_tree(self._copies)
         self._bucket.delete_folder(self._folder)

@@ -1,0 +1,1 @@
+"""Reads the Python packages that an action requires, from lists, projects, locks and scripts."""

@@ -16,7 +16,7 @@ from leader.app.shell.request import Shell, ShellRequest
 from leader.app.units import UnitSpec
 from leader.app.views.started import Started
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ApprovalDecision, Attempt, Job
+from leader.core.model.state import ApprovalDecision, Attempt, Intervention, Job
 from leader.definition.request import RunRequest
 from leader.ports.checks import CheckResult
 from leader.ports.store import Owner
@@ -42,6 +42,12 @@ class JobsApi(Protocol):
 
     def dry_resume(self, prefix: str, options: ResumeOptions) -> Json:
         """Return what a resume would keep and rerun, as a `summary` and as a `revision`."""
+
+    def intervene(self, prefix: str, name: str, intervention: Intervention) -> Started:
+        """Retry, stop or mark one action. A job that has ended is resumed, as `resume` does it."""
+
+    def dry_intervene(self, prefix: str, name: str, intervention: Intervention) -> Json:
+        """Return what an intervention would do, as `dry_resume` does."""
 
     def cancel(self, job: Job, *, force: bool, assume_lost: bool) -> Iterator[Job]:
         """Request a job's cancel. The iterator gives its record at intervals until it has ended."""

@@ -34,6 +34,8 @@ def start_and_follow(
                 # The job may have ended before a controller has run.
                 pipe.report_stored(started.job_id)
                 pipe.report_listening(None)
+            if started.runs_on:
+                return 0
             if started.state:
                 return output.conclude(started.state, api.jobs)
             if started.summary:

@@ -25,6 +25,7 @@ COMMANDS = {
     "shell": "shell.shell",
     "approve": "approve.approve",
     "reject": "approve.reject",
+    "action": "action.action",
     "cancel": "cancel.cancel",
     "init": "init.init",
     "validate": "validate.validate",

@@ -57,17 +57,28 @@ assume_lost = click.option(
 )
 
 
-def _params(
-    _context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]
+until = click.option(
+    "--until",
+    metavar="ACTION",
+    multiple=True,
+    help="Run only this action and what it needs. A plain resume then does the rest.",
+)
+no_cache = click.option("--no-cache", is_flag=True, help="Take no result from the cache.")
+
+
+def read_pairs(
+    _context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, str]:
-    params: dict[str, str] = {}
+    """Read the values of a flag that takes KEY=VALUE."""
+    found: dict[str, str] = {}
+    flag = option.opts[0]
     for name, equals, value in (pair.partition("=") for pair in pairs):
         if not equals:
-            raise BadInput(f"-p {name[:80]!r} has no value: write -p {name[:80]}=VALUE")
+            raise BadInput(f"{flag} {name[:80]!r} has no value: write {flag} {name[:80]}=VALUE")
         if valid_text(name + value) != name + value:
-            raise BadInput(f"-p {name[:80]!r} is not UTF-8")
-        params[name] = value
-    return params
+            raise BadInput(f"{flag} {name[:80]!r} is not UTF-8")
+        found[name] = value
+    return found
 
 
 params = click.option(
@@ -76,7 +87,7 @@ params = click.option(
     "params",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=_params,
+    callback=read_pairs,
     help="A parameter's value. May be repeated.",
 )
 source = _together(

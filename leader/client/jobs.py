@@ -18,7 +18,7 @@ from leader.app.views import http_protocol
 from leader.app.views.started import Started
 from leader.client.http import RETRY_SECONDS, ConnectionLost, HttpClient, segment
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ApprovalDecision, Attempt, Event, Job
+from leader.core.model.state import ApprovalDecision, Attempt, Event, Intervention, Job
 from leader.definition.request import RunRequest
 from leader.definition.source.git_fetch import absolute_address
 from leader.errors import NotFound, Unavailable, Warn
@@ -46,7 +46,7 @@ class Record(Struct):
 def source_json(request: RunRequest) -> Json:
     """Return the fields of a request that a job and a schedule share, as a server takes them."""
     fields = structs.asdict(request) | {"repo": absolute_address(request.repo)}
-    only_a_jobs = ("commit", "name", "wait_for_cleanup")
+    only_a_jobs = ("commit", "name", "wait_for_cleanup", "until", "no_cache")
     return {name: value for name, value in fields.items() if name not in only_a_jobs}
 
 
@@ -70,6 +70,19 @@ class HttpJobsApi:
 
     def dry_resume(self, prefix: str, options: "ResumeOptions") -> Json:
         return self._resume(prefix, options, dry_run=True)
+
+    def intervene(self, prefix: str, name: str, intervention: Intervention) -> Started:
+        answer = self._intervene(prefix, name, intervention, dry_run=False)
+        return Started(
+            answer["id"],
+            after=answer["after"],
+            summary=answer["summary"],
+            runs_on=not answer["resumed"],
+            is_pending=answer["pending"],
+        )
+
+    def dry_intervene(self, prefix: str, name: str, intervention: Intervention) -> Json:
+        return self._intervene(prefix, name, intervention, dry_run=True)
 
     def cancel(self, job: Job, *, force: bool, assume_lost: bool) -> Iterator[Job]:
         body = {"force": force, "assume_lost": assume_lost}
@@ -154,6 +167,11 @@ class HttpJobsApi:
             approved=approved, user=given["by"], time=seconds_of(given["at"]) or 0.0
         )
 
+    def _intervene(self, prefix: str, name: str, asked: Intervention, *, dry_run: bool) -> Json:
+        body = {"action": name, "dry_run": dry_run, **_if_given(outputs=asked.outputs)}
+        path = f"/jobs/{segment(prefix)}/{asked.verb}"
+        return dict(self._client.call("POST", path, body, slow=True))
+
     def _resume(self, prefix: str, options: "ResumeOptions", *, dry_run: bool) -> Json:
         body = {
             "branch": options.changes.branch,
@@ -163,7 +181,14 @@ class HttpJobsApi:
             "repo": options.repo and absolute_address(options.repo),
             "assume_lost": options.assume_lost,
             "dry_run": dry_run,
-            **_cleanup_json(wait=options.wait_for_cleanup),
+            **_if_given(
+                wait_for_cleanup=options.wait_for_cleanup,
+                only=options.changes.only,
+                skip=options.changes.skip,
+                until=options.changes.until,
+                keep_complete=options.changes.keep_complete,
+                no_cache=options.changes.no_cache,
+            ),
         }
         return dict(self._client.call("POST", f"/jobs/{segment(prefix)}/resume", body, slow=True))
 
@@ -209,13 +234,15 @@ class HttpJobsApi:
 
 def _new_job(request: RunRequest, job_id: str | None) -> Json:
     JobIdentity(user="", job_id=job_id, name=request.name)  # this checks them in the flags' words
-    own = {"name": request.name, "id": job_id, **_cleanup_json(wait=request.wait_for_cleanup)}
-    return source_json(request) | own
+    optional = _if_given(
+        wait_for_cleanup=request.wait_for_cleanup, until=request.until, no_cache=request.no_cache
+    )
+    return source_json(request) | {"name": request.name, "id": job_id} | optional
 
 
-def _cleanup_json(*, wait: bool) -> Json:
-    """Leave the default out, since a server of an earlier release refuses a field that it doesn't know."""
-    return {"wait_for_cleanup": True} if wait else {}
+def _if_given(**fields: Any) -> Json:
+    """Leave the defaults out, since a server of an earlier release refuses a field that it doesn't know."""
+    return {name: value for name, value in fields.items() if value}
 
 
 def _what_is_new(chunk: LogChunk, given: dict[tuple[str, int], int]) -> LogChunk | None:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from leader.core.model.state import ActionFilter
 from leader.definition.parsing import readers
 from leader.definition.parsing.diagnostics import SourceLocation
 from leader.definition.parsing.node import Node
@@ -22,6 +23,12 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     name: str | None = None
     """Names the job, in place of its `job-name`."""
     wait_for_cleanup: bool = False
+    until: tuple[str, ...] = ()
+    no_cache: bool = False
+
+    @property
+    def filter(self) -> ActionFilter:
+        return ActionFilter(until=self.until, no_cache=self.no_cache)
 
     def presets(self) -> tuple[Node, ...]:
         """Return the action keys that the request sets for all of the job's actions."""

@@ -3,8 +3,9 @@
 import json
 import zlib
 
-from leader.core.model.state import State
+from leader.core.model.state import State, Verb
 from tests.simulation.jobs import SECOND_ROUND
+from tests.simulation.steering import upstream
 from tests.simulation.world import promise
 
 
@@ -12,6 +13,9 @@ class Meaning:
     def __init__(self, state, commands):
         self.approved = set()
         """Each an action's name and the number of its question."""
+        self.marked = set()
+        self.keeps_stale_results = False
+        """Is true once a node may have been made from values that have changed since."""
         self._state = state
         self._commands = commands
 
@@ -48,7 +52,11 @@ class Meaning:
     def check_complete(self, node):
         state, spec = self._state, self._state.spec_of(node)
         children = state.children_of(node)
-        if node.children is None:
+        if _verb(node) is Verb.MARK_COMPLETE:
+            promise(node.name in self.marked, "an action was marked unasked")
+            given = node.intervention.outputs.items()
+            promise(given <= node.result.outputs.items(), "a mark's outputs are lost")
+        elif node.children is None:
             self._check_success(node, spec)
         elif state.kind_of(node) == "fan-out":
             ended = {each.state for each in children}
@@ -72,10 +80,14 @@ class Meaning:
         if job.fault:
             promise(job.fault in job.message and job.failure == job.fault, "a fault is not told")
         promise(job.failure or job.state is not State.FAILED, "a job failed with no cause")
+        postponed = any(each.postponed for each in state.actions.values())
+        promise(job.partial == (complete and postponed), "a partial job doesn't say so")
         promise(complete == (job.state is State.COMPLETE), "the job's result is not its actions'")
         for node in state.actions.values():
             spec, around = state.spec_of(node), list(state.path_up(node))[1:]
             timed_out = any(each.timed_out for each in around)
+            if any(_verb(each) or each.postponed for each in (node, *around)):
+                continue
             if node.level:
                 halted = timed_out or any(each.halt_reason for each in around)
                 handles = any(state.spec_of(each).on_failure_of for each in around)
@@ -103,7 +115,18 @@ class Meaning:
             "an action ran before its needs",
         )
         promise(
-            spec.implicit_needs or not needs or any(n.state is not State.SKIPPED for n in needs),
+            all(each.state.ended for each in upstream(state, node).values()),
+            "an action ran before one further upstream",
+        )
+        promise(
+            spec.in_finally or not any(each.postponed for each in needs),
+            "an action ran before a need that was left for later",
+        )
+        promise(
+            spec.implicit_needs
+            or not needs
+            or any(n.state is not State.SKIPPED or _verb(n) is Verb.SKIP for n in needs)
+            or (node.children and self.keeps_stale_results),
             "an action ran although its needs were skipped",
         )
         if spec.on_failure_of:
@@ -113,7 +136,8 @@ class Meaning:
             not spec.approval or (node.name, node.question) in self.approved,
             "an action ran with no approval",
         )
-        if spec.when and spec.when.startswith("params"):
+        is_kept = node.children and self.keeps_stale_results
+        if spec.when and spec.when.startswith("params") and not is_kept:
             holds = f"'{state.plan.params['flag']}'" in spec.when
             promise(holds, "an action ran though `when` is false")
         if spec.in_finally:
@@ -124,11 +148,12 @@ class Meaning:
     def _check_instance(self, node, running):
         state, spec = self._state, self._state.spec_of(node)
         fan_out, items = state.parent_of(node), spec.for_each
-        if not isinstance(items, list):
+        if not isinstance(items, list) and not self.keeps_stale_results:
             items = json.loads(self._output(self._needs(fan_out)[0], "list"))
-        promise(json.loads(node.item) == items[node.index], "an instance got another's item")
+        if isinstance(items, list):
+            promise(json.loads(node.item) == items[node.index], "an instance got another's item")
         if spec.when and spec.when.startswith("item"):
-            promise(items[node.index] != "y", "an action ran though `when` is false")
+            promise(json.loads(node.item) != "y", "an action ran though `when` is false")
         others = {
             each.name
             for name in running
@@ -174,7 +199,8 @@ class Meaning:
         if self._state.kind_of(node) == "loop":
             children = children[-1:]
         if node.children is None and node.state is State.COMPLETE:
-            return [node] if self._state.spec_of(node).artifacts else []
+            keeps = self._state.spec_of(node).artifacts and _verb(node) is not Verb.MARK_COMPLETE
+            return [node] if keeps and (node.result.archive or not node.stale) else []
         return [each for child in children for each in self._kept_by(child)]
 
     def _ends(self, last_round):
@@ -197,3 +223,7 @@ class Meaning:
         if default is not None and all(each is None for each in column):
             return default
         return json.dumps(column)
+
+
+def _verb(node):
+    return node.intervention.verb if node.intervention else None

@@ -13,6 +13,9 @@ class Process:
         self.cut_off_until = 0.0
         self.altered = None
         """The kind of change that its resume makes to each step, until that is stored."""
+        self.options = None
+        self.intervened = []
+        """The node and the verb, if it resumes the job for an intervention."""
         self.on_news = lambda: None
         self.on_silence = lambda: None
         self._world = world

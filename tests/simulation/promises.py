@@ -3,8 +3,11 @@
 import copy
 from collections import Counter
 
-from leader.core.model.state import Reason, State
+import msgspec
+
+from leader.core.model.state import Reason, State, Verb
 from leader.runtime.persistence import journal
+from tests.simulation import steering
 from tests.simulation.meaning import Meaning
 from tests.simulation.resuming import Resumption
 from tests.simulation.world import HARMLESS, promise
@@ -15,6 +18,7 @@ class Promises:
         self.state = copy.deepcopy(state)
         self.misdelivered = set()
         """Holds the messages that went to a deposed leader, or were lost with a killed executor."""
+        self.signals = {}
         self._world = world
         self._commands = {}
         self._delivered = set()
@@ -41,18 +45,7 @@ class Promises:
         )
         for number, event in enumerate(changes.events, state.events + 1):
             promise(event.seq == number, "an event was lost or doubled")
-        altered, process.altered = process.altered, None
-        reopened = altered is not None or job.generation > state.job.generation
-        may_change = self._reopen(altered or {}) if reopened else set()
-        promise(not (reopened and job.fault), "a fault outlived a resume")
-        state.job = job
-        saved = {action.name: action for action in changes.actions}
-        for name in (*changes.dropped, *saved):
-            if (before := state.actions.get(name)) and before.state is State.COMPLETE:
-                promise(
-                    name in may_change or self._is_retried(before, saved),
-                    "a complete action changed",
-                )
+        intervened, only_marked = self._check_reopening(process, changes, job)
         attempts = [each for each in changes.attempts if not each.standby]
         earlier = [state.attempts.get(a.action, [])[a.number - 1 : a.number] for a in attempts]
         for attempt in changes.attempts:
@@ -65,7 +58,12 @@ class Promises:
                 path = state.path_up(state.actions[attempt.action])
                 in_finally = any(state.spec_of(each).in_finally for each in path)
                 promise(in_finally, "an action started after a fault")
+            starts = attempt.nonce and not (before and before[0].nonce)
+            if starts and not (attempt.stop_reason or attempt.superseded):
+                steering.check_is_wanted(state, state.actions[attempt.action])
             self._check_attempt(attempt, before)
+        for name, _ in intervened:
+            steering.check_stale(state, name)
         for key in [key for key in self._spent if key[0] in changes.dropped]:
             del self._spent[key]
         live = state.live_attempts()
@@ -73,9 +71,39 @@ class Promises:
         starved = any(each.waiting == "exceeded quota" for each in live)
         promise(not (starved and any(e.standby for e in live)), "a waiting pod starves an action")
         for action in changes.actions:
-            self._check_node(action)
+            if action.name not in only_marked:
+                self._check_node(action)
         if job.state.ended:
             self._check_end()
+
+    def _check_reopening(self, process, changes, job):
+        """Returns the interventions in these changes, and the nodes that they only mark as stale."""
+        state = self.state
+        altered, process.altered = process.altered, None
+        reopened = altered is not None or job.generation > state.job.generation
+        options, process.options = process.options, None
+        intervened, process.intervened = process.intervened, []
+        may_change = self._reopen(altered or {}, options) if reopened and not intervened else set()
+        intervened += steering.accepted(self.signals, state.job, job)
+        for name, verb in intervened:
+            may_change |= self._intervene(name, verb)
+        promise(not (reopened and job.fault), "a fault outlived a resume")
+        state.job = job
+        saved = {action.name: action for action in changes.actions}
+        only_marked = {
+            name
+            for name, node in saved.items()
+            if (before := state.actions.get(name))
+            and node.stale
+            and node == msgspec.structs.replace(before, stale=node.stale)
+        }
+        for name in {*changes.dropped, *saved} - only_marked:
+            if (before := state.actions.get(name)) and before.state is State.COMPLETE:
+                promise(
+                    name in may_change or self._is_retried(before, saved),
+                    "a complete action changed",
+                )
+        return intervened, only_marked
 
     def command_started(self, action, attempt, executor, start_message, inputs):
         self._world.note("START", action, attempt)
@@ -138,12 +166,31 @@ class Promises:
         promise(number <= len(attempts), "a command runs that is not on record")
         return attempts[number - 1]
 
-    def _reopen(self, altered):
+    def _reopen(self, altered, options):
         """Returns the nodes that may run again although they are complete."""
-        resumption = Resumption(self.state, altered)
-        self._stale |= {name: len(self.state.attempts[name]) for name in resumption.outdated}
+        state = self.state
+        only = options.filter.only if options else ()
+        resumption = Resumption(state, {**altered, **dict.fromkeys(only, "from")})
+        outdated = {name: len(state.attempts[name]) for name in resumption.outdated}
+        if options and (options.keep_complete or only):
+            self.meaning.keeps_stale_results = True
+            if only:  # it leaves the earlier rounds of a loop as they are
+                outdated = Resumption(state, altered).outdated & outdated.keys()
+                outdated = {name: len(state.attempts[name]) for name in outdated}
+        self._stale |= outdated
         self._spent.clear()
         return resumption.may_change
+
+    def _intervene(self, name, verb):
+        """Returns the nodes that may run again although they are complete."""
+        nodes = self.state.actions
+        self.meaning.keeps_stale_results = True
+        if verb is Verb.MARK_COMPLETE:
+            self.meaning.marked.add(name)
+        for key in list(self._spent):
+            if key[0] == name or key[0] not in nodes or nodes[key[0]].state.ended:
+                del self._spent[key]
+        return steering.may_change(self.state, name, verb)
 
     def _is_retried(self, node, saved):
         """Tell whether a group around a node has failed, and is within its `attempts`."""
@@ -231,6 +278,8 @@ class Promises:
         for name, before in self._stale.items():
             if (action := actions.get(name)) and action.state is State.COMPLETE:
                 anew = action.cached_from or action.children is not None
+                if self.meaning.keeps_stale_results:
+                    anew = anew or action.stale or name in self.meaning.marked
                 promise(
                     anew or len(self.state.attempts[name]) > before, "an outdated result was kept"
                 )

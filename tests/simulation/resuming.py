@@ -20,7 +20,7 @@ class Resumption:
         any_failed = any(each.state is State.FAILED for each in children)
         for position, node in enumerate(children):
             spec = state.spec_of(node)
-            kind = self._altered.get(node.step)
+            kind = self._altered.get(node.name) or self._altered.get(node.step)
             spared = keeps_old_code or (node.level and any_failed and node.state is State.COMPLETE)
             if not node.level:
                 names = [spec.on_failure_of] if spec.on_failure_of else spec.needs
@@ -40,7 +40,8 @@ class Resumption:
                 self.may_change |= whole
             if node.children:
                 self._visit(node, keeps_old_code=spared)
-            if node.state in (State.FAILED, State.CANCELED) or whole & self.may_change:
+            is_unfinished = node.state in (State.FAILED, State.CANCELED) or node.postponed
+            if is_unfinished or whole & self.may_change:
                 self.may_change.add(node.name)
             if whole & self.outdated:
                 self.outdated.add(node.name)

@@ -4,15 +4,18 @@ import contextlib
 import functools
 
 from leader.core.engine.approvals import awaits_answer
-from leader.core.model.state import ApprovalDecision, State
+from leader.core.model.state import ApprovalDecision, State, Verb
 from leader.core.model.transaction import Transaction
+from leader.core.policies.interventions import plan_intervention
 from leader.core.policies.rerun import must_end_first, plan_rerun
+from leader.core.policies.rerun_plan import Refusal
 from leader.errors import NotOwner, Unavailable
 from leader.ports.cluster import JobContext
 from leader.runtime.controller.controller import JobController, Ports
 from leader.runtime.limits.permit_allocator import PermitAllocator
 from leader.runtime.persistence import journal, signals
 from leader_executor import wire
+from tests.simulation import steering
 from tests.simulation.broker import Broker
 from tests.simulation.cluster import Client, Cluster
 from tests.simulation.direct import Network
@@ -42,6 +45,7 @@ class Scenario:
         state = generate_job(world.random)
         self.promises = Promises(world, state)
         self.store = Store(world, state, self.promises)
+        self.promises.signals = self.store.signals
         self.storage = Storage(world)
         self.is_direct = seed % 2 == 1
         self.network = Network(world, lambda: self.cluster.up) if self.is_direct else Broker(world)
@@ -78,7 +82,7 @@ class Scenario:
 
     def _over(self):
         job = self.promises.state.job
-        done = job.state is State.COMPLETE and not self.changes_left
+        done = job.is_finished and not self.changes_left
         return done or (job.state.ended and job.generation >= self._rounds)
 
     def _tidy(self):
@@ -127,6 +131,12 @@ class Scenario:
         for fault, force in (("cancel", False), ("forced cancel", True)):
             if world.fault(fault):
                 signals.request_cancel(self.store, self.promises.state.job, force=force)
+        for verb in (Verb.RETRY, Verb.STOP, Verb.MARK_COMPLETE):
+            state = self.promises.state
+            if state.job.state is State.RUNNING and world.fault(verb.value):
+                name, intervention = steering.some_intervention(world, state, verb)
+                world.note("user", verb, name)
+                signals.put_intervention(self.store, state.job, name, intervention)
         if self.unit_host.executor and world.fault("pod death"):
             self.unit_host.executor.kill()
         if self.unit_host.executor and world.fault("unit loss"):
@@ -190,15 +200,34 @@ class Leader:
     def _rerun_plan(self, state):
         """What a user who resumes with changes gets. A complete job is only resumed that way."""
         scenario, job = self._scenario, state.job
-        wanted = job.state is State.COMPLETE or (job.started and self._world.random.random() < 0.3)
+        wanted = job.is_finished or (job.started and self._world.random.random() < 0.3)
         if not scenario.changes_left or not wanted or (job.canceling and not job.state.ended):
             return None
         if must_end_first(state):
             return None
         scenario.changes_left -= 1
-        plan, start_from, self.process.altered = change(self._world.random, state.plan)
-        self._world.note(self.process.name, "alters", sorted(self.process.altered))
-        return plan_rerun(state, plan, start_from)
+        world, process = self._world, self.process
+        if job.state.ended and world.random.random() < 0.25:
+            verb = world.random.choice((Verb.RETRY, Verb.MARK_COMPLETE))
+            name, intervention = steering.some_intervention(world, state, verb)
+            with contextlib.suppress(Refusal):
+                rerun_plan = plan_intervention(state, name, intervention)
+                process.intervened = [(name, verb)]
+                world.note(process.name, verb, name)
+                return rerun_plan
+        while True:
+            plan, start_from, altered = change(world.random, state.plan)
+            options = steering.some_flags(world, state, plan, start_from)
+            with contextlib.suppress(Refusal):
+                rerun_plan = plan_rerun(state, plan, options)
+                process.options = options
+                process.altered = {
+                    name: kind
+                    for name, kind in altered.items()
+                    if kind != "from" or options.start_from
+                }
+                world.note(process.name, "alters", altered, options)
+                return rerun_plan
 
     def depose(self):
         self._scenario.promises.misdelivered.update(self._transport.held())

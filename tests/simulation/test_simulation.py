@@ -21,6 +21,9 @@ def features_in(state):
             "lock": any(each.lock for each in started),
             "reused worker": any(each.ticket > 1 for each in started),
             "unit": any(each.unit for each in started),
+            "stale": node.stale,
+            "postponed": node.postponed,
+            **({node.intervention.verb.value: node.state.ended} if node.intervention else {}),
         }
         yield from (name for name, holds in found.items() if holds)
 
@@ -47,6 +50,12 @@ def test_the_promises_hold_under_every_fault():
         "lock",
         "reused worker",
         "unit",
+        "stale",
+        "postponed",
+        "retry",
+        "stop",
+        "mark-complete",
+        "skip",
     }
 
 

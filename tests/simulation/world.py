@@ -38,6 +38,9 @@ FAULTS = {
     "unit loss": 0.01,
     "cancel": 0.02,
     "forced cancel": 0.005,
+    "retry": 0.15,
+    "stop": 0.05,
+    "mark-complete": 0.08,
 }
 
 
@@ -46,7 +49,7 @@ HARMLESS = {
     "crash", "freeze", "rival leader", "partition", "store outage", "cluster outage",
     "transport outage", "broken connection",
     "lost store reply", "lost store request", "lost cluster reply", "doubled event", "doubled message",
-    "storage error", "cancel", "forced cancel", "leader bug",
+    "storage error", "cancel", "forced cancel", "leader bug", "retry", "stop", "mark-complete",
 }  # fmt: skip
 
 

@@ -23,7 +23,7 @@ from leader.core.model.facts import (
     ResultReceived,
 )
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ActionResult, Changes
+from leader.core.model.state import ActionFilter, ActionResult, Changes
 from leader.core.scheduling.sizing import CacheContext
 from tests.support.jobs import compiled, new_job, sizes_of
 
@@ -33,9 +33,10 @@ A = "job-a-1"
 class Story:
     """Drives a machine, and stores its changes as a leader would."""
 
-    def __init__(self, *specs, unit_pods=None, **plan):
+    def __init__(self, *specs, unit_pods=None, wanted=None, **plan):
         self.unit_pods = unit_pods or {}
         self.state = new_job(specs, **plan)
+        self.state.job.filter = wanted or ActionFilter()
         self._first_plan = self.state.plan
         self.gos = {}
         self.now = 0.0
@@ -43,9 +44,9 @@ class Story:
         self.resume()
 
     @classmethod
-    def of(cls, definition, files=None, *, parallelism=10):
+    def of(cls, definition, files=None, *, parallelism=10, wanted=None):
         plan = msgspec.structs.asdict(compiled(definition, files))
-        return cls(*plan.pop("specs"), parallelism=parallelism, **plan)
+        return cls(*plan.pop("specs"), parallelism=parallelism, wanted=wanted, **plan)
 
     def resume(self, rerun_plan=None):
         self.state = JobState(self.state.job, self._first_plan)

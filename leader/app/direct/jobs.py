@@ -9,7 +9,7 @@ from leader.app.views.started import Started
 from leader.config.paths import user_name
 from leader.config.settings import Settings
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ApprovalDecision, Attempt, Job
+from leader.core.model.state import ApprovalDecision, Attempt, Intervention, Job
 from leader.definition.request import RunRequest
 from leader.errors import BadInput, Fault, LeaderError, Warn
 from leader.ports.store import Store
@@ -58,16 +58,24 @@ class DirectJobsApi(JobQueries):
     def resume(self, prefix: str, options: "ResumeOptions") -> Started:
         from leader.app.jobs import resume
 
-        job_id = journal.resolve_id(self._store, prefix)
-        before, _ = self.header(job_id)
-        try:
-            return resume.resume(self._store, self._new_runner(), job_id, options)
-        except Fault as fault:
-            if before.state.ended and self.header(job_id)[0].generation == before.generation:
-                raise LeaderError(
-                    f"{job_id} was not resumed, and is still {before.state}"
-                ) from None
-            return self._ended_by(fault)
+        return self._resuming(
+            prefix, lambda job_id: resume.resume(self._store, self._new_runner(), job_id, options)
+        )
+
+    def intervene(self, prefix: str, name: str, intervention: Intervention) -> Started:
+        from leader.app.jobs.intervene import intervene
+        from leader.app.jobs.session import ResumeOptions
+
+        def start(job_id: str) -> Started:
+            runner = self._new_runner()
+            return intervene(self._store, runner, job_id, name, intervention, ResumeOptions())
+
+        return self._resuming(prefix, start)
+
+    def dry_intervene(self, prefix: str, name: str, intervention: Intervention) -> Json:
+        from leader.app.jobs import intervene
+
+        return intervene.preview(self.load(prefix)[0], name, intervention)
 
     def dry_resume(self, prefix: str, options: "ResumeOptions") -> Json:
         from leader.app.jobs import resume
@@ -102,6 +110,18 @@ class DirectJobsApi(JobQueries):
         from leader.app.inspection.given import given_to_attempt
 
         return given_to_attempt(self._store, job.id, attempt)
+
+    def _resuming(self, prefix: str, start: Callable[[str], Started]) -> Started:
+        job_id = journal.resolve_id(self._store, prefix)
+        before, _ = self.header(job_id)
+        try:
+            return start(job_id)
+        except Fault as fault:
+            if before.state.ended and self.header(job_id)[0].generation == before.generation:
+                raise LeaderError(
+                    f"{job_id} was not resumed, and is still {before.state}"
+                ) from None
+            return self._ended_by(fault)
 
     def _ended_by(self, fault: Fault) -> Started:
         state, _ = self.load(fault.job_id)

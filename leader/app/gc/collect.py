@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from leader.app.gc.bloom_filter import BloomFilter
 from leader.core.model import job_updates
-from leader.core.model.state import Changes, ExecutionTarget, Job, State
+from leader.core.model.state import Changes, ExecutionTarget, Job
 from leader.errors import Damaged, NotOwner, Unavailable
 from leader.ports.garbage import Garbage, GarbageSearch, InUse
 from leader.ports.store import Lease, Owner, Store, UnknownJob, WorkQueue
@@ -110,7 +110,7 @@ class GarbageCollector(Struct):
         """Return what may be removed of a job that has ended."""
         if self._expired(job):
             return garbage
-        resumable = job.state is not State.COMPLETE
+        resumable = not job.is_finished
         return [each for each in garbage if not (each.history or (each.for_resume and resumable))]
 
     def _collect_job(self, listed: Job, garbage: list[Garbage]) -> None:
@@ -159,7 +159,7 @@ class GarbageCollector(Struct):
         namespace = job.target.settings.get("namespace")
         if not namespace or namespace in self.search.searched_for_workspaces:
             return False
-        if job.state is State.COMPLETE and not job.cleanup_incomplete:
+        if job.is_finished and not job.cleanup_incomplete:
             return False
         with contextlib.suppress(Damaged):
             return journal.load(self.store, job.id)[0].plan.workspace is not None

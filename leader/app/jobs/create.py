@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from leader.app.jobs.identity import JobIdentity
 from leader.app.jobs.preflight import check_job, size_job
+from leader.app.jobs.rerun import check_until
 from leader.app.jobs.session import JobSession, PlanValidator, job_context
 from leader.bootstrap import backends, stores
 from leader.bootstrap.providers import provider_for
@@ -20,6 +21,8 @@ from leader.core.model import job_updates
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import Plan
 from leader.core.model.state import Changes, ExecutionTarget, Job
+from leader.core.model.steps import Steps
+from leader.core.policies import filters
 from leader.definition.compiler.job import LoadContext
 from leader.definition.load import load
 from leader.definition.request import RunRequest
@@ -42,7 +45,7 @@ class LoadedJob(Struct, frozen=True):
     slot: float
     plan: Plan
     bundle: Path
-    wait_for_cleanup: bool
+    request: RunRequest
 
 
 def load_context_for(settings: Settings, request: RunRequest, identity: JobIdentity) -> LoadContext:
@@ -62,7 +65,8 @@ def load_new(
     """Fetch and check a new job's definition. Its bundle is written in `scratch`."""
     context = load_context_for(settings, request, identity)
     plan, bundle = load(request, scratch, context, settings.restrictions)
-    return LoadedJob(identity, context.slot, plan, bundle, request.wait_for_cleanup)
+    check_until(plan, request.until)
+    return LoadedJob(identity, context.slot, plan, bundle, request)
 
 
 def parallelism(settings: Settings) -> int:
@@ -130,7 +134,8 @@ def create(
     backend.transport.check()
     target = backend.target(settings.storage)
     job = new_job(settings, installation, target, plan, loaded.identity, loaded.slot)
-    if loaded.wait_for_cleanup:
+    job_updates.set_filter(job, loaded.request.filter)
+    if loaded.request.wait_for_cleanup:
         job_updates.wait_for_cleanup(job)
     preflight = check_job(store, backend, job, plan, {spec.name for spec in plan.specs})
     containers = first_containers(job, plan, preflight.sizes)
@@ -162,6 +167,7 @@ def dry_run(
         backend = backends.open_backend(settings, stack, "dry-run")
         target = backend.target(settings.storage)
         job = new_job(settings, "dry-run", target, plan, identity, loaded.slot)
+        job_updates.set_filter(job, request.filter)
         context = job_context(job, plan, backend, loaded.bundle)
         sizes, warnings = size_job(backend, plan)
         backend.check(context, first_containers(job, plan, sizes))
@@ -173,6 +179,8 @@ def dry_run(
             for each in plan.specs
             if each.late and (each.late.resources or each.late.patches)
         ]
+        if limits := filters.describe(Steps(plan), job.filter):
+            warnings.append(("the job", limits))
         return {
             "requests": [backend.cluster.describe(context, each) for each in containers],
             "warnings": [f"{action} {warning}" for action, warning in warnings],

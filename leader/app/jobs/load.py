@@ -70,6 +70,7 @@ def _fetch(
     policy.check_repo(request.repo)
     plan, bundle = load(request, scratch, context, settings.restrictions, should_stop)
     policy.check_plan(plan)
+    rerun.check_until(plan, state.job.filter.until)
     return plan, bundle
 
 

@@ -1,7 +1,8 @@
-"""Loads a job again for a resume with new code, parameters or `--from`."""
+"""Loads a job again for a resume with new code or parameters, and plans what runs again."""
 
 import contextlib
 import functools
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +14,14 @@ from leader.config.settings import Settings
 from leader.core.model.formatting import first_few
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import Plan, Source
-from leader.core.model.state import Job, State
+from leader.core.model.state import ActionFilter, Intervention, Job, Verb
 from leader.core.model.steps import Steps
-from leader.core.policies.rerun import RerunPlan, plan_rerun
+from leader.core.policies import interventions
+from leader.core.policies.rerun import plan_rerun
+from leader.core.policies.rerun_plan import Refusal, RerunOptions, RerunPlan
 from leader.definition.parsing.diagnostics import suggest
 from leader.definition.request import RunRequest
-from leader.errors import BadInput
+from leader.errors import BadInput, Conflict
 from leader.ports.storage import Storage
 from leader_executor import wire
 
@@ -35,9 +38,41 @@ class ResumeChanges(Struct, frozen=True, kw_only=True):
     """Names the commit that `branch` or `reload` stood for in the preview that a user confirmed."""
     params: dict[str, str] = {}
     start_from: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()
+    keep_complete: bool = False
+    no_cache: bool = False
+    user: str = ""
+    """Names who asks, which is stored with the actions that `skip` names."""
+    action: str = ""
+    intervention: Intervention | None = None
+    """Holds what is done to `action`, in place of all the other changes."""
 
     def __bool__(self) -> bool:
-        return bool(self.branch is not None or self.reload or self.params or self.start_from)
+        flags = (self.skip, self.until, self.keep_complete, self.no_cache)
+        return self.reopens_complete_job or any(flags)
+
+    @property
+    def reopens_complete_job(self) -> bool:
+        is_new_code = self.branch is not None or self.reload
+        return bool(is_new_code or self.params or self.start_from or self.only or self.intervention)
+
+    def as_flags(self) -> str:
+        """Return the branch and the flags that name actions, for the audit log."""
+        named = {"from": self.start_from, "only": self.only, "skip": self.skip, "until": self.until}
+        words = [f"--{flag} {name}" for flag, names in named.items() for name in names]
+        words += ["--keep-complete"] if self.keep_complete else []
+        return " ".join(filter(None, (self.branch, *words)))
+
+    def rerun_options(self) -> RerunOptions:
+        by = Intervention(verb=Verb.SKIP, user=self.user, time=time.time()) if self.skip else None
+        wanted = ActionFilter(
+            until=self.until, only=self.only, skip=self.skip, skipped_by=by, no_cache=self.no_cache
+        )
+        return RerunOptions(
+            start_from=self.start_from, keep_complete=self.keep_complete, filter=wanted
+        )
 
     def request_for(self, source: Source, repo: str | None) -> RunRequest:
         """Return the request that loads a job's source again, with these changes."""
@@ -83,10 +118,24 @@ def prepare(
             from leader.definition.load import load_stored
 
             plan = load_stored(plan, bundle, scratch(), load_context_of(state, changes))
-    _check_names(state, plan, changes.start_from)
+    if changes.intervention:
+        if not job.state.ended:
+            raise Conflict(f"{job.id} was resumed meanwhile: ask again")
+        return plan_intervention(state, changes.action, changes.intervention), bundle
+    _check_names(state, plan, changes)
     if not changes and not job.state.ended:
         return None, bundle
-    return plan_rerun(state, plan, changes.start_from), bundle
+    try:
+        return plan_rerun(state, plan, changes.rerun_options()), bundle
+    except Refusal as refusal:
+        raise Conflict(str(refusal)) from None
+
+
+def plan_intervention(state: JobState, name: str, intervention: Intervention) -> RerunPlan:
+    try:
+        return interventions.plan_intervention(state, name, intervention)
+    except Refusal as refusal:
+        raise Conflict(str(refusal)) from None
 
 
 def check_loaded(job: Job) -> None:
@@ -98,11 +147,11 @@ def preview(
     settings: Settings, state: JobState, changes: ResumeChanges, repo: str | None
 ) -> RerunPlan:
     rerun_plan = None
-    if changes or state.job.state is not State.COMPLETE:
+    if changes.reopens_complete_job or not state.job.is_finished:
         storage = stores.job_storage(settings, state.job)
         with contextlib.ExitStack() as stack, stores.using(storage.location):
             rerun_plan, _ = prepare(settings, state, storage, changes, stack, repo)
-    return rerun_plan or RerunPlan(state.plan)
+    return rerun_plan or RerunPlan(state.plan, state.job.filter)
 
 
 def to_run(state: JobState, rerun_plan: RerunPlan | None) -> set[str]:
@@ -169,11 +218,20 @@ def load_context_of(state: JobState, changes: ResumeChanges) -> "LoadContext":
     )
 
 
-def _check_names(state: JobState, plan: Plan, names: tuple[str, ...]) -> None:
+def check_until(plan: Plan, names: tuple[str, ...]) -> None:
+    steps = [spec.name for spec in plan.specs]
+    for name in (each for each in names if each not in steps):
+        hint = ": it takes a step, with no index" if "[" in name else suggest(name, steps)
+        raise BadInput(f"--until: the job has no action {name[:200]!r}{hint}").about("until")
+
+
+def _check_names(state: JobState, plan: Plan, changes: ResumeChanges) -> None:
+    check_until(plan, changes.until)
     specs = {spec.name: spec for spec in plan.specs}
-    for name in names:
+    flags = {"--from": changes.start_from, "--only": changes.only, "--skip": changes.skip}
+    for flag, name in ((flag, name) for flag, names in flags.items() for name in names):
         if name not in specs and not (name in state.actions and state.actions[name].step in specs):
-            raise BadInput(f"--from: {state.job.id} has no action {name!r}{suggest(name, specs)}")
+            raise BadInput(f"{flag}: {state.job.id} has no action {name!r}{suggest(name, specs)}")
 
 
 def _fetch_again(settings: Settings, state: JobState, scratch: Path, repo: str | None) -> Path:

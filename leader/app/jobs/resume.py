@@ -30,7 +30,7 @@ def resume(store: Store, runner: JobRunner, job_id: str, options: ResumeOptions)
         job = journal.decode_job(header)
         if not was_canceled:
             signals.refuse_if_canceled(store, job)
-        if job.state is State.COMPLETE and not options.changes:
+        if job.is_finished and not options.changes.reopens_complete_job:
             return Started(job_id, is_new=False)
         if not runner.has_queue:
             rerun.check_loaded(job)
@@ -75,6 +75,9 @@ def _resume_as_owner(
     if options.changes and must_end_first(owned.state):
         runner.lead(owned, options.to_end_first())
         owned = owned.reload()
+        if owned.state.job.is_finished and not options.changes.reopens_complete_job:
+            started.is_new = False
+            return
     started.state = owned.state
     if job.state is State.QUEUED and job.concurrency:
         runner.accepted(job)

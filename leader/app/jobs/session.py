@@ -18,7 +18,7 @@ from leader.core.model import job_updates
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import Plan
 from leader.core.model.state import Job
-from leader.core.policies.rerun import RerunPlan
+from leader.core.policies.rerun_plan import RerunPlan
 from leader.core.scheduling.sizing import ActionSizes
 from leader.errors import BadInput, Conflict, Refused, Unavailable, Warn
 from leader.ports.cluster import JobContext

@@ -18,7 +18,7 @@ from leader.config.settings import Settings
 from leader.core.model import job_updates
 from leader.core.model.formatting import valid_text
 from leader.core.model.plan import Plan, Source
-from leader.core.model.state import ExecutionTarget, Job, Submission
+from leader.core.model.state import ActionFilter, ExecutionTarget, Job, Submission
 from leader.definition.load import load
 from leader.definition.parsing.readers import MAX_NAME
 from leader.definition.request import RunRequest
@@ -191,6 +191,7 @@ class Submissions:
         job = structs.replace(
             create.new_job(settings, self._installation, target, plan, identity, slot),
             waits_for_cleanup=request.wait_for_cleanup,
+            filter=request.filter,
             barrier=False,
             message=job_updates.UNLOADED,
             previous_slot=tick.previous if tick else None,
@@ -211,8 +212,12 @@ class Submissions:
 def submit_again(owned: OwnedJob, options: ResumeOptions) -> None:
     """Resume a job that ended before it was loaded, by putting it back in the queue."""
     plan, changes = owned.state.plan, options.changes
-    if changes.start_from:
-        raise Conflict(f"--from: nothing of {owned.state.job.id} has run")
+    job = owned.state.job
+    if changes.start_from or changes.only or changes.skip:
+        flag = "--from" if changes.start_from else "--only" if changes.only else "--skip"
+        raise Conflict(f"{flag}: nothing of {job.id} has run")
+    until, no_cache = changes.until or job.filter.until, changes.no_cache or job.filter.no_cache
+    job_updates.set_filter(job, ActionFilter(until=until, no_cache=no_cache))
     source = structs.replace(
         plan.source, repo=options.repo or plan.source.repo, ref=changes.branch or plan.source.ref
     )
@@ -221,5 +226,5 @@ def submit_again(owned: OwnedJob, options: ResumeOptions) -> None:
     plan = structs.replace(plan, source=source, params={**plan.params, **changes.params})
     owned.lease.move_to(WorkQueue.QUEUED)
     if options.wait_for_cleanup:
-        job_updates.wait_for_cleanup(owned.state.job)
+        job_updates.wait_for_cleanup(job)
     owned.save(job_updates.submit_again(owned.state, plan, time.time()))

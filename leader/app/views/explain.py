@@ -7,6 +7,8 @@ from leader.core.model.formatting import counted, first_few
 from leader.core.model.job_state import JobState
 from leader.core.model.state import ActionStatus, Attempt, Phase, State
 from leader.core.model.steps import Kind
+from leader.core.policies.interventions import upstream_of
+from leader.core.policies.stopping import pending_verdict
 from leader.runtime.events import timestamp
 
 
@@ -15,6 +17,9 @@ def explain(state: JobState, action: ActionStatus) -> str:
     last = next(iter(state.attempts[action.name][-1:]), None)
     if action.state.ended:
         return action.message
+    if verdict := pending_verdict(action):
+        is_pending = action.state is State.PENDING
+        return f"{verdict}, {'for when its turn comes' if is_pending else 'and is being ended'}"
     if action.state is State.PENDING:
         return _why_pending(state, action)
     if action.children and action.state is State.RUNNING:
@@ -31,6 +36,13 @@ def explain(state: JobState, action: ActionStatus) -> str:
     if 0 < (workers := state.spec_of(action).policy.workers) <= _parallelism(state, action):
         return action.message or f"waits for its turn on {counted(workers, 'worker')}"
     return action.message or f"waits for a slot: the parallelism is {_parallelism(state, action)}"
+
+
+def why_stale(state: JobState, node: ActionStatus) -> str:
+    """Return why the result of a node, or of any in it, may be out of date."""
+    if not node.children:
+        return node.stale
+    return next((each.stale for each in state.descendants(node) if each.stale), "")
 
 
 def progress_of(state: JobState, node: ActionStatus) -> str:
@@ -117,7 +129,11 @@ def _why_pending(state: JobState, action: ActionStatus) -> str:
     needs = state.siblings(action, spec.needs)
     if unmet := [state.spec_of(need).local_name for need in needs if not need.state.ended]:
         return f"waits for {first_few(unmet, 3)}"
-    return "waits for the flow to end" if spec.in_finally else "waits for a leader"
+    if spec.in_finally:
+        return "waits for the flow to end"
+    again = (each for each in upstream_of(state, action) if not each.state.ended)
+    earlier = next(again, None) if any(need.stale or need.children for need in needs) else None
+    return f"waits for {state.spec_of(earlier).local_name}" if earlier else "waits for a leader"
 
 
 def _parallelism(state: JobState, action: ActionStatus) -> int:

@@ -18,6 +18,8 @@ class JobJson(TypedDict):
     message: str
     canceling: Annotated[bool, "A cancel is requested, and the job has not ended yet."]
     skipped: Annotated[bool, "`concurrency` canceled it before it started."]
+    partial: Annotated[bool, "It is complete, and `until` or `only` has left actions for later."]
+    until: Annotated[list[str], "The actions that it runs up to."]
     failure: Annotated[str, "Which action failed the job, and why."]
     awaiting_approval: Annotated[list[str], "The first few actions that wait for one."]
     repo: str
@@ -82,6 +84,12 @@ class ApprovalJson(TypedDict):
     at: str
 
 
+class InterventionJson(TypedDict):
+    verb: Annotated[str, "retry, stop, mark-complete or skip"]
+    by: str
+    at: str
+
+
 class ActionJson(TypedDict):
     name: str
     kind: Annotated[str, "action, group, fan-out or loop"]
@@ -91,7 +99,12 @@ class ActionJson(TypedDict):
     message: str
     outputs: dict[str, Any]
     cached: bool
+    stale: Annotated[bool, "Its result, or one in it, was kept although it may be out of date."]
     attempts: list[AttemptJson]
+    stale_reason: NotRequired[str | None]
+    postponed: NotRequired[Annotated[bool, "It is `skipped`, and runs in a later resume."]]
+    cache_miss: NotRequired[Annotated[str | None, "Why the cache had no result for it."]]
+    intervention: NotRequired[Annotated[InterventionJson | None, "What a user last did to it."]]
     cached_from: NotRequired[str | None]
     instances: NotRequired[int | None]
     instance_of: NotRequired[str | None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from leader.app.views.explain import explain
+from leader.app.views.explain import explain, why_stale
 from leader.app.views.job_schema import ActionJson, ApprovalJson, AttemptJson, JobJson, StatusJson
 from leader.core.model.failure_cause import MAX_CAUSE
 from leader.core.model.items import item_of
@@ -26,6 +26,8 @@ def job_json(job: Job, owner: Owner | None) -> JobJson:
         "message": job.message,
         "canceling": job.canceling and not job.state.ended,
         "skipped": job.skipped,
+        "partial": job.partial,
+        "until": list(job.filter.until),
         "failure": _failure(job),
         "awaiting_approval": [] if job.state.ended else list(job.open_questions.values()),
         "repo": source.repo,
@@ -108,7 +110,7 @@ def unit_json(unit: Unit) -> Json:
 
 def action_json(state: JobState, action: ActionStatus) -> ActionJson:
     """Describe a node. Write it with `exact_json`, which keeps the spelling of its item."""
-    kind = state.kind_of(action)
+    kind, stale = state.kind_of(action), why_stale(state, action)
     found: ActionJson = {
         "name": action.name,
         "kind": kind,
@@ -118,8 +120,10 @@ def action_json(state: JobState, action: ActionStatus) -> ActionJson:
         "message": explain(state, action),
         "outputs": outputs_of(state, action),
         "cached": _is_cached(state, action),
+        "stale": bool(stale),
         "attempts": [_attempt_json(attempt) for attempt in state.attempts[action.name]],
     }
+    _add_notes(found, action, stale)
     if action.cached_from:
         found["cached_from"] = action.cached_from
     if action.children is not None and kind is Kind.FAN_OUT:
@@ -138,6 +142,17 @@ def action_json(state: JobState, action: ActionStatus) -> ActionJson:
     if answer := action.answer:
         found["approval"] = answer_json(answer)
     return found
+
+
+def _add_notes(found: ActionJson, action: ActionStatus, stale: str) -> None:
+    if stale:
+        found["stale_reason"] = stale
+    if action.postponed:
+        found["postponed"] = True
+    if action.cache_miss:
+        found["cache_miss"] = action.cache_miss
+    if did := action.intervention:
+        found["intervention"] = {"verb": did.verb, "by": did.user, "at": timestamp(did.time)}
 
 
 def outputs_of(state: JobState, node: ActionStatus) -> dict[str, str]:

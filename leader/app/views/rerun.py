@@ -1,46 +1,49 @@
 """Describes what a resume keeps and what it runs again."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from leader.core.model.formatting import counted, first_few
+from leader.core.model.items import name_with_items
 from leader.core.model.job_state import JobState
-from leader.core.model.plan import ActionSpec
-from leader.core.model.state import State
-from leader.core.policies.rerun import RerunPlan
+from leader.core.model.plan import ActionSpec, Plan
+from leader.core.model.state import ActionStatus, State, Verb
+from leader.core.model.steps import Steps
+from leader.core.policies.filters import NodeFilter
+from leader.core.policies.rerun_plan import RerunPlan
 
 MAX_NAMED = 20
+INTERVENES = {Verb.RETRY: "retries", Verb.STOP: "stops", Verb.MARK_COMPLETE: "marks as complete"}
 
 
 def rerun_text(state: JobState, rerun_plan: RerunPlan) -> str:
-    old, new = state.plan, rerun_plan.plan
-    lines = []
-    if new.source.digest != old.source.digest:
-        place = f"at {new.source.commit[:10]}" if new.source.commit else "as it is now"
-        lines.append(f"code: {new.source.repo} {place}")
-    elif new is not old:
-        lines.append(
-            f"code: unchanged at {new.source.ref}" if new.source.ref else "code: unchanged"
-        )
-    lines += (
-        f"parameter {name}: {value[:200]!r}, was {old.params[name][:200]!r}"
-        for name, value in new.params.items()
-        if old.params.get(name, value) != value
-    )
-    by_cause = defaultdict(list)
-    for name, cause in _reruns(state, rerun_plan):
-        by_cause[cause].append(name)
+    lines = [*_changes(state.plan, rerun_plan.plan)]
+    lines += _interventions(state, rerun_plan)
+    if rerun_plan.interventions and not (rerun_plan.reset or rerun_plan.partially_reset):
+        return "\n".join(lines)
+    reruns, rest, skipped, postponed = _sorted_by_fate(state, rerun_plan)
+    by_cause = _by_cause(reruns)
     lines.append(f"keeps: {_listed(_kept(state, rerun_plan)) or _rest(state, rerun_plan)}")
     lines += (f"reruns: {_listed(names)} ({cause})" for cause, names in by_cause.items())
     if finished := _finished_work(state, rerun_plan):
         lines.append(
             f"finished work that runs again: {counted(finished, 'action')} (each instance counts as one)"
         )
-    if rest := _unfinished(state, rerun_plan):
+    if rest:
         lines.append(f"goes on with: {_listed(rest)}")
     elif not by_cause:
         lines.append("reruns: nothing")
+    if skipped:
+        lines.append(f"skips: {_listed(skipped)}")
+    if postponed:
+        lines.append(f"leaves for a later resume: {_listed(postponed)}")
+    if rerun_plan.filter.no_cache and not rerun_plan.interventions:
+        lines.append("ignores the cache")
+    lines += (
+        f"keeps as stale: {_listed(names)} ({cause})"
+        for cause, names in _by_cause(_stale_steps(state, rerun_plan)).items()
+    )
     if dropped := _dropped(state, rerun_plan):
         lines.append(f"drops: {_listed(dropped)}")
     lines += (
@@ -48,7 +51,7 @@ def rerun_text(state: JobState, rerun_plan: RerunPlan) -> str:
         f"complete (--from {step} reruns them)"
         for step, count in list(rerun_plan.outdated.items())[:MAX_NAMED]
     )
-    if old.workspace and state.job.state is State.COMPLETE:
+    if state.plan.workspace and state.job.is_finished:
         lines.append("the workspace starts empty, since it was removed when the job completed")
     if rerun_plan.possibly_stale:
         lines.append(
@@ -59,22 +62,93 @@ def rerun_text(state: JobState, rerun_plan: RerunPlan) -> str:
 
 
 def rerun_json(state: JobState, rerun_plan: RerunPlan) -> dict[str, Any]:
+    reruns, rest, skipped, postponed = _sorted_by_fate(state, rerun_plan)
     return {
         "commit": rerun_plan.plan.source.commit,
         "params": rerun_plan.plan.params,
         "keeps": _kept(state, rerun_plan),
-        "reruns": [{"name": name, "cause": cause} for name, cause in _reruns(state, rerun_plan)],
+        "reruns": [{"name": name, "cause": cause} for name, cause in reruns],
         "finished_reruns": _finished_work(state, rerun_plan),
-        "goes_on_with": _unfinished(state, rerun_plan),
+        "goes_on_with": rest,
+        "skips": skipped,
+        "postpones": postponed,
+        "stale": [{"name": name, "cause": cause} for name, cause in rerun_plan.stale.items()],
         "drops": _dropped(state, rerun_plan),
         "possibly_stale": rerun_plan.possibly_stale,
         "outdated": [{"name": step, "count": count} for step, count in rerun_plan.outdated.items()],
     }
 
 
+class _Fates(NamedTuple):
+    reruns: list[tuple[str, str]]
+    unfinished: list[str]
+    skipped: list[str]
+    postponed: list[str]
+
+
+def _sorted_by_fate(state: JobState, rerun_plan: RerunPlan) -> _Fates:
+    """Sort the nodes that are reopened or unfinished by what happens when their turn comes."""
+    fates = _Fates([], [], list(rerun_plan.filter.skip), list(rerun_plan.postponed))
+    node_filter = NodeFilter(state, Steps(rerun_plan.plan), rerun_plan.filter)
+    unfinished = ((name, "") for name in _unfinished(state, rerun_plan))
+    for name, cause in (*_reruns(state, rerun_plan), *unfinished):
+        node = rerun_plan.added.get(name) or state.actions[name]
+        asked = rerun_plan.interventions.get(name)
+        if node_filter.skip_of(node) or (asked and asked.verb is not Verb.RETRY):
+            continue
+        holds_named = rerun_plan.filter.only and name in rerun_plan.partially_reset
+        has_begun = not cause and node.state is not State.PENDING
+        if not (asked or holds_named or has_begun) and node_filter.why_postponed(node):
+            fates.postponed.append(name)
+        elif cause:
+            fates.reruns.append((name, cause))
+        else:
+            fates.unfinished.append(name)
+    return fates
+
+
+def _changes(old: Plan, new: Plan) -> Iterator[str]:
+    if new.source.digest != old.source.digest:
+        place = f"at {new.source.commit[:10]}" if new.source.commit else "as it is now"
+        yield f"code: {new.source.repo} {place}"
+    elif new is not old:
+        yield f"code: unchanged at {new.source.ref}" if new.source.ref else "code: unchanged"
+    for name, value in new.params.items():
+        if old.params.get(name, value) != value:
+            yield f"parameter {name}: {value[:200]!r}, was {old.params[name][:200]!r}"
+
+
+def _interventions(state: JobState, rerun_plan: RerunPlan) -> Iterator[str]:
+    for name, intervention in rerun_plan.interventions.items():
+        node = state.actions[name]
+        line = f"{INTERVENES[intervention.verb]}: {name_with_items(state, node)}"
+        if node.state is State.PENDING:
+            line += ", when its turn comes"
+        elif node.state is State.RUNNING and not node.children:
+            line += ", whose running attempt is ended"
+        yield line
+
+
+def _by_cause(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for name, cause in pairs:
+        found[cause].append(name)
+    return found
+
+
+def _stale_steps(state: JobState, rerun_plan: RerunPlan) -> Iterator[tuple[str, str]]:
+    """Yield each stale result with its cause, or the count for a step that has several."""
+    by_step = defaultdict(list)
+    for name, cause in rerun_plan.stale.items():
+        by_step[state.actions[name].step, cause].append(name)
+    for (step, cause), names in by_step.items():
+        if step not in rerun_plan.outdated:
+            yield names[0] if len(names) == 1 else f"{len(names)} results of {step}", cause
+
+
 def _finished_work(state: JobState, rerun_plan: RerunPlan) -> int:
     """Count the complete actions and instances that start over."""
-    again = [state.actions[name] for name in rerun_plan.reset if name in state.actions]
+    again = [state.actions[name] for name in rerun_plan.reset if name not in rerun_plan.added]
     rounds = [state.actions[name] for name in rerun_plan.removed if state.actions[name].level]
     each_run = (each for node in (*again, *rounds) for each in state.leaves(node))
     return sum(each.state is State.COMPLETE and each.children is None for each in each_run)
@@ -86,7 +160,11 @@ def _top_level(rerun_plan: RerunPlan) -> list[ActionSpec]:
 
 def _kept(state: JobState, rerun_plan: RerunPlan) -> list[str]:
     untouched = (s.name for s in _top_level(rerun_plan) if not rerun_plan.reruns(s.name))
-    return [name for name in untouched if state.actions[name].state.ended]
+    return [name for name in untouched if _has_result(state.actions[name], rerun_plan)]
+
+
+def _has_result(node: ActionStatus, rerun_plan: RerunPlan) -> bool:
+    return node.state.ended and not node.postponed and node.name not in rerun_plan.postponed
 
 
 def _rest(state: JobState, rerun_plan: RerunPlan) -> str:

@@ -15,3 +15,7 @@ class Started(Struct):
     """Says what a resume with changes keeps and runs again."""
     state: JobState | None = None
     """Holds the job's state if this process has led it. Otherwise the caller must follow the job."""
+    runs_on: bool = False
+    """Is true if an intervention went to a job that has not ended, which the caller doesn't follow."""
+    is_pending: bool = False
+    """Is true if no leader has read that intervention yet."""

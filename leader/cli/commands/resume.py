@@ -28,6 +28,27 @@ if TYPE_CHECKING:
     shell_complete=offer,
     help="Run this action and all that follow it again, without the cache.",
 )
+@click.option(
+    "--only",
+    metavar="ACTION",
+    multiple=True,
+    shell_complete=offer,
+    help="Run this action again and no other. The results after it are marked as stale.",
+)
+@click.option(
+    "--skip",
+    metavar="ACTION",
+    multiple=True,
+    shell_complete=offer,
+    help="Leave this action out, and let its followers run.",
+)
+@click.option(
+    "--keep-complete",
+    is_flag=True,
+    help="Keep what is complete although its code has changed, and mark it as stale.",
+)
+@options.until
+@options.no_cache
 @click.option("--repo", metavar="URL|PATH", help="Fetch from here, if the repository has moved.")
 @click.option(
     "--dry-run", is_flag=True, help="Print what would be kept and run, and start nothing."
@@ -59,17 +80,20 @@ def resume(
     Examples:
       leader resume nightly-7f
       leader resume nightly-7f --branch fix --dry-run
+      leader resume nightly-7f --reload --keep-complete
+      leader resume nightly-7f --only report
     """
     from leader.app.jobs.rerun import ResumeChanges
     from leader.app.jobs.session import ResumeOptions
     from leader.cli.follow import start_and_follow
     from leader.cli.output.options import OutputOptions
+    from leader.config.paths import user_name
 
     wanted = ResumeOptions(
         assume_lost=assume_lost,
         repo=repo,
         wait_for_cleanup=wait_for_cleanup,
-        changes=ResumeChanges(**changes),
+        changes=ResumeChanges(**changes, user=user_name()),
     )
     if dry_run:
         with open_api() as api:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 @click.option("--new-job-id", metavar="ID", help="The new job's id.")
 @click.option("--job-id", metavar="ID", help="The same as `leader resume ID`.")
 @options.unit
+@options.until
+@options.no_cache
 @click.option("--key", help="With a server, a second run with this key starts no second job.")
 @options.report
 @options.detach

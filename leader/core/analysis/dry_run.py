@@ -15,6 +15,7 @@ from leader.core.model.names import container_name, worker_name
 from leader.core.model.plan import ActionSpec, Call, Plan
 from leader.core.model.state import Job
 from leader.core.model.steps import Steps
+from leader.core.policies.filters import steps_up_to
 from leader.core.scheduling.sizing import ActionSizes
 from leader.core.scheduling.worker_profiles import profile_of
 from leader.core.templating import fanout, templates
@@ -42,7 +43,11 @@ def planned_containers(job: Job, plan: Plan, sizes: ActionSizes) -> Iterator[Cre
     An expression that reads an action's result stays as it is, and such a fan-out has one instance.
     A loop has its first round.
     """
-    for name, written, names in _actions(Steps(plan), None, "", _file_names(plan, names_of(job))):
+    steps = Steps(plan)
+    reached = steps_up_to(steps, job.filter.until) if job.filter.until else set(steps.specs)
+    for name, written, names in _actions(steps, None, "", _file_names(plan, names_of(job))):
+        if written.name not in reached:
+            continue
         spec, size = structs.replace(written, name=name), sizes.first[written.name]
         with contextlib.suppress(ExpressionError):
             spec = _as_far_as_known(spec, names)

@@ -9,11 +9,14 @@ from leader.core.engine.attempt_tracker import AttemptTracker
 from leader.core.engine.prestart import Prestarts
 from leader.core.model.effects import CacheLookup, CacheStore
 from leader.core.model.facts import CacheResult, ContainerFact, PermitsGranted
+from leader.core.model.formatting import valid_text
 from leader.core.model.plan import ActionSpec, Resources
 from leader.core.model.state import ActionResult, ActionStatus, Attempt, Outcome, Reason, State
-from leader.core.model.transaction import Transaction
+from leader.core.model.steps import Kind
+from leader.core.model.transaction import MAX_MESSAGE, Transaction
 from leader.core.policies import retry
 from leader.core.policies.cache_key import CacheKeys
+from leader.core.policies.filters import NodeFilter
 from leader.core.policies.stopping import why_stopped
 from leader.core.scheduling.permits import PermitWaitlist
 from leader.core.scheduling.ready_queue import ReadyQueue
@@ -34,6 +37,7 @@ class ActionRunner:
         renderer: ActionRenderer,
         sizes: ActionSizes,
         *,
+        node_filter: NodeFilter,
         settle: Callable[[ActionStatus, State, str], None],
     ) -> None:
         self._keys = CacheKeys(transaction.state, renderer, sizes.cache)
@@ -58,6 +62,7 @@ class ActionRunner:
             self.containers,
             self.ready_queue,
             self._size,
+            node_filter=node_filter,
             reserved=sizes.reserved,
         )
         self._profiles = WorkerProfiles(transaction.state, sizes)
@@ -90,10 +95,16 @@ class ActionRunner:
         cache = self._state.spec_of(action).cache
         if self.containers.of_action(action.name):
             return
-        if cache and not action.forced:
+        if cache and (action.forced or self._transaction.job.filter.no_cache):
+            cause = "it was asked to run again" if action.forced else "the job has --no-cache"
+            self._note_miss(action, f"it was not looked up, as {cause}")
+            self._enqueue_action(action)
+        elif cache:
             oldest = 0.0 if cache.ttl is None else self._transaction.now - cache.ttl
             key = self._lookups[action.name] = self._keys.of(action)
-            self._transaction.effect(CacheLookup(action.name, key, oldest))
+            self._transaction.effect(
+                CacheLookup(action.name, key, oldest, self._keys.parts_of(action))
+            )
         else:
             self._enqueue_action(action)
 
@@ -117,6 +128,9 @@ class ActionRunner:
                 f"runs, as the cache can't be read: {fact.problem}", action=action.name
             )
         if fact.result is None:
+            self._note_miss(
+                action, f"it can't be read: {fact.problem}" if fact.problem else fact.miss
+            )
             self._enqueue_action(action)
         else:
             action.result, action.cached_from = fact.result, fact.job
@@ -146,6 +160,27 @@ class ActionRunner:
         for child in self._state.children_of(node):
             self._renderer.forget(child.name)
             self._keys.forget(child.name)
+
+    def forget_all(self) -> None:
+        """Forget all that was worked out from results, since some of those are about to change."""
+        for name in self._state.actions:
+            self._renderer.forget(name)
+            self._keys.forget(name)
+
+    def restart(self, node: ActionStatus) -> None:
+        """Give a node that runs, or waits to run again, its next attempt now and fresh budgets."""
+        message = str(node.intervention)
+        is_waiting = self._timers.cancel(("backoff", node.name))
+        node.not_before = 0.0
+        if machine := self.containers.of_action(node.name):
+            machine.attempt.superseded = is_waiting = True
+            self._transaction.save_attempt(machine.attempt)
+            machine.stop(Outcome(Reason.CANCELED, message))
+        if self._state.kind_of(node) is Kind.ACTION:
+            node.failures, node.relaunches, node.since = 0, 0, None
+        self._transaction.set_action(node, State.QUEUED)
+        if is_waiting:
+            self._enqueue_action(node)
 
     def start_over(self, group: ActionStatus) -> None:
         """Queue a group for its next attempt."""
@@ -198,6 +233,10 @@ class ActionRunner:
         if machine := self.containers.of_action(action.name):
             machine.stop(Outcome(Reason.CANCELED, cause))
         return machine is not None
+
+    def _note_miss(self, action: ActionStatus, cause: str) -> None:
+        action.cache_miss = valid_text(cause[:MAX_MESSAGE])
+        self._transaction.save_action(action)
 
     def _room(self) -> int:
         return self._transaction.job.parallelism - self.containers.attempts - self.permits.expected
@@ -259,9 +298,9 @@ class ActionRunner:
         action.exit_code = outcome.exit_code or None
         if outcome.success:
             if spec.cache and not attempt.from_older_plan:
-                self._transaction.effect(
-                    CacheStore(self._keys.of(action), action.result, self._transaction.now)
-                )
+                key, parts = self._keys.of(action), self._keys.parts_of(action)
+                now = self._transaction.now
+                self._transaction.effect(CacheStore(key, action.result, now, parts))
             self._settle(action, State.COMPLETE, "")
         elif cause := why_stopped(self._state, action):
             self._settle(action, State.CANCELED, cause)

@@ -6,17 +6,17 @@ A fan-out, a loop and a group all run the same way: they get children, and end w
 
 import functools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from leader.core.engine.action import ActionRunner
 from leader.core.engine.approvals import Approvals, awaits_answer
+from leader.core.engine.conclusions import Conclusions, apply_verdict
 from leader.core.engine.expansion import Expansion
-from leader.core.model import conclusion
 from leader.core.model.formatting import counted, show_duration
-from leader.core.model.state import ActionResult, ActionStatus, State
+from leader.core.model.state import ActionStatus, State, Verb
 from leader.core.model.steps import Kind
 from leader.core.model.transaction import Transaction
-from leader.core.policies import retry
+from leader.core.policies.filters import NodeFilter
 from leader.core.policies.stopping import failing_fast, why_stopped
 from leader.core.scheduling.dependencies import Dependencies
 from leader.core.scheduling.sizing import ActionSizes
@@ -34,7 +34,13 @@ class DagScheduler:
         self._state = state = transaction.state
         self._timers = timers
         self.renderer = ActionRenderer(state)
-        self.runs = ActionRunner(transaction, timers, self.renderer, sizes, settle=self._settle)
+        self._filter = NodeFilter(state, state.steps, state.job.filter)
+        self.runs = ActionRunner(
+            transaction, timers, self.renderer, sizes, node_filter=self._filter, settle=self._settle
+        )
+        self._conclusions = Conclusions(
+            transaction, self.renderer, self.runs, self._filter, next_round=self._next_round
+        )
         self.approvals = Approvals(
             transaction,
             timers,
@@ -91,9 +97,45 @@ class DagScheduler:
         for node in list(self._stoppable(group)):
             if node.state.ended or not (cause := why_stopped(self._state, node)):
                 continue
-            if not self.runs.stop(node, cause):
-                self._expansion.cancel_below(node, cause)
-                self._settle(node, State.CANCELED, cause)
+            self._cancel(node, cause)
+
+    def stop_one(self, node: ActionStatus) -> None:
+        """Stop a node that a user has given a verdict. Any other gets that when its turn comes."""
+        if node.state is State.PENDING or not self._is_followed(node):
+            return
+        if node.children and node.state is State.RUNNING:
+            self.stop(node)
+        else:
+            self._cancel(node, str(node.intervention))
+
+    def take_on_again(self, names: Collection[str]) -> None:
+        """Take on the nodes that were reopened while the job runs."""
+        state, reopened = self._state, set(names)
+        self.runs.forget_all()
+        self._expansion.count_nodes()
+        by_parent: dict[str | None, list[ActionStatus]] = {}
+        for node in (state.actions[name] for name in names):
+            if node.parent not in reopened and self._is_followed(node):
+                by_parent.setdefault(node.parent, []).append(node)
+        for nodes in by_parent.values():
+            siblings = state.children_of(state.parent_of(nodes[0]))
+            self._dependencies.count_again(siblings)
+            self.runs.prestarts.add(siblings)
+        pending = (node for node in self._due if node.state is State.PENDING)
+        self._due = deque(filter(self._dependencies.can_decide, pending))
+        self._to_conclude = deque(each for each in self._to_conclude if each.name not in by_parent)
+        for nodes in by_parent.values():
+            self._take_on(nodes)
+
+    def _is_followed(self, node: ActionStatus) -> bool:
+        """Tell whether a node is counted, which it isn't in an item that waits to be opened again."""
+        around = self._state.path_up(self._state.parent_of(node))
+        return all(each.state is State.RUNNING for each in around)
+
+    def _cancel(self, node: ActionStatus, cause: str) -> None:
+        if not self.runs.stop(node, cause):
+            self._expansion.cancel_below(node, cause)
+            self._settle(node, State.CANCELED, cause)
 
     def _stoppable(self, parent: ActionStatus | None) -> Iterator[ActionStatus]:
         """Yield the unfinished nodes that don't end by way of their children."""
@@ -110,9 +152,12 @@ class DagScheduler:
 
     def _follow(self, children: Sequence[ActionStatus]) -> None:
         """Take on nodes of one parent, whether they are new or an earlier leader left them."""
-        state = self._state
         self._dependencies.add(children)
         self.runs.prestarts.add(children)
+        self._take_on(children)
+
+    def _take_on(self, children: Sequence[ActionStatus]) -> None:
+        state = self._state
         for node in children:
             if node.children and node.state is State.RUNNING:
                 self.runs.ready_queue.hold(node)
@@ -141,8 +186,8 @@ class DagScheduler:
     def _consider(self, node: ActionStatus) -> None:
         spec = self._state.spec_of(node)
         try:
-            if stop_reason := self._without_running(node):
-                self._settle(node, *stop_reason)
+            if ending := self._without_running(node):
+                self._settle(node, *ending)
             elif not self.renderer.condition_holds(node):
                 self._settle(node, State.SKIPPED, f"`{spec.when}` is false")
             elif spec.approval and not node.level:
@@ -160,13 +205,13 @@ class DagScheduler:
                 return State.SKIPPED, ""
         if cause := why_stopped(state, node):
             return State.CANCELED, cause
-        if node.level:
-            return None
-        if need := self._dependencies.obstacle(node):
+        if not node.level and (need := self._dependencies.obstacle(node)):
             failed = need.state is State.FAILED
             return State.CANCELED, f"{need.name} failed" if failed else need.message
-        written = state.siblings(node, () if spec.implicit_needs else spec.needs)
-        if written and all(each.state is State.SKIPPED for each in written):
+        if ending := self._conclusions.as_asked(node):
+            return ending
+        written = state.siblings(node, () if spec.implicit_needs or node.level else spec.needs)
+        if written and all(map(_skips_followers, written)):
             return State.SKIPPED, "all that it needs was skipped"
         return None
 
@@ -238,6 +283,8 @@ class DagScheduler:
     # These methods end a node.
 
     def _settle(self, node: ActionStatus, state: State, message: str = "") -> None:
+        if node.intervention and node.state is not State.PENDING:
+            state, message = apply_verdict(node, state, message)
         self._transaction.set_action(node, state, message)
         self.approvals.close(node)
         self.runs.settled(node)
@@ -262,72 +309,13 @@ class DagScheduler:
 
     def _conclude(self, node: ActionStatus) -> None:
         """Decide what follows once all of a node's children have ended."""
-        kind = self._state.kind_of(node)
         self._timers.cancel(("group", node.name))
-        if kind is Kind.FAN_OUT:
-            ending: tuple[State, str] | None = self._conclude_fan_out(node)
-        elif kind is Kind.LOOP:
-            ending = self._conclude_loop(node)
-        else:
-            ending = self._conclude_group(node)
-        if ending:
+        if ending := self._conclusions.of(node):
             self.runs.forget_children(node)
             self._settle(node, *ending)
 
-    def _conclude_fan_out(self, node: ActionStatus) -> tuple[State, str]:
-        may_fail = self._state.spec_of(node).policy.allow_failure
-        if may_fail and (warning := conclusion.partial_results_warning(self._state, node)):
-            self._transaction.warn(warning, action=node.name)
-        return conclusion.of_fan_out(self._state.children_of(node), may_fail=may_fail)
 
-    def _conclude_loop(self, loop: ActionStatus) -> tuple[State, str] | None:
-        repeat = self._state.spec_of(loop).repeat
-        assert repeat
-        assert loop.children
-        last = self._state.child_at(loop, loop.children - 1)
-        rounds = counted(loop.children, "round")
-        try:
-            if last.state is State.FAILED:
-                ending = State.FAILED, f"{last.name}: {last.message}"
-            elif last.state is not State.COMPLETE:
-                ending = last.state, last.message
-            elif self.renderer.is_last_round(last):
-                ending = State.COMPLETE, f"after {rounds}"
-            elif loop.children - loop.first_round >= repeat.max:
-                ending = State.FAILED, f"`{repeat.until}` is still false after {rounds}"
-            else:
-                self._next_round(loop)
-                return None
-        except ExpressionError as error:
-            ending = State.FAILED, str(error)
-        finally:
-            self.runs.forget_children(last)  # `until` has read them
-        loop.result = ActionResult(outputs=last.result.outputs)
-        return ending
-
-    def _conclude_group(self, group: ActionStatus) -> tuple[State, str] | None:
-        spec = self._state.spec_of(group)
-        policy = spec.policy
-        state, message = conclusion.of_group(self._state, group, with_finally=True)
-        if state is State.COMPLETE:
-            try:
-                if outputs := self.renderer.outputs(group):
-                    group.result = ActionResult(outputs=outputs)
-            except ExpressionError as error:
-                state, message = State.FAILED, str(error)
-        if state is not State.FAILED:
-            return state, message
-        # A group that was cut short must run again in a resume, so its failure can't be excused.
-        excused = (
-            policy.allow_failure or spec.on_failure_of or retry.has_attempts_left(policy, group)
-        )
-        if excused and (cause := why_stopped(self._state, group)):
-            return State.CANCELED, cause
-        decision = retry.decide_for_group(policy, group)
-        message = "; ".join(filter(None, (message, decision.remark)))
-        if decision.delay is None:
-            return State.FAILED, message
-        group.not_before = self._transaction.now + decision.delay
-        self._transaction.set_action(group, State.QUEUED, message)
-        self.runs.start_over(group)
-        return None
+def _skips_followers(need: ActionStatus) -> bool:
+    """Tell whether a need was skipped by the job itself. `--skip` lets the followers run."""
+    by_user = need.intervention and need.intervention.verb is Verb.SKIP
+    return need.state is State.SKIPPED and not by_user

@@ -15,6 +15,9 @@ class Expansion:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
         self._state = transaction.state
+        self.count_nodes()
+
+    def count_nodes(self) -> None:
         # This includes what unopened groups will come to, so that a fan-out fails before any item starts.
         self._total = sum(map(self._weight, self._state.actions.values()))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from leader.core.engine import reopening
+from leader.core.engine import interventions, reopening
 from leader.core.engine.dag import DagScheduler
 from leader.core.model.effects import CleanUp, CreateContainer, Effect
 from leader.core.model.facts import (
@@ -12,6 +12,7 @@ from leader.core.model.facts import (
     CancelRequested,
     CleanedUp,
     Fact,
+    InterventionRequested,
     LeaderStalled,
     PermitKey,
     PermitsGranted,
@@ -24,8 +25,8 @@ from leader.core.model.formatting import show_duration, valid_text
 from leader.core.model.job_state import JobState
 from leader.core.model.state import Changes, State
 from leader.core.model.transaction import Transaction
-from leader.core.policies import rerun
-from leader.core.policies.rerun import RerunPlan
+from leader.core.policies import filters, rerun
+from leader.core.policies.rerun_plan import RerunPlan
 from leader.core.scheduling.permits import PermitDemand
 from leader.core.scheduling.sizing import ActionSizes
 from leader.core.scheduling.timers import TimerQueue
@@ -55,10 +56,10 @@ class JobStateMachine:
         self._outputs: dict[str, str] = {}
         self._outputs_error = ""
         job = state.job
-        assert rerun_plan or job.state is not State.COMPLETE
+        assert rerun_plan or not job.is_finished
         if rerun_plan or job.state.ended:
             reopening.apply(rerun_plan or rerun.plan_rerun(state, state.plan), transaction)
-            job.canceling = job.forcing = job.timed_out = False
+            job.canceling = job.forcing = job.timed_out = job.partial = False
             if job.ended:
                 job.pauses = (*job.pauses, (job.ended, now))[-MAX_PAUSES:]
             job.halt_reason, job.deadline, job.ended = "", None, None
@@ -67,6 +68,8 @@ class JobStateMachine:
         if job.submission:
             job.submission.refusal = 0
         transaction.set_job(State.RUNNING, "resumed" if job.started else "started")
+        if not job.started and (limits := filters.describe(state.steps, job.filter)):
+            transaction.set_job(State.RUNNING, limits)
         job.started = job.started or now
         job.barrier, job.message = False, job.fault
         self._dag = DagScheduler(transaction, self._timers, sizes)
@@ -111,6 +114,8 @@ class JobStateMachine:
                 self._cancel(force=fact.force)
             case ApprovalDecided():
                 self._dag.approvals.handle(fact)
+            case InterventionRequested():
+                interventions.handle(fact, self._transaction, self._dag)
             case CacheResult():
                 self._dag.runs.cache_result(fact)
             case PermitsGranted():
@@ -205,12 +210,15 @@ class JobStateMachine:
     def _clean_up(self) -> None:
         self._cleaning_up = True
         self._timers.cancel("removal")
-        complete = self.state.result(with_finally=True) is State.COMPLETE
+        complete = self.state.result(with_finally=True) is State.COMPLETE and not self._is_partial()
         try:
             self._outputs = self._dag.renderer.outputs(None) if complete else {}
         except ExpressionError as error:
             self._outputs_error = valid_text(str(error)[:MAX_CAUSE])
         self._transaction.effect(CleanUp(complete=complete and not self._outputs_error))
+
+    def _is_partial(self) -> bool:
+        return any(node.postponed for node in self.state.actions.values())
 
     def _finish(self, problem: str | None) -> None:
         job = self.state.job
@@ -241,4 +249,7 @@ class JobStateMachine:
         counts = Counter(each.state for each in self.state.actions.values() if not each.children)
         shown = (State.COMPLETE, State.FAILED, State.CANCELED)
         summary = ", ".join(f"{counts[s]} {s}" for s in shown if counts[s])
+        if state is State.COMPLETE and self._is_partial():
+            job.partial = True
+            summary = ", ".join(filter(None, (summary, "the rest is left for a later resume")))
         self._transaction.set_job(state, summary or "nothing ran")

@@ -15,6 +15,8 @@ from leader.core.model.job_state import JobState
 from leader.core.model.plan import ActionSpec, Resources
 from leader.core.model.state import ActionStatus, Attempt, Outcome, Reason, State
 from leader.core.model.steps import Kind
+from leader.core.policies.filters import NodeFilter
+from leader.core.policies.stopping import pending_verdict
 from leader.core.scheduling.ready_queue import ReadyQueue
 
 SMALL = Resources(millicores=500, memory=2**30, disk=2**30)
@@ -52,12 +54,14 @@ class Prestarts:
         ready_queue: ReadyQueue,
         size_of: Callable[[ActionStatus], Resources],
         *,
+        node_filter: NodeFilter,
         reserved: bool,
     ) -> None:
         """Set up prestart. If `reserved`, a standby container counts against the job's parallelism."""
         self.quota_contended = False
         """Is true while another job needs room under a shared quota, so that none may be on standby."""
         self._ready_queue = ready_queue
+        self._filter = node_filter
         self._reserved = reserved
         self._offered: set[str] = set()
         self._state = state
@@ -182,6 +186,8 @@ class Prestarts:
         spec = self._state.spec_of(node)
         # What container an action with late keys needs is not known ahead.
         if spec.late or self._state.kind_of(node) is not Kind.ACTION:
+            return False
+        if self._filter.why_postponed(node) or self._filter.skip_of(node) or pending_verdict(node):
             return False
         return is_wanted(spec, self._size_of(node), sure_to_run=sure_to_run)
 

@@ -1,10 +1,15 @@
-"""Resets the nodes that a resumed job runs again, as `policies.rerun` has decided."""
+"""Resets the nodes that run again, as a resume or an intervention has planned."""
+
+from msgspec import structs
 
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ActionResult, ActionStatus, State
+from leader.core.model.state import ActionResult, ActionStatus, Intervention, State, Verb
 from leader.core.model.steps import Kind
 from leader.core.model.transaction import Transaction
-from leader.core.policies.rerun import RerunPlan
+from leader.core.policies.rerun_plan import RerunPlan
+from leader.core.policies.stopping import pending_verdict
+
+POSTPONED = "left for a later resume"
 
 
 def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
@@ -16,6 +21,7 @@ def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
         transaction.drop(node)
     if changed := rerun_plan.plan != state.plan:
         transaction.set_plan(rerun_plan.plan)
+    transaction.job.filter = rerun_plan.filter
     for node in (*kept, *rerun_plan.added.values()):
         is_reset = node.name in rerun_plan.reset
         transaction.save_action(_fresh(node, rerun_plan) if is_reset else node)
@@ -23,8 +29,11 @@ def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
         if parent := state.parent_of(node):
             _count_children(state, parent, node)
             transaction.save_action(parent)
+    for name, count in rerun_plan.item_counts.items():
+        state.actions[name].children = count
     for name in rerun_plan.partially_reset:
         _reopen(transaction, state.actions[name], forced=name in rerun_plan.forced)
+    _mark(rerun_plan, transaction)
     for attempt in state.live_attempts():
         gone = attempt.action in rerun_plan.reset or attempt.action not in state.actions
         # An attempt that hasn't started has the old files and size, and costs nothing to replace.
@@ -34,7 +43,26 @@ def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
         transaction.save_attempt(attempt)
 
 
+def _mark(rerun_plan: RerunPlan, transaction: Transaction) -> None:
+    nodes = transaction.state.actions
+    for name, cause in rerun_plan.stale.items():
+        # A round is dropped if an earlier one runs again.
+        if node := nodes.get(name):
+            node.stale = node.stale or cause
+            transaction.save_action(node)
+    for name in rerun_plan.postponed:
+        nodes[name].postponed = True
+        transaction.set_action(nodes[name], State.SKIPPED, POSTPONED)
+    for name, intervention in rerun_plan.interventions.items():
+        nodes[name].intervention = intervention
+        transaction.save_action(nodes[name])
+        transaction.warn(f"was {intervention}", action=name)
+
+
 def _fresh(node: ActionStatus, rerun_plan: RerunPlan) -> ActionStatus:
+    asked = rerun_plan.interventions.get(node.name)
+    # Whoever marks a failed action as complete vouches for what it has left.
+    keeps_result = asked and asked.verb is Verb.MARK_COMPLETE
     return ActionStatus(
         name=node.name,
         step=node.step,
@@ -42,8 +70,18 @@ def _fresh(node: ActionStatus, rerun_plan: RerunPlan) -> ActionStatus:
         parent=node.parent,
         item=node.item,
         memory=node.memory,
+        result=node.result if keeps_result else ActionResult(),
         forced=node.name in rerun_plan.forced or (node.forced and node.state is not State.COMPLETE),
+        intervention=_still_to_apply(node),
     )
+
+
+def _still_to_apply(node: ActionStatus) -> Intervention | None:
+    """Return a stop or a mark that a node's turn has not yet come for."""
+    is_marked = node.intervention and node.intervention.verb is Verb.MARK_COMPLETE
+    if is_marked and node.state is State.CANCELED:
+        return node.intervention
+    return pending_verdict(node)
 
 
 def _count_children(state: JobState, parent: ActionStatus, child: ActionStatus) -> None:
@@ -57,7 +95,10 @@ def _count_children(state: JobState, parent: ActionStatus, child: ActionStatus) 
 def _reopen(transaction: Transaction, node: ActionStatus, *, forced: bool) -> None:
     """Give a node that keeps its children fresh budgets. An item waits for its place again."""
     state = transaction.state
+    # A queue that a node was canceled in may still hold it, and must go on to see it as ended.
+    transaction.save_action(node := structs.replace(node, intervention=_still_to_apply(node)))
     node.result, node.halt_reason, node.timed_out = ActionResult(), "", False
+    node.postponed = False
     node.failures, node.not_before, node.since = 0, 0.0, None
     repeat, rounds = state.spec_of(node).repeat, node.children or 0
     if repeat and state.kind_of(node) is Kind.LOOP:

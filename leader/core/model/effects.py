@@ -64,18 +64,29 @@ class FlushReports(Struct, frozen=True):
     number: int
 
 
+class KeyParts(Struct, frozen=True):
+    """Describes a cache key, so that a later miss can say what differs."""
+
+    action_key: str
+    """Is the same for this action and item in every job from the same folder of a repository."""
+    digests: dict[str, str]
+    """Holds a digest of each part, by its name for people."""
+
+
 class CacheLookup(Struct, frozen=True):
     """Looks an action up in the cache. The answer is a `CacheResult`."""
 
     action: str
     key: str
     not_before: float
+    parts: KeyParts
 
 
 class CacheStore(Struct, frozen=True):
     key: str
     result: ActionResult
     time: float
+    parts: KeyParts
 
 
 class CleanUp(Struct, frozen=True):

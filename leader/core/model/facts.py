@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from leader.core.model.state import ActionResult, ApprovalDecision, Usage
+from leader.core.model.state import ActionResult, ApprovalDecision, Intervention, Usage
 
 KILLED = 128 + 9
 
@@ -197,6 +197,16 @@ class ApprovalDecided(Struct, frozen=True):
     answer: ApprovalDecision
 
 
+class InterventionRequested(Struct, frozen=True, kw_only=True):
+    """Asks to retry, stop or mark one node. It is stored as a signal, so its field names are fixed."""
+
+    number: int
+    """Numbers it among the job's requests, from 1. A leader takes them in this order."""
+    generation: int
+    action: str
+    intervention: Intervention
+
+
 class CacheResult(Struct, frozen=True):
     """Answers a `CacheLookup`. With a `result`, its artifacts are in this job's storage already."""
 
@@ -205,6 +215,8 @@ class CacheResult(Struct, frozen=True):
     result: ActionResult | None = None
     job: str | None = None
     problem: str | None = None
+    miss: str = ""
+    """Says why there is no result."""
 
 
 class PermitsGranted(Struct, frozen=True):
@@ -247,6 +259,7 @@ Fact = (
     | LeaderStalled
     | CancelRequested
     | ApprovalDecided
+    | InterventionRequested
     | CacheResult
     | PermitsGranted
     | QuotaContended

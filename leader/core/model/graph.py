@@ -1,7 +1,7 @@
 """Answers questions about the graph of a plan's steps. An edge never leaves its group."""
 
 import graphlib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from leader.core.model.plan import ActionSpec
 
@@ -13,6 +13,12 @@ def predecessors(spec: ActionSpec) -> tuple[str, ...]:
 def in_dependency_order(specs: Mapping[str, ActionSpec]) -> Iterator[ActionSpec]:
     sorter = graphlib.TopologicalSorter({name: predecessors(spec) for name, spec in specs.items()})
     return (specs[name] for name in sorter.static_order())
+
+
+def in_running_order(members: Iterable[ActionSpec]) -> list[ActionSpec]:
+    """Return a group's steps with each after its predecessors, and `finally` last."""
+    ordered = in_dependency_order({spec.name: spec for spec in members})
+    return sorted(ordered, key=lambda spec: spec.in_finally)
 
 
 def successors(specs: Mapping[str, ActionSpec]) -> dict[str, list[str]]:

@@ -12,7 +12,15 @@ from leader.core.model import transitions
 from leader.core.model.formatting import valid_text
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import Plan
-from leader.core.model.state import Changes, ExecutionTarget, Job, Outcome, Reason, State
+from leader.core.model.state import (
+    ActionFilter,
+    Changes,
+    ExecutionTarget,
+    Job,
+    Outcome,
+    Reason,
+    State,
+)
 from leader.core.model.transaction import Transaction
 
 UNLOADED = "waits for a server to load it"
@@ -98,6 +106,10 @@ def place(job: Job, target: ExecutionTarget, parallelism: int) -> None:
 def wait_for_cleanup(job: Job) -> None:
     """Have the job end only once its containers have gone, from now on and after any resume."""
     job.waits_for_cleanup = True
+
+
+def set_filter(job: Job, wanted: ActionFilter) -> None:
+    job.filter = wanted
 
 
 def set_broker(job: Job, address: str | None) -> None:

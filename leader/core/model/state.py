@@ -91,6 +91,14 @@ class Verb(StrEnum):
     SKIP = "skip"
 
 
+_DONE = {
+    Verb.RETRY: "retried",
+    Verb.STOP: "stopped",
+    Verb.MARK_COMPLETE: "marked complete",
+    Verb.SKIP: "skipped",
+}
+
+
 class Intervention(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Records what a user has done to one node."""
 
@@ -99,6 +107,19 @@ class Intervention(Struct, frozen=True, kw_only=True, omit_defaults=True):
     time: float
     outputs: dict[str, str] = {}
     """Holds the outputs that `mark-complete` gives the node."""
+
+    def __str__(self) -> str:
+        return f"{_DONE[self.verb]} by {self.user}"
+
+
+class ActionFilter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Holds the flags that decide which of a job's actions run. Each name is a step's or a node's."""
+
+    until: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    skipped_by: Intervention | None = None
+    no_cache: bool = False
 
 
 class Usage(Struct, frozen=True, kw_only=True):
@@ -346,6 +367,18 @@ class Job(
     """Names the first few actions that wait for an approval, by the key of each request."""
     fault: str = ""
     """Describes the error of Leader's own that has stopped the job."""
+    filter: ActionFilter = ActionFilter()
+    partial: bool = False
+    """Is true if it is complete although `--until` or `--only` has left actions for later."""
+    interventions: int = 0
+    """Counts the requests to retry, stop or mark a node that its leaders have read."""
+    refusals: dict[int, str] = {}
+    """Says why the last few of those requests that were refused were, by their numbers."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Tell whether a plain resume would have nothing to do."""
+        return self.state is State.COMPLETE and not self.partial
 
     @property
     def skipped(self) -> bool:

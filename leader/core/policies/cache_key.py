@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from leader.core.model.effects import KeyParts
 from leader.core.model.graph import predecessors
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import ActionSpec, Plan
@@ -73,6 +74,43 @@ class CacheKeys:
             *self._place(action, rendered, whole_step),
         )
 
+    def parts_of(self, action: ActionStatus) -> KeyParts:
+        """Return what goes into an action's key, part by part."""
+        state = self._state
+        spec, pinned, source = state.spec_of(action), state.job.target.settings, state.plan.source
+        values, params = state.steps.values_for(spec), self._renderer.params_seen_by(action)
+        rendered, path = self._renderer.spec(action.name), list(state.path_up(action))
+        declared = spec.inputs.params if spec.inputs else params
+        parts: dict[str, Any] = {
+            **{f"the parameter {name}": params[name] for name in declared},
+            "its command": (rendered.argv, rendered.files),
+            "its file": spec.file_digest,
+            **{f"the variable {name}": value for name, value in rendered.env.items()},
+            **{f"its {name}": value for name, value in optional_keys(rendered).items()},
+            "its `secrets`": rendered.secrets,
+            "its `artifacts`": rendered.artifacts,
+            "its image": (rendered.image, self._image(spec)),
+            "its `pod`": rendered.patches,
+            "its unit or framework": list(self._extras(spec)),
+            "the environment": source.env,
+            "the config": values.config if spec.config is None else spec.config,
+            "the cluster or namespace": (pinned["cluster"], pinned.get("namespace")),
+        }
+        if spec.inputs:
+            parts["a file in its `inputs`"] = spec.inputs.digest
+        else:
+            all_files = values.source.digest if isinstance(values, Plan) else values.digest
+            parts["a file in the job's folder (it has no `inputs`)"] = all_files
+        if _reads_index(rendered):
+            parts["its index"] = [node.index for node in path if node.item is not None]
+        for earlier in (each for node in path for each in self._upstream(node)):
+            parts[f"a result from {earlier.step} or before it"] = self._lineage(earlier)
+        place = [node.index if state.is_round(node) else node.item for node in path]
+        return KeyParts(
+            _digest("latest", source.repo, source.path, spec.name, place),
+            {name: _digest(value)[:12] for name, value in parts.items()},
+        )
+
     def runs_in(self, spec: ActionSpec) -> str | None:
         """Return a digest of the parts of an action's key that can differ for the job's next leader."""
         if not spec.cache:
@@ -100,8 +138,7 @@ class CacheKeys:
         """Yield the optional parts of a key that come from the node, and from the nodes around it."""
         if keys := optional_keys(rendered):
             yield keys
-        texts = templates.texts_in([rendered.argv, rendered.files, rendered.own_files])
-        reads_index = any("LEADER_INDEX" in text for text in texts)
+        reads_index = _reads_index(rendered)
         for node in self._state.path_up(action):
             if node.item is not None and reads_index:
                 yield node.index
@@ -130,6 +167,11 @@ class CacheKeys:
                 digests = [known[each.name] for each in upstream]
                 known[last.name] = _digest_of_results(last, self._state.descendants(last), digests)
         return known[node.name]
+
+
+def _reads_index(rendered: ActionSpec) -> bool:
+    texts = templates.texts_in([rendered.argv, rendered.files, rendered.own_files])
+    return any("LEADER_INDEX" in text for text in texts)
 
 
 def _digest_of_results(

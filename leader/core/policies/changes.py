@@ -47,6 +47,28 @@ class PlanChanges:
             )
         return self._known[spec.name]
 
+    def context_of(self, spec: ActionSpec) -> str:
+        """Return the `context` of the change to a step that need not be in the new plan as it is."""
+        return self._context(self._old.specs[spec.name], spec)
+
+    def has_same_kind(self, spec: ActionSpec) -> bool:
+        before = self._old.specs.get(spec.name)
+        return before is not None and _kind(before) == _kind(spec)
+
+    def has_same_layout(self, spec: ActionSpec) -> bool:
+        """Tell whether the nodes that a step had so far fit it still, at any depth."""
+        old, new = self._old.below(self._old.specs[spec.name]), list(self._new.below(spec))
+        same_steps = {each.name for each in old} == {each.name for each in new}
+        return same_steps and all(map(self.has_same_kind, (spec, *new)))
+
+    def has_other_list(self, spec: ActionSpec) -> bool:
+        """Tell whether a fan-out's `for-each` has changed, or a parameter or config value in it."""
+        before = self._old.specs[spec.name]
+        was, now = self._values(before, spec)
+        return before.for_each != spec.for_each or _reads_changed_value(
+            templates.list_expressions(spec), (before, was), (spec, now)
+        )
+
     def may_affect(self, spec: ActionSpec) -> bool:
         """Tell whether any file or parameter of the step's job differs, apart from the definition."""
         was, now = self._values(self._old.specs[spec.name], spec)
@@ -108,12 +130,15 @@ def _call(spec: ActionSpec) -> Call | None:
     return spec.group.call if spec.group else None
 
 
+def _kind(spec: ActionSpec) -> tuple[bool, ...]:
+    return spec.for_each is None, spec.repeat is None, spec.group is None
+
+
 def _shape(spec: ActionSpec) -> tuple[object, ...]:
     ordering = (set(spec.needs), spec.implicit_needs, spec.on_failure_of, spec.in_finally)
     call = _call(spec)
     late_values = (call.late_arguments, call.late_defaults) if call else None
-    kind = (spec.repeat is None, spec.group is None)
-    return *ordering, *kind, late_values, spec.for_each, spec.item_name
+    return *ordering, *_kind(spec), late_values, spec.for_each, spec.item_name
 
 
 def _code(before: ActionSpec, spec: ActionSpec) -> str:

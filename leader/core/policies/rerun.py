@@ -1,43 +1,30 @@
 """Decides what a resumed job keeps and what it runs again, perhaps with a new plan."""
 
 import copy
-from collections import Counter
-from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import structs
 
-from leader.core.model.graph import in_dependency_order, predecessors
-from leader.core.model.job_state import JobState, member_name
+from leader.core.model.graph import in_running_order, predecessors
+from leader.core.model.job_state import JobState, indexed_name, member_name
 from leader.core.model.plan import ActionSpec, Plan
-from leader.core.model.state import ActionStatus, Reason, State
+from leader.core.model.state import ActionFilter, ActionStatus, Reason, State
 from leader.core.model.steps import Kind, Steps
+from leader.core.policies import rerun_flags
 from leader.core.policies.changes import PlanChanges
+from leader.core.policies.rerun_plan import (
+    CANCELED_BEFORE,
+    FAILED_BEFORE,
+    POSTPONED_BEFORE,
+    RerunOptions,
+    RerunPlan,
+    is_kept_failure,
+    is_marked_complete,
+)
 from leader.core.templating.templates import level_of_condition
+from leader.expressions import exact_json
 
-FORCED = "--from names it"
-FAILED_BEFORE = "failed before"
-CANCELED_BEFORE = "canceled before"
-
-
-class RerunPlan(Struct, frozen=True):
-    plan: Plan
-    reset: dict[str, str] = {}
-    """Maps each node that starts over to the cause."""
-    partially_reset: dict[str, str] = {}
-    """Maps each node that keeps its children, and reruns only some of them, to the cause."""
-    forced: set[str] = set()
-    added: dict[str, ActionStatus] = {}
-    """Holds the nodes of the steps that are new."""
-    removed: list[str] = []
-    """Names the nodes whose steps have gone, and the rounds after one that runs again."""
-    possibly_stale: list[str] = []
-    """Lists the steps that are kept although something that they may have read has changed."""
-    outdated: Counter[str] = field(default_factory=Counter)
-    """Counts, by step, the results of complete items and rounds that are kept despite new code."""
-
-    def reruns(self, name: str) -> bool:
-        return name in self.reset or name in self.partially_reset
+PLAIN = RerunOptions()
 
 
 def must_end_first(state: JobState) -> bool:
@@ -48,9 +35,13 @@ def must_end_first(state: JobState) -> bool:
     return not state.job.state.ended and all(each.state.ended for each in state.actions.values())
 
 
-def plan_rerun(state: JobState, plan: Plan, start_from: Collection[str] = ()) -> RerunPlan:
-    """Compare a job with a plan. `start_from` names nodes, or steps for all of their nodes."""
-    return _Planner(state, plan, start_from).run()
+def plan_rerun(state: JobState, plan: Plan, options: RerunOptions = PLAIN) -> RerunPlan:
+    """Compare a job with a plan, or raise `Refusal` if the options don't fit the job."""
+    steps = state.steps if plan is state.plan else Steps(plan)
+    wanted = rerun_flags.filter_for(state, steps, options)
+    result = _Planner(state, steps, wanted, options).run()
+    rerun_flags.check_result(state, steps, options, result)
+    return result
 
 
 class _Scope(NamedTuple):
@@ -58,19 +49,28 @@ class _Scope(NamedTuple):
 
     keeps_old_code: bool = False
     keeps_failures: bool = False
+    change: str = ""
+    """Says how a node around them has changed, which keeps its children for `--keep-complete`."""
 
 
 class _Planner:
-    def __init__(self, state: JobState, plan: Plan, start_from: Collection[str]) -> None:
+    def __init__(
+        self, state: JobState, steps: Steps, wanted: ActionFilter, options: RerunOptions
+    ) -> None:
         self._state = state
-        self._steps = state.steps if plan is state.plan else Steps(plan)
-        self._changes = PlanChanges(state.steps, self._steps)
-        self._start_from = set(start_from)
-        named_steps = (self._steps.specs[name] for name in start_from if name in self._steps.specs)
-        named_nodes = (state.actions[name] for name in start_from if name in state.actions)
-        self._around_steps = {each.name for spec in named_steps for each in self._steps.above(spec)}
+        self._steps = steps
+        self._changes = PlanChanges(state.steps, steps)
+        self._is_alone = bool(wanted.only)
+        self._keeps_complete = options.keep_complete or self._is_alone
+        self._skip = set(options.filter.skip)
+        names = rerun_flags.nodes_named(state, wanted.only) if wanted.only else options.start_from
+        self._named = set(names)
+        self._forced_cause = "--only names it" if wanted.only else "--from names it"
+        named_steps = (steps.specs[name] for name in options.start_from if name in steps.specs)
+        named_nodes = (state.actions[name] for name in names if name in state.actions)
+        self._around_steps = {each.name for spec in named_steps for each in steps.above(spec)}
         self._around_nodes = {each.name for node in named_nodes for each in state.path_up(node)}
-        self._result = RerunPlan(plan)
+        self._result = RerunPlan(steps.plan, wanted)
         self._orders: dict[str | None, list[ActionSpec]] = {}
         self._kept_work: set[str] = set()
 
@@ -84,7 +84,7 @@ class _Planner:
         return self._result
 
     def _holds_named(self, node: ActionStatus) -> bool:
-        """Tell whether `--from` may name something in a node, which then must not use the cache."""
+        """Tell whether a flag may name something in a node, which then must not use the cache."""
         return node.step in self._around_steps or node.name in self._around_nodes
 
     def _visit_flow(self, group: ActionStatus | None, scope: _Scope) -> str:
@@ -95,31 +95,38 @@ class _Planner:
         members = {each.step: each for each in state.children_of(group)}
         removed = [each for each in members.values() if each.step not in remaining]
         result.removed.extend(each.name for each in removed)
-        again: dict[str, None] = {}
+        # This maps each step that runs again, or is kept after one that does, to the one that does.
+        again: dict[str, str] = {}
+        # This does the same for each step with a result that is kept as stale.
+        after_stale: dict[str, str] = {}
         flow_goes_on = not group and state.job.state.ended
         for spec in specs:
+            stale_before = len(result.stale)
             name, node = member_name(group, spec), members.get(spec.name)
-            is_named = bool({name, spec.name} & self._start_from)
+            is_named = name in self._named or (spec.name in self._named and not self._is_alone)
             needs = (member_name(group, self._steps.specs[need]) for need in spec.needs)
             holds_named = self._holds_named(node) if node else spec.name in self._around_steps
-            if is_named or holds_named or not result.forced.isdisjoint(needs):
+            follows_forced = not result.forced.isdisjoint(needs) and not self._is_alone
+            if is_named or holds_named or follows_forced:
                 result.forced.add(name)
-            upstream = next((each for each in predecessors(spec) if each in again), None)
+            upstream = next((again[each] for each in predecessors(spec) if each in again), None)
             if not node:
                 self._add(group, spec, members, upstream)
             elif is_named:
-                result.reset[name] = FORCED
-            elif cause := self._cause(node, spec, upstream, scope):
-                result.reset[name] = cause
+                result.reset[name] = self._forced_cause
             elif spec.in_finally and flow_goes_on:
-                result.reset[name] = (
-                    _unfinished_cause(state, node, spec) or "`finally` runs each time"
-                )
+                cause = self._cause(node, spec, upstream, scope)
+                cause = cause or _unfinished_cause(state, node, spec)
+                result.reset[name] = cause or "`finally` runs each time"
             else:
-                self._visit(node, spec, scope)
+                self._visit_member(node, spec, upstream, scope)
+            if node and self._keeps_complete:
+                self._pass_on_stale(node, spec, after_stale, len(result.stale) > stale_before)
             if result.reruns(name):
-                again[spec.name] = None
+                again[spec.name] = spec.name
                 flow_goes_on = flow_goes_on or not spec.in_finally
+            elif upstream:
+                again[spec.name] = upstream
             if group and name in result.forced:
                 result.forced.add(group.name)
         if again:
@@ -128,10 +135,8 @@ class _Planner:
         return next((f"{node.step} has gone" for node in left_files), "")
 
     def _in_order(self, group: str | None) -> list[ActionSpec]:
-        """Return a group's steps with each after its predecessors, and `finally` last."""
         if group not in self._orders:
-            ordered = in_dependency_order({s.name: s for s in self._steps.members_of(group)})
-            self._orders[group] = sorted(ordered, key=lambda spec: spec.in_finally)
+            self._orders[group] = in_running_order(self._steps.members_of(group))
         return self._orders[group]
 
     def _add(
@@ -151,19 +156,31 @@ class _Planner:
         else:
             self._result.reset[name] = "new"
 
+    def _visit_member(
+        self, node: ActionStatus, spec: ActionSpec, upstream: str | None, scope: _Scope
+    ) -> None:
+        cause = self._cause(node, spec, upstream, scope)
+        if upstream and upstream == spec.on_failure_of:
+            self._result.reset[node.name] = cause or f"{upstream} runs again"
+        elif self._is_left_alone(node, spec):
+            self._leave_alone(node, f"{upstream} changed after it" if upstream else scope.change)
+        elif not cause:
+            self._visit(node, spec, scope)
+        elif not (self._keeps_complete and self._keep(node, spec, cause, upstream, scope)):
+            self._result.reset[node.name] = cause
+
     def _cause(
         self, node: ActionStatus, spec: ActionSpec, upstream: str | None, scope: _Scope
     ) -> str:
         """Return why all of a step's node must start over, or empty text if it need not."""
         if not (node.parent and spec.on_failure_of and node.state is State.SKIPPED):
             change = self._changes.of(spec)
-            if change.context:
-                return change.context
+            if change.context or scope.change:
+                return change.context or scope.change
             if change.code and not scope.keeps_old_code and not _children_decide(node, spec):
                 return change.code
-        if upstream and (node.state is not State.CANCELED or node.children):
-            return f"{upstream} runs again"
-        return ""
+        has_not_run = not node.children and (node.state is State.CANCELED or node.postponed)
+        return f"{upstream} runs again" if upstream and not has_not_run else ""
 
     def _visit(self, node: ActionStatus, spec: ActionSpec, scope: _Scope) -> None:
         """Decide about a node whose step does not start over as a whole."""
@@ -171,7 +188,8 @@ class _Planner:
             self._visit_leaf(node, spec, scope)
             return
         is_composed = spec.group or spec.repeat
-        if is_composed and _is_kept_failure(node, spec) and not scope.keeps_failures:
+        is_settled = (is_composed and is_kept_failure(node, spec)) or is_marked_complete(node)
+        if is_settled and not scope.keeps_failures:
             # What failed in it gets another try only if something else in it runs again.
             scope = scope._replace(keeps_failures=not self._has_changes(node, spec, scope))
         kind = self._state.kind_of(node)
@@ -181,7 +199,7 @@ class _Planner:
             cause = self._visit_rounds(node, spec, scope)
         else:
             cause = self._visit_group(node, spec, scope)
-        if not cause and not scope.keeps_failures:
+        if not cause and (node.postponed or not scope.keeps_failures):
             cause = _unfinished_cause(self._state, node, spec)
         if cause:
             self._result.partially_reset[node.name] = cause
@@ -199,18 +217,28 @@ class _Planner:
         return self._visit_flow(group, scope) or (changed if group.state.ended else "")
 
     def _visit_leaf(self, node: ActionStatus, spec: ActionSpec, scope: _Scope) -> None:
-        code = self._changes.of(spec).code
+        result, code = self._result, self._changes.of(spec).code
+        change = scope.change or ("" if scope.keeps_old_code else code)
+        unfinished = _unfinished_cause(self._state, node, spec)
         if self._holds_named(node) and not node.state.ended:
-            self._result.reset[node.name] = FORCED
-        elif code and not scope.keeps_old_code and node.level:
-            self._result.reset[node.name] = code
-        elif not scope.keeps_failures and (cause := _unfinished_cause(self._state, node, spec)):
-            self._result.reset[node.name] = cause
+            result.reset[node.name] = self._forced_cause
+        elif self._skip and not node.state.ended and self._is_skipped(node):
+            result.reset[node.name] = "--skip names it"
+        elif change and self._keeps_complete and node.state is State.COMPLETE:
+            result.stale[node.name] = change
+        elif change and node.level:
+            result.reset[node.name] = change
+        elif unfinished and (node.postponed or not scope.keeps_failures):
+            result.reset[node.name] = unfinished
         elif spec.runs and node.state in (State.COMPLETE, State.RUNNING, State.FAILED):
             if code:
-                self._result.outdated[spec.name] += 1
+                result.outdated[spec.name] += 1
+                result.mark_stale(self._state, node, code)
             else:
                 self._kept_work.add(spec.name)
+
+    def _is_skipped(self, node: ActionStatus) -> bool:
+        return any({each.name, each.step} & self._skip for each in self._state.path_up(node))
 
     def _visit_child(self, child: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
         """Visit an instance or a round, and tell whether any of it runs again."""
@@ -218,12 +246,16 @@ class _Planner:
             self._result.forced.add(child.name)
         # All that counts as a group's own code is its `when`.
         changed_when = self._changes.of(spec).code if spec.group and child.item is not None else ""
-        if child.name in self._start_from:
-            self._result.reset[child.name] = FORCED
-        elif changed_when and not scope.keeps_old_code:
-            self._result.reset[child.name] = changed_when
-        else:
+        if child.name in self._named:
+            self._result.reset[child.name] = self._forced_cause
+        elif self._is_left_alone(child, spec):
+            self._leave_alone(child, scope.change)
+        elif not changed_when or scope.keeps_old_code:
             self._visit(child, spec, scope)
+        elif self._keeps_complete and child.children:
+            self._visit(child, spec, scope._replace(change=changed_when))
+        else:
+            self._result.reset[child.name] = changed_when
         if child.parent and child.name in self._result.forced:
             self._result.forced.add(child.parent)
         return self._result.reruns(child.name)
@@ -232,14 +264,17 @@ class _Planner:
         instances = self._state.children_of(fan_out)
         if spec.runs and not self._changes.of(spec).code:
             self._kept_work.add(spec.name)
+        again = self._visit_each(instances, spec, scope)
+        return f"{again} of its {len(instances)} instances" if again else ""
+
+    def _visit_each(self, instances: list[ActionStatus], spec: ActionSpec, scope: _Scope) -> int:
         # New code is taken to be the mend for the items that failed, if there are any.
         any_failed = any(each.state is State.FAILED for each in instances)
         for_complete = scope._replace(keeps_old_code=True) if any_failed else scope
-        again = sum(
+        return sum(
             self._visit_child(each, spec, for_complete if each.state is State.COMPLETE else scope)
             for each in instances
         )
-        return f"{again} of its {len(instances)} instances" if again else ""
 
     def _visit_rounds(self, loop: ActionStatus, spec: ActionSpec, scope: _Scope) -> str:
         rounds = self._state.children_of(loop)
@@ -251,6 +286,93 @@ class _Planner:
                 return f"from {each.name} on"
         return self._changes.of(spec).until if loop.state.ended else ""
 
+    # These methods keep results for `--keep-complete` and `--only`, and mark them as stale.
+
+    def _keep(
+        self, node: ActionStatus, spec: ActionSpec, cause: str, upstream: str | None, scope: _Scope
+    ) -> bool:
+        """Keep what is complete in a node that would start over, and tell whether that can be done."""
+        changes = self._changes
+        if not changes.has_same_kind(spec):
+            return False
+        has_other_list = changes.has_other_list(spec)
+        if upstream or not node.children:
+            # Its children would not wait for what runs again, so it is kept whole or not at all.
+            is_whole = node.state is State.COMPLETE and not self._holds_named(node)
+            if not is_whole or has_other_list or not changes.has_same_layout(spec):
+                return False
+            why = f"{upstream} changed after it" if upstream else cause
+            self._result.mark_stale(self._state, node, why)
+            return True
+        if has_other_list:
+            return self._keep_same_items(node, spec, scope)
+        self._visit(node, spec, scope._replace(change=cause))
+        return True
+
+    def _keep_same_items(self, fan_out: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
+        """Keep the instances whose item is still at the same index of a list that is written out."""
+        if not (isinstance(spec.for_each, list) and spec.for_each) or spec.has_late_items:
+            return False
+        result, instances = self._result, self._state.children_of(fan_out)
+        items = [exact_json.dumps(each) for each in spec.for_each]
+        same = {each.name: each for each in instances if items[each.index :][:1] == [each.item]}
+        result.removed.extend(each.name for each in instances if each.name not in same)
+        for index, item in enumerate(items):
+            if (name := indexed_name(fan_out.name, index)) not in same:
+                result.reset[name] = "new"
+                result.added[name] = ActionStatus(
+                    name=name, step=spec.name, level=1, parent=fan_out.name, item=item
+                )
+        with_old_list = structs.replace(spec, for_each=self._state.spec_of(fan_out).for_each)
+        change = scope.change or self._changes.context_of(with_old_list)
+        again = self._visit_each(list(same.values()), spec, scope._replace(change=change))
+        result.item_counts[fan_out.name] = len(items)
+        count = again + len(items) - len(same)
+        result.partially_reset[fan_out.name] = f"{count} of its {len(items)} instances"
+        return True
+
+    def _pass_on_stale(
+        self, node: ActionStatus, spec: ActionSpec, after_stale: dict[str, str], is_stale: bool
+    ) -> None:
+        """Mark what is kept of a node as stale too, if it was made from a stale result."""
+        state, result = self._state, self._result
+        origin = next((after_stale[each] for each in predecessors(spec) if each in after_stale), "")
+        if origin or is_stale:
+            after_stale[spec.name] = origin or spec.name
+        dropped = set(result.removed) if origin and node.children else ()
+        for leaf in state.leaves(node) if origin else ():
+            path = [each.name for each in state.path_up(leaf)]
+            if not any(name in result.reset or name in dropped for name in path):
+                result.mark_stale(state, leaf, f"it comes after {origin}, which is stale")
+
+    def _is_left_alone(self, node: ActionStatus, spec: ActionSpec) -> bool:
+        """Tell whether `--only` leaves a node as it is. The filter decides about one that never ran."""
+        if not self._is_alone or self._holds_named(node):
+            return False
+        has_run = node.children or node.state is not State.CANCELED
+        return bool(has_run) and self._changes.has_same_layout(spec)
+
+    def _leave_alone(self, node: ActionStatus, cause: str) -> None:
+        if node.state is State.CANCELED:
+            self._result.postponed.append(node.name)
+        self._mark_changed(node, cause)
+
+    def _mark_changed(self, node: ActionStatus, cause: str) -> None:
+        """Mark the results in a node as stale that a resume without `--only` would make again."""
+        state, result = self._state, self._result
+        change = self._changes.of(self._steps.specs[node.step])
+        if cause := cause or change.context or change.code:
+            result.mark_stale(state, node, cause)
+        elif node.children and state.kind_of(node) is Kind.GROUP:
+            after_stale: dict[str, str] = {}
+            for spec in self._in_order(node.step):
+                member, stale_before = state.actions[member_name(node, spec)], len(result.stale)
+                self._mark_changed(member, "")
+                self._pass_on_stale(member, spec, after_stale, len(result.stale) > stale_before)
+        else:
+            for child in state.children_of(node):
+                self._mark_changed(child, "")
+
 
 def _children_decide(node: ActionStatus, spec: ActionSpec) -> bool:
     """Tell whether a change to a step's own code is judged for each of its items or rounds."""
@@ -259,15 +381,12 @@ def _children_decide(node: ActionStatus, spec: ActionSpec) -> bool:
     return level_of_condition(spec) == 1 if spec.group else spec.repeat is not None
 
 
-def _is_kept_failure(node: ActionStatus, spec: ActionSpec) -> bool:
-    """Tell whether a node's failure stands. An allowed one does, since later actions have seen it."""
-    return node.state is State.FAILED and bool(spec.policy.allow_failure or spec.on_failure_of)
-
-
 def _unfinished_cause(state: JobState, node: ActionStatus, spec: ActionSpec) -> str:
     """Return why a node that didn't complete runs again, or empty text."""
     if node.state is State.FAILED:
-        return "" if _is_kept_failure(node, spec) else FAILED_BEFORE
+        return "" if is_kept_failure(node, spec) else FAILED_BEFORE
+    if node.postponed:
+        return POSTPONED_BEFORE
     attempts = state.attempts[node.name]
     stop_reason = attempts[-1].stop_reason if attempts and not attempts[-1].outcome else None
     stopping = stop_reason and stop_reason.reason is Reason.CANCELED and not attempts[-1].superseded

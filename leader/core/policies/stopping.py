@@ -1,13 +1,21 @@
-"""Decides which nodes a cancel, a timeout, a fault or `fail-fast` applies to."""
+"""Decides which nodes a cancel, a timeout, a fault, `fail-fast` or a user's stop applies to."""
 
 from collections.abc import Iterator
 
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ActionStatus
+from leader.core.model.state import ActionStatus, Intervention, State, Verb
 from leader.core.model.steps import Kind
 from leader.core.policies import retry
 
 CANCELED = "the job was canceled"
+
+
+def pending_verdict(node: ActionStatus) -> Intervention | None:
+    """Return the stop or the mark that will decide how an unfinished node ends."""
+    intervention = node.intervention
+    if intervention and intervention.verb in (Verb.STOP, Verb.MARK_COMPLETE):
+        return None if node.state.ended else intervention
+    return None
 
 
 def why_stopped(state: JobState, node: ActionStatus) -> str:
@@ -20,6 +28,11 @@ def why_stopped(state: JobState, node: ActionStatus) -> str:
         return CANCELED
     handles_error = False
     for each in state.path_up(node):
+        # A node that is still pending gets its verdict when its turn comes.
+        if each.intervention and each.state is not State.PENDING and pending_verdict(each):
+            return (
+                str(each.intervention) if each is node else f"{each.name} was {each.intervention}"
+            )
         if each is not node and each.halt_reason and (each.timed_out or not handles_error):
             return each.halt_reason
         if not each.level:

@@ -5,7 +5,7 @@ from typing import Any
 
 from leader.core.model import graph
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ActionStatus
+from leader.core.model.state import ActionStatus, State
 
 
 class Dependencies:
@@ -16,6 +16,9 @@ class Dependencies:
         self._unfinished: dict[str | None, int] = {}
         self._before_finally: dict[str | None, int] = {}
         self._awaited: dict[str, int] = {}
+        # If a node runs again and its followers keep their results, later ones must still wait for it.
+        self._indirect_needs: dict[str, list[str]] = {}
+        self._indirect_followers: dict[str, list[str]] = {}
 
     def unfinished(self, parent: str | None) -> int:
         return self._unfinished.get(parent, 0)
@@ -36,6 +39,36 @@ class Dependencies:
             earlier = state.siblings(node, graph.predecessors(spec))
             if awaited := sum(not each.state.ended for each in earlier):
                 self._awaited[node.name] = awaited
+        if children and not children[0].level and any(each.state.ended for each in children):
+            for node in (each for each in children if not state.is_tolerated(each)):
+                self._add_indirect(node)
+
+    def count_again(self, children: Sequence[ActionStatus]) -> None:
+        """Count all the children of one parent anew, since some of them were reopened."""
+        for node in children:
+            for known in (self._awaited, self._indirect_needs, self._indirect_followers):
+                known.pop(node.name, None)
+        self._unfinished.pop(children[0].parent, None)
+        self._before_finally.pop(children[0].parent, None)
+        self.add(children)
+
+    def _add_indirect(self, node: ActionStatus) -> None:
+        """Make the pending nodes wait for this one that follow it only by way of kept results."""
+        kept = list(filter(self._state.is_tolerated, self._successors(node)))
+        seen = {each.name for each in kept}
+        while kept:
+            for later in (each for each in self._successors(kept.pop()) if each.name not in seen):
+                seen.add(later.name)
+                if self._state.is_tolerated(later):
+                    kept.append(later)
+                elif later.state is State.PENDING:
+                    self._indirect_needs.setdefault(later.name, []).append(node.name)
+                    if not node.state.ended:
+                        self._indirect_followers.setdefault(node.name, []).append(later.name)
+                        _count(self._awaited, later.name, 1)
+
+    def _successors(self, node: ActionStatus) -> list[ActionStatus]:
+        return self._state.siblings(node, self._state.steps.successors[node.step])
 
     def can_decide(self, node: ActionStatus) -> bool:
         """Tell whether it is known by now if a pending node runs."""
@@ -44,6 +77,7 @@ class Dependencies:
     def obstacle(self, node: ActionStatus) -> ActionStatus | None:
         """Return a node whose end keeps this one from running."""
         needs = self._state.siblings(node, self._state.spec_of(node).needs)
+        needs += (self._state.actions[name] for name in self._indirect_needs.get(node.name, ()))
         return next((need for need in needs if self._blocks(need, node)), None)
 
     def ended(self, node: ActionStatus) -> list[ActionStatus]:
@@ -52,11 +86,13 @@ class Dependencies:
         self._awaited.pop(node.name, None)
         if node.level:
             return []
+        self._indirect_needs.pop(node.name, None)
         state, due = self._state, []
         in_finally = state.spec_of(node).in_finally
         if not in_finally:
             _count(self._before_finally, node.parent, -1)
-        for successor in state.siblings(node, state.steps.successors[node.step]):
+        indirect = (state.actions[name] for name in self._indirect_followers.pop(node.name, ()))
+        for successor in (*self._successors(node), *indirect):
             if successor.name in self._awaited:
                 _count(self._awaited, successor.name, -1)
             if self._is_ready(successor) or self._blocks(node, successor):

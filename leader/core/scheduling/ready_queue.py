@@ -22,7 +22,7 @@ class ReadyQueue:
         self._taken: Counter[str] = Counter()
 
     def add(self, node: ActionStatus) -> None:
-        if node.parent and node.item is not None and self._is_full(node):
+        if node.parent and node.item is not None and self._must_wait(node):
             self._held_back[node.parent].append(node)
             return
         self.hold(node)
@@ -84,6 +84,10 @@ class ReadyQueue:
             del self._held_back[node.parent]
         if not self._taken[node.parent]:
             del self._taken[node.parent]
+
+    def _must_wait(self, instance: ActionStatus) -> bool:
+        """Tell whether an instance lacks a place. One that a user restarts has kept its own."""
+        return instance.name not in self._holders and self._is_full(instance)
 
     def _is_full(self, instance: ActionStatus) -> bool:
         limit = self._state.spec_of(instance).policy.parallelism

@@ -33,8 +33,9 @@ class TimerQueue:
     def after(self, seconds: float, key: Hashable, task: Task) -> None:
         self.at(self._transaction.now + seconds, key, task)
 
-    def cancel(self, key: Hashable) -> None:
-        self._timers.pop(key, None)
+    def cancel(self, key: Hashable) -> bool:
+        """Cancel a timer, and return whether there was one."""
+        return self._timers.pop(key, None) is not None
 
     def after_flush(self, task: Task) -> None:
         """Run a task after all reports that were sent so far, since one could change its decision."""

@@ -4,14 +4,16 @@ A hit gives the job its own copy of the artifacts, so removing one job's history
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from leader.core.model.effects import CacheLookup, CacheStore
+from leader.core.model.effects import CacheLookup, CacheStore, KeyParts
 from leader.core.model.facts import CacheResult
+from leader.core.model.formatting import first_few
 from leader.core.model.state import ActionResult, Job
 from leader.ports.storage import Storage
 from leader.runtime.thread_pool import Background
@@ -23,6 +25,13 @@ class CacheEntry(Struct, kw_only=True, rename={"result": "product"}):
     slug: Annotated[str, Meta(pattern=r"\A[\w-]+\Z")]
     time: float
     result: ActionResult
+
+
+class LatestKey(Struct, kw_only=True):
+    """Describes the key that an action's latest result was stored under, to explain a miss."""
+
+    job: str
+    digests: dict[str, str]
 
 
 class Cache:
@@ -52,9 +61,12 @@ class Cache:
         job = self._job
         entry = CacheEntry(job=job.id, slug=job.slug, time=effect.time, result=effect.result)
 
+        latest = LatestKey(job=job.id, digests=effect.parts.digests)
+
         def write() -> None:
             with contextlib.suppress(OSError):  # a failed write only costs a later job a miss
                 self._storage.write_cache(effect.key, msgspec.json.encode(entry))
+                self._storage.write_cache(effect.parts.action_key, msgspec.json.encode(latest))
             self.unwritten.discard(effect.key)
             self._post(None)
 
@@ -62,25 +74,37 @@ class Cache:
         self._background(write)
 
     def _read_entry(self, effect: CacheLookup) -> CacheResult:
-        miss = CacheResult(effect.action, effect.key)
+        miss = functools.partial(CacheResult, effect.action, effect.key)
         try:
             entry = msgspec.json.decode(
                 self._storage.read_cache(effect.key) or b"", type=CacheEntry
             )
         except (msgspec.DecodeError, UnicodeError):
-            return miss
+            return miss(miss=self._what_differs(effect.parts))
         if entry.time < effect.not_before:
-            return miss
+            return miss(miss=f"its result from {entry.job} is older than its `ttl`")
         if not (archive := entry.result.archive):
             return CacheResult(effect.action, effect.key, entry.result, entry.job)
         # The copy is named by its content, so a later hit under the same key replaces nothing in use.
         own = structs.replace(archive, name=f"cached-{archive.digest[:32]}")
+        gone = f"the artifacts of its result from {entry.job} are gone"
         if "/" in archive.name + own.name:
-            return miss
+            return miss(miss=gone)
         for number, (part, size) in enumerate(wire.parts(archive.name, archive.size)):
             as_part = wire.part_name(own.name, number)
             if not self._storage.artifacts.copy_from(entry.slug, part, size, as_part=as_part):
-                return miss
+                return miss(miss=gone)
         return CacheResult(
             effect.action, effect.key, structs.replace(entry.result, archive=own), entry.job
         )
+
+    def _what_differs(self, parts: KeyParts) -> str:
+        try:
+            stored = self._storage.read_cache(parts.action_key) or b""
+            latest = msgspec.json.decode(stored, type=LatestKey)
+        except (msgspec.DecodeError, UnicodeError):
+            return "it has no earlier result"
+        now, before = parts.digests, latest.digests
+        if changed := [name for name in {**now, **before} if now.get(name) != before.get(name)]:
+            return f"changed since its result from {latest.job}: {first_few(changed, 10)}"
+        return f"its result from {latest.job} has been removed"

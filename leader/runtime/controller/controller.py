@@ -37,7 +37,7 @@ from leader.core.model.facts import (
 from leader.core.model.job_state import JobState
 from leader.core.model.state import Event, State
 from leader.core.model.unit import Unit
-from leader.core.policies.rerun import RerunPlan
+from leader.core.policies.rerun_plan import RerunPlan
 from leader.core.scheduling.sizing import ActionSizes
 from leader.errors import Damaged, StoreRolledBack, Unavailable
 from leader.ports.cluster import Cluster, JobContext
@@ -118,6 +118,7 @@ class JobController:
         self._unacknowledged: list[Callable[[], None]] = []
         self._finalizer: Finalizer | None = None
         self._next_poll = 0.0
+        self._polls = 0
         self._handover_ends = 0.0
         self._store_down = False
         self._leaving = False
@@ -262,7 +263,10 @@ class JobController:
             self._machine.handle(granted, now)
 
     def _poll(self) -> None:
-        facts = list(signals.read(self._ports.lease, self.state.job, self._machine.questions))
+        # Looking for interventions costs every job a request, so only every other poll does.
+        lease, job, questions = self._ports.lease, self.state.job, self._machine.questions
+        facts = list(signals.read(lease, job, questions, with_requests=self._polls % 2 == 0))
+        self._polls += 1
         self._next_poll = self._ports.clock() + POLL_SECONDS
         self._confirm_lease()
         for fact in facts:

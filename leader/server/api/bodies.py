@@ -23,6 +23,9 @@ WaitForCleanup = Annotated[
     bool,
     Field(description="End the job only once its pods have terminated."),
 ]
+Until = Annotated[
+    list[Text], Field(max_length=100, description="Run only these actions and what they need.")
+]
 
 
 class Body(BaseModel):
@@ -52,6 +55,8 @@ class NewJob(Source):
         None, description="One owner's submissions with the same key are one job."
     )
     owner: Owner = None
+    until: Until = []
+    no_cache: bool = False
     wait_for_cleanup: WaitForCleanup = False
 
 
@@ -61,10 +66,24 @@ class Resume(Body):
     reload: bool = False
     params: dict[str, str] = {}
     start_from: list[Text] = Field([], alias="from")
+    only: list[Text] = Field([], max_length=100)
+    skip: list[Text] = Field([], max_length=100)
+    keep_complete: bool = False
+    until: Until = []
+    no_cache: bool = False
     repo: Text | None = None
     assume_lost: bool = False
     dry_run: bool = False
     wait_for_cleanup: WaitForCleanup = False
+
+
+class Intervene(Body):
+    action: Text
+    dry_run: bool = False
+
+
+class MarkComplete(Intervene):
+    outputs: dict[str, str] = {}
 
 
 class Cancel(Body):

@@ -43,6 +43,11 @@ class Resumed(BaseModel):
     revision: Json | None = Field(description="What a dry run would keep and run again.")
 
 
+class Intervened(Resumed):
+    resumed: bool = Field(description="The job had ended, and was resumed for this.")
+    pending: bool = Field(description="The request is stored, and no leader has read it yet.")
+
+
 class Foreseen(BaseModel):
     requests: list[Json]
     warnings: list[str]

@@ -8,6 +8,7 @@ from leader.core.model.plan import CachePolicy, Inputs
 from leader.core.model.state import ActionResult
 from leader.core.model.unit import UnitPod
 from leader.core.policies.rerun import plan_rerun
+from leader.core.policies.rerun_plan import RerunOptions
 from tests.support.jobs import after, spec
 from tests.support.story import Story, created
 
@@ -88,7 +89,7 @@ def test_a_hit_starts_no_container_and_from_goes_past_the_cache():
         story.answer_lookup(name, ActionResult(outputs={"x": "1"}))
     assert (story.run_all(), story.action.result.outputs) == ([], {"x": "1"})
 
-    story.resume(plan_rerun(story.state, story.state.plan, ["a"]))
+    story.resume(plan_rerun(story.state, story.state.plan, RerunOptions(start_from=("a",))))
 
     assert story.run_all() == ["a", "b"]
 

@@ -7,6 +7,7 @@ from leader.core.model.effects import CacheLookup
 from leader.core.model.facts import CancelRequested
 from leader.core.model.state import ActionResult, Archive
 from leader.core.policies.rerun import plan_rerun
+from leader.core.policies.rerun_plan import RerunOptions
 from tests.support.jobs import compiled
 from tests.support.story import Story
 
@@ -26,7 +27,8 @@ TABLES = """
 
 def rerun(story, definition=TABLES, start_from=(), files=None, **params):
     """Resumes with this definition, and returns what then runs."""
-    story.resume(plan_rerun(story.state, compiled(definition, files, **params), start_from))
+    options = RerunOptions(start_from=tuple(start_from))
+    story.resume(plan_rerun(story.state, compiled(definition, files, **params), options))
     ran = story.run_all()
     assert story.state.job.state == "complete"
     return sorted(ran)

@@ -1,17 +1,18 @@
 """Defines the routes that submit, list and steer jobs."""
 
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from leader.app.jobs import approve, cancel, create, resume, submit
+from leader.app.jobs import approve, cancel, create, intervene, resume, submit
 from leader.app.jobs.identity import JobIdentity
 from leader.app.jobs.rerun import ResumeChanges
 from leader.app.jobs.session import ResumeOptions
 from leader.app.queries import listing
 from leader.app.queries.period import read_period
 from leader.app.views.jobs import answer_json, job_json, status_text
-from leader.core.model.state import Job, State
+from leader.core.model.state import Intervention, Job, State, Verb
 from leader.definition.request import RunRequest
 from leader.errors import BadInput
 from leader.runtime.events import Json
@@ -102,6 +103,12 @@ def resume_job(principal: CurrentPrincipal, id: str, body: bodies.Resume | None 
         reload=body.reload,
         params=body.params,
         start_from=tuple(body.start_from),
+        only=tuple(body.only),
+        skip=tuple(body.skip),
+        until=tuple(body.until),
+        keep_complete=body.keep_complete,
+        no_cache=body.no_cache,
+        user=principal.name,
     )
     options = ResumeOptions(
         assume_lost=body.assume_lost,
@@ -117,9 +124,27 @@ def resume_job(principal: CurrentPrincipal, id: str, body: bodies.Resume | None 
             return as_json(answer | resume.dry_run(server.settings, state, options))
         started = resume.resume(server.store, server.runner, job.id, options)
     if started.is_new:
-        principal.record("job.resume", job.id, owner=job.user, detail=body.branch or "")
+        principal.record("job.resume", job.id, owner=job.user, detail=changes.as_flags())
         answer |= {"resumed": True, "after": started.after, "summary": started.summary}
     return as_json(answer)
+
+
+@router.post("/jobs/{id}/retry", response_model=schemas.Intervened)
+def retry_action(principal: CurrentPrincipal, id: str, body: bodies.Intervene) -> Response:
+    """Run one action again while the rest of the job runs. A job that has ended is resumed."""
+    return _intervene(principal, id, Verb.RETRY, body, {})
+
+
+@router.post("/jobs/{id}/stop", response_model=schemas.Intervened)
+def stop_action(principal: CurrentPrincipal, id: str, body: bodies.Intervene) -> Response:
+    """Stop one action, which then fails with no further attempt."""
+    return _intervene(principal, id, Verb.STOP, body, {})
+
+
+@router.post("/jobs/{id}/mark-complete", response_model=schemas.Intervened)
+def mark_complete(principal: CurrentPrincipal, id: str, body: bodies.MarkComplete) -> Response:
+    """Take one action to be complete. A job that has ended is resumed, so that its followers run."""
+    return _intervene(principal, id, Verb.MARK_COMPLETE, body, body.outputs)
 
 
 @router.post("/jobs/{id}/approve", response_model=schemas.Approval)
@@ -136,9 +161,31 @@ def _checked(principal: Principal, body: bodies.NewJob) -> tuple[RunRequest, sub
     submitter = principal.submitter("job.submit", body.id or "", body.owner)
     principal.check_repo("job.submit", body.repo)
     request = body.request(
-        name=body.name, commit=body.commit, wait_for_cleanup=body.wait_for_cleanup
+        name=body.name,
+        commit=body.commit,
+        wait_for_cleanup=body.wait_for_cleanup,
+        until=tuple(body.until),
+        no_cache=body.no_cache,
     )
     return request, submitter
+
+
+def _intervene(
+    principal: Principal, prefix: str, verb: Verb, body: bodies.Intervene, outputs: dict[str, str]
+) -> Response:
+    server, job = principal.server, _own_job(principal, f"action.{verb}", prefix)
+    asked = Intervention(verb=verb, user=principal.name, time=time.time(), outputs=outputs)
+    answer: Json = {"id": job.id, "resumed": False, "pending": False, "after": 0, "revision": None}
+    if body.dry_run:
+        return as_json(answer | intervene.preview(server.jobs.load(job.id)[0], body.action, asked))
+    if job.state.ended:
+        principal.check_repo(f"action.{verb}", job.source.repo, is_read=False)
+    options = ResumeOptions(validate_plan=principal.validate_plan)
+    with slow():
+        done = intervene.intervene(server.store, server.runner, job.id, body.action, asked, options)
+    principal.record(f"action.{verb}", job.id, owner=job.user, detail=body.action)
+    answer |= {"resumed": not done.runs_on, "pending": done.is_pending}
+    return as_json(answer | {"after": done.after, "summary": done.summary})
 
 
 def _answer(principal: Principal, verb: str, prefix: str, action: str) -> Response:

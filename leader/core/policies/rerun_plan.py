@@ -1,0 +1,76 @@
+"""Defines what a user asks of a resume, and what is then kept and run again."""
+
+from collections import Counter
+
+from msgspec import Struct, field
+
+from leader.core.model.job_state import JobState
+from leader.core.model.plan import ActionSpec, Plan
+from leader.core.model.state import ActionFilter, ActionStatus, Intervention, State, Verb
+
+FAILED_BEFORE = "failed before"
+CANCELED_BEFORE = "canceled before"
+POSTPONED_BEFORE = "left for later before"
+
+
+class Refusal(Exception):
+    """Says why a job, as it stands, can't do what a user has asked for."""
+
+
+class RerunOptions(Struct, frozen=True, kw_only=True):
+    """Holds the flags of a resume. Each name is that of a node, or of a step for all of its nodes."""
+
+    start_from: tuple[str, ...] = ()
+    keep_complete: bool = False
+    filter: ActionFilter = ActionFilter()
+
+
+class RerunPlan(Struct, frozen=True):
+    plan: Plan
+    filter: ActionFilter = ActionFilter()
+    reset: dict[str, str] = {}
+    """Maps each node that starts over to the cause."""
+    partially_reset: dict[str, str] = {}
+    """Maps each node that keeps its children, and reruns only some of them, to the cause."""
+    forced: set[str] = set()
+    added: dict[str, ActionStatus] = {}
+    """Holds the nodes of the steps and of the items that are new."""
+    removed: list[str] = []
+    """Names the nodes whose steps or items have gone, and the rounds after one that runs again."""
+    item_counts: dict[str, int] = {}
+    """Gives the new number of items of each fan-out that keeps instances although its list changed."""
+    stale: dict[str, str] = {}
+    """Maps each node whose result is kept, although it may be out of date, to the cause."""
+    postponed: list[str] = []
+    """Names the canceled nodes that keep their children, and that `--only` leaves for later."""
+    interventions: dict[str, Intervention] = {}
+    possibly_stale: list[str] = []
+    """Lists the steps that are kept although something that they may have read has changed."""
+    outdated: Counter[str] = field(default_factory=Counter)
+    """Counts, by step, the results of complete items and rounds that are kept despite new code."""
+
+    def reruns(self, name: str) -> bool:
+        return name in self.reset or name in self.partially_reset
+
+    def mark_stale(self, state: JobState, node: ActionStatus, cause: str) -> None:
+        """Mark the results in a node. An error action that had nothing to do has none."""
+        for each in state.leaves(node):
+            is_idle = each.state is State.SKIPPED and state.spec_of(each).on_failure_of
+            if state.is_tolerated(each) and not (is_idle or each.postponed):
+                self.stale.setdefault(each.name, cause)
+
+
+def is_kept_failure(node: ActionStatus, spec: ActionSpec) -> bool:
+    """Tell whether a node's failure stands. An allowed one does, since later actions have seen it."""
+    return node.state is State.FAILED and bool(spec.policy.allow_failure or spec.on_failure_of)
+
+
+def is_marked_complete(node: ActionStatus) -> bool:
+    verb = node.intervention.verb if node.intervention else None
+    return node.state is State.COMPLETE and verb is Verb.MARK_COMPLETE
+
+
+def is_in_earlier_round(state: JobState, node: ActionStatus) -> bool:
+    """Tell whether a later round of a loop has built on a node's result."""
+    rounds = (each for each in state.path_up(node) if state.is_round(each) and each.parent)
+    return any(each.index + 1 != state.actions[each.parent or ""].children for each in rounds)

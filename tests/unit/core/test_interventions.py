@@ -1,0 +1,191 @@
+"""Retrying, stopping and marking one node while the rest of its job runs."""
+
+import pytest
+
+from leader.core.model.facts import ContainerGone, InterventionRequested
+from leader.core.model.state import ActionResult, Intervention, Verb
+from leader.core.policies.interventions import plan_intervention
+from tests.support.story import Story
+
+JOB = """
+flow:
+  - {name: long, run: long}
+  - {name: a, run: a, needs: [], error: {name: alert, run: alert}}
+  - {name: b, run: b, env: {ROWS: "${{ actions.a.outputs.get('rows', 'none') }}"}}
+"""
+TABLES = """
+flow:
+  - name: each
+    for-each: [x, y, z]
+    flow:
+      - {name: extract, run: extract}
+      - {name: load, run: load}
+    finally:
+      - {name: unlock, run: unlock}
+  - {name: report, run: report}
+"""
+
+
+def asked(verb, **outputs):
+    return Intervention(verb=Verb(verb), user="ada", time=0, outputs=outputs)
+
+
+def ask(story, verb, name, **outputs):
+    """Returns why the request was refused, or None."""
+    job = story.state.job
+    request = InterventionRequested(
+        number=job.interventions + 1,
+        generation=job.generation,
+        action=name,
+        intervention=asked(verb, **outputs),
+    )
+    story.tell(request, request)
+    return job.refusals.get(request.number)
+
+
+def start(story, name):
+    story.start(container := story.state.attempts[name][-1].container)
+    return container
+
+
+def end_stopped(story, container):
+    story.end(143, container, interrupted=True)
+    story.tell(ContainerGone(container, "uid"))
+
+
+def test_a_failed_action_is_retried_with_what_waited_for_it():
+    story = Story.of(JOB)
+    story.finish("a", 1)
+    story.finish("alert")
+
+    assert ask(story, "retry", "a") is None
+    assert story.run_all() == ["long", "a", "b"]
+    assert (story.state.job.state, story.action.intervention.user) == ("complete", "ada")
+
+
+def test_a_running_attempt_ends_before_its_retry_starts_even_across_a_kill():
+    story = Story.of(JOB)
+    first = start(story, "a")
+    ask(story, "retry", "a")
+    story.resume()
+
+    assert len(story.state.attempts["a"]) == 1
+    end_stopped(story, first)
+    assert sorted(story.run_all()) == ["a", "b", "long"]
+
+
+def test_a_retry_cuts_a_backoff_short_and_gives_a_fresh_budget():
+    story = Story.of("flow: [{name: a, run: a, attempts: 2, backoff: 1h}]")
+    story.finish("a", 1)
+    ask(story, "retry", "a")
+    story.finish("a", 1)
+
+    assert story.action.message == "retry 1 of 1 in 1h"
+
+
+def test_a_stopped_action_fails_with_no_further_attempt():
+    story = Story.of(JOB.replace("needs: []", "needs: [], attempts: 5"))
+    container = start(story, "a")
+    ask(story, "stop", "a")
+    end_stopped(story, container)
+
+    assert story.run_all() == ["long", "alert"]
+    assert story.state.job.failure == "a: stopped by ada"
+
+
+def test_a_stop_that_comes_too_late_leaves_the_success():
+    story = Story.of(JOB)
+    container = start(story, "a")
+    ask(story, "stop", "a")
+    story.end(0, container)
+
+    assert (story.action.state, story.action.intervention) == ("complete", None)
+
+
+@pytest.mark.parametrize("when", ["running", "failed"])
+def test_followers_read_the_outputs_of_a_mark(when):
+    story = Story.of(JOB)
+    if when == "failed":
+        story.finish("a", 1, result=ActionResult(outputs={"rows": "1", "kept": "yes"}))
+        story.finish("alert")
+    else:
+        container = start(story, "a")
+    ask(story, "mark-complete", "a", rows="7")
+    if when == "running":
+        end_stopped(story, container)
+
+    assert story.run_all() == ["long", "b"]
+    assert story.gos["b"].spec.env["ROWS"] == "7"
+    assert ("kept" in story.action.result.outputs) == (when == "failed")
+
+
+def test_a_pending_action_is_marked_when_its_turn_comes():
+    story = Story.of(JOB)
+    ask(story, "mark-complete", "b")
+
+    assert story.states["b"] == "pending"
+    assert story.run_all() == ["long", "a"]
+    assert story.state.actions["b"].message == "marked complete by ada"
+
+
+def test_nothing_changes_upstream_of_an_action_that_is_under_way():
+    story = Story.of(JOB)
+    story.finish("a")
+
+    assert "b comes after a, and is under way" in ask(story, "retry", "a")
+    story.finish("b")
+    assert ask(story, "retry", "a") is None
+    assert story.run_all() == ["long", "a"]
+    assert story.state.actions["b"].stale == "a changed after it"
+
+
+def test_retrying_a_running_fan_out_takes_up_only_what_has_failed_in_it():
+    story = Story.of(TABLES)
+    for name, code in (("extract", 0), ("load", 1), ("unlock", 0)):
+        story.finish(f"each[0]/{name}", code)
+
+    assert ask(story, "retry", "each") is None
+    ran = story.run_all()
+    assert [name for name in ran if "[0]" in name] == ["each[0]/load", "each[0]/unlock"]
+    assert story.state.job.state == "complete"
+
+
+def test_a_stopped_item_runs_its_finally_and_the_others_go_on():
+    story = Story.of(TABLES)
+    container = start(story, "each[1]/extract")
+    ask(story, "stop", "each[1]")
+    end_stopped(story, container)
+
+    assert [name for name in story.run_all() if "[1]" in name] == ["each[1]/unlock"]
+    assert [story.states[f"each[{n}]"] for n in range(3)] == ["complete", "failed", "complete"]
+
+
+def test_in_an_ended_job_other_failures_stand():
+    story = Story.of(TABLES)
+    story.run_all(failing=["each[0]/load", "each[2]/load"])
+    story.resume(plan_intervention(story.state, "each[0]/load", asked("retry")))
+
+    assert story.run_all() == ["each[0]/load", "each[0]/unlock"]
+
+    story.resume(plan_intervention(story.state, "each[2]", asked("mark-complete")))
+
+    assert story.run_all() == ["report"]
+    assert story.state.job.state == "complete"
+
+
+@pytest.mark.parametrize(
+    ("verb", "name", "words"),
+    [
+        ("retry", "b", "b comes after a, which is failed"),
+        ("stop", "a", "a is failed already"),
+        ("retry", "a", "alert comes after a, and is under way"),
+        ("retry", "gone", "gone no longer exists"),
+    ],
+)
+def test_a_refusal_changes_nothing(verb, name, words):
+    story = Story.of(JOB)
+    story.finish("a", 1)
+    before = story.states
+
+    assert words in ask(story, verb, name)
+    assert story.states == before

@@ -142,7 +142,7 @@ def test_a_node_and_its_events_are_named_by_the_item(for_each, name):
 def test_the_json_says_where_each_node_is():
     story = Story(*group("g", "a", for_each=["x"], repeat=Repeat(until="true", max=2)))
     story.run_all()
-    usual = ("name", "state", "message", "outputs", "cached", "attempts")
+    usual = ("name", "state", "message", "outputs", "cached", "stale", "attempts")
 
     actions = status_json(story.state, None)["actions"]
 

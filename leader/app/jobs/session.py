@@ -75,7 +75,7 @@ def job_context(job: Job, plan: Plan, backend: Backend, bundle: Path | None) -> 
         starts_pods=any(spec.starts_pods for spec in plan.specs),
         workspace=plan.workspace,
         has_started=job.started is not None,
-        uses_artifacts=any(spec.artifacts for spec in plan.specs),
+        uses_artifacts=any(spec.artifacts or spec.launcher for spec in plan.specs),
         route=backend.transport.route(JobAddress(job.slug, job.generation)),
         key_for=functools.partial(wire.derive_key, job.secret),
         grace=backend.settings.grace_period,

@@ -32,6 +32,7 @@ def optional_keys(spec: ActionSpec) -> dict[str, Any]:
         "stdout": spec.stdout_outputs,
         "entry point": spec.entry_point,
         "library": spec.library,
+        "requirements": spec.requirements,
     }
     return {name: value for name, value in keys.items() if value}
 

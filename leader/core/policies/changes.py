@@ -142,6 +142,8 @@ def _shape(spec: ActionSpec) -> tuple[object, ...]:
 
 
 def _code(before: ActionSpec, spec: ActionSpec) -> str:
+    if before.requirements != spec.requirements:
+        return "its requirements changed"
     if _definition(before) != _definition(spec):
         return DEFINITION
     if before.file_digest != spec.file_digest:

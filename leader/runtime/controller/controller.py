@@ -54,7 +54,7 @@ from leader.runtime.hosts.units import Units
 from leader.runtime.hosts.workers import Workers
 from leader.runtime.limits.permit_allocator import PermitAllocator
 from leader.runtime.persistence import journal, signals
-from leader.runtime.protocol.start import encode_ping, encode_prepare, encode_start
+from leader.runtime.protocol.start import encode_ping, encode_prepare, encode_start, sharing_with
 from leader.runtime.thread_pool import Background
 from leader_executor import wire
 
@@ -338,6 +338,8 @@ class JobController:
     def _begin_finalizing(self, *, complete: bool) -> None:
         ports, now = self._ports, self._last_reconcile
         held_back = now < self._handover_ends and not self._logs_are_whole()
+        if complete and any(spec.launcher for spec in self.state.plan.specs):
+            self._handler.discards_environments = True
         self._finalizer = Finalizer(
             self._handler,
             ports.transport,
@@ -365,7 +367,11 @@ class JobController:
         artifacts = self._ports.storage.artifacts
         if isinstance(effect, PingExecutor):
             return encode_ping(effect, key)
-        if isinstance(effect, SendPrepare):
-            return encode_prepare(effect, key)
         max_relayed = None if self._context.on_this_machine else self._ports.transport.max_relayed
-        return encode_start(effect, key, artifacts, max_relayed=max_relayed)
+        sharing = None
+        if effect.spec.launcher and max_relayed is not None:
+            grant = self._handler.environments.grant(effect.container, effect.spec)
+            sharing = sharing_with(grant, artifacts, max_relayed)
+        if isinstance(effect, SendPrepare):
+            return encode_prepare(effect, key, sharing)
+        return encode_start(effect, key, artifacts, max_relayed=max_relayed, sharing=sharing)

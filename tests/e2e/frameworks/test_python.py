@@ -36,7 +36,7 @@ def test_dependencies_are_installed_and_an_actions_own_are_added(leader, files):
 
     assert [leader.log(name).splitlines()[-1] for name in actions] == ["1.0", "1.0 1.0", "1.0"]
     installs = leader("logs", "job").out.count("installing dependencies with")
-    assert installs == (3 if leader.in_images else 2)
+    assert installs == 2
     assert "with pip" in leader.log("own")
 
 

@@ -30,6 +30,8 @@ def rerun_text(state: JobState, rerun_plan: RerunPlan) -> str:
         lines.append(
             f"finished work that runs again: {counted(finished, 'action')} (each instance counts as one)"
         )
+    if finished and rerun_plan.plan != state.plan and not rerun_plan.stale:
+        lines.append("(--keep-complete keeps what is complete despite the change)")
     if rest:
         lines.append(f"goes on with: {_listed(rest)}")
     elif not by_cause:

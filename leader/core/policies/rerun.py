@@ -25,6 +25,7 @@ from leader.core.templating.templates import level_of_condition
 from leader.expressions import exact_json
 
 PLAIN = RerunOptions()
+AFTER_STALE_ROUND = "it comes after a round that is stale"
 
 
 def must_end_first(state: JobState) -> bool:
@@ -76,6 +77,10 @@ class _Planner:
 
     def run(self) -> RerunPlan:
         self._visit_flow(None, _Scope())
+        for name in self._result.removed:
+            gone = self._state.actions[name]
+            for each in self._state.leaves(gone):
+                self._result.stale.pop(each.name, None)
         self._result.possibly_stale.extend(
             spec.name
             for spec in self._steps.plan.specs
@@ -280,8 +285,13 @@ class _Planner:
         rounds = self._state.children_of(loop)
         last_failed = rounds[-1].state is State.FAILED
         for_earlier = scope._replace(keeps_old_code=True) if last_failed else scope
+        stale_before = len(self._result.stale)
         for index, each in enumerate(rounds):
-            if self._visit_child(each, spec, scope if each is rounds[-1] else for_earlier):
+            follows_stale = self._keeps_complete and len(self._result.stale) > stale_before
+            reruns = self._visit_child(each, spec, scope if each is rounds[-1] else for_earlier)
+            if follows_stale:
+                self._mark_kept(each, AFTER_STALE_ROUND)
+            if reruns:
                 self._result.removed.extend(later.name for later in rounds[index + 1 :])
                 return f"from {each.name} on"
         return self._changes.of(spec).until if loop.state.ended else ""
@@ -335,15 +345,20 @@ class _Planner:
         self, node: ActionStatus, spec: ActionSpec, after_stale: dict[str, str], is_stale: bool
     ) -> None:
         """Mark what is kept of a node as stale too, if it was made from a stale result."""
-        state, result = self._state, self._result
         origin = next((after_stale[each] for each in predecessors(spec) if each in after_stale), "")
         if origin or is_stale:
             after_stale[spec.name] = origin or spec.name
-        dropped = set(result.removed) if origin and node.children else ()
-        for leaf in state.leaves(node) if origin else ():
-            path = [each.name for each in state.path_up(leaf)]
-            if not any(name in result.reset or name in dropped for name in path):
-                result.mark_stale(state, leaf, f"it comes after {origin}, which is stale")
+        if origin:
+            self._mark_kept(node, f"it comes after {origin}, which is stale")
+
+    def _mark_kept(self, node: ActionStatus, cause: str) -> None:
+        """Mark the results in a node as stale, except those that are made again."""
+        if node.name in self._result.reset:
+            return
+        if not node.children:
+            self._result.mark_stale(self._state, node, cause)
+        for child in self._state.children_of(node):
+            self._mark_kept(child, cause)
 
     def _is_left_alone(self, node: ActionStatus, spec: ActionSpec) -> bool:
         """Tell whether `--only` leaves a node as it is. The filter decides about one that never ran."""
@@ -370,8 +385,10 @@ class _Planner:
                 self._mark_changed(member, "")
                 self._pass_on_stale(member, spec, after_stale, len(result.stale) > stale_before)
         else:
+            stale_before = len(result.stale)
             for child in state.children_of(node):
-                self._mark_changed(child, "")
+                follows_stale = state.is_round(child) and len(result.stale) > stale_before
+                self._mark_changed(child, AFTER_STALE_ROUND if follows_stale else "")
 
 
 def _children_decide(node: ActionStatus, spec: ActionSpec) -> bool:

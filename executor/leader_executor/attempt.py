@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 def execute(config: dict[str, Any], env: dict[bytes, bytes], mark: int | None = None) -> int:
     """Return the container's exit code. For an attempt, 0 means a success that has been delivered."""
     if "shell" in config:
-        from leader_executor.terminal import shell_attempt
+        from leader_executor.terminal.shell_attempt import ShellAttempt
 
-        return shell_attempt.run(config, env, mark)
+        return execution.run(config, env, mark, kind=ShellAttempt)
     if not config.get("worker"):
         return execution.run(config, env, mark)
     stop_signals.exit_on_stop()

@@ -34,18 +34,23 @@ RESULT_MATTERS = "it succeeded, but its outputs and artifacts never reached the 
 
 
 def run(
-    config: dict[str, Any], env: dict[bytes, bytes], mark: int | None, link: Link | None = None
+    config: dict[str, Any],
+    env: dict[bytes, bytes],
+    mark: int | None,
+    link: Link | None = None,
+    kind: type[Attempt] | None = None,
 ) -> int:
     """Return an exit code, which is 0 only for a success that has been delivered.
 
-    An attempt uses its worker's `link` if it is given that, and else opens its own.
+    An attempt uses its worker's `link` if it is given that, and else opens its own. A shell is another
+    `kind` of attempt.
     """
     stop_signals.exit_on_stop()
     masker = Masker([env.get(name.encode(), b"") for name in config["secrets"]])
     try:
         connection = LeaderConnection(config, link)
         try:
-            return _Attempt(connection, config, masker, env, mark).run()
+            return (kind or Attempt)(connection, config, masker, env, mark).run()
         finally:
             connection.close()
     except Exception as error:  # Python's own exit code would pass for the command's
@@ -75,7 +80,7 @@ def write_termination_message(
         file.write(words)
 
 
-class _Attempt:
+class Attempt:
     def __init__(
         self,
         connection: LeaderConnection,
@@ -93,6 +98,7 @@ class _Attempt:
         self._notes_path = f"{config['scratch']}/notes"
         self._result: dict[str, Any] = {"exit_code": 0, "log_length": 0}
         self._env = env
+        self._mark = mark
         self._image: dict[str, Any] | None = config.get("entry_point")
         self._files: dict[str, str] = {}
         self._own_files: dict[str, str] = {}

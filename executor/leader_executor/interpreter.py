@@ -21,6 +21,7 @@ LATE_IMPORTS = (
     "leader_executor.hosts.worker",
     "leader_executor.secret_forms",
     "leader_executor.stomp",
+    "leader_executor.terminal.shell_attempt",
     "ctypes",
     "encodings.cp437",
     "encodings.idna",

@@ -33,8 +33,6 @@ def main() -> None:
     if sys.argv[1:2] == ["copy-interpreter"]:
         from leader_executor import interpreter
 
-        # Whatever is loaded is copied, and the container may be a shell's.
-        __import__("leader_executor.terminal.shell_attempt")
         tls = "broker" in route and route["broker"]["tls"]
         interpreter.copy(INTERPRETER, tls=tls, artifacts="artifacts" in sys.argv)
         return

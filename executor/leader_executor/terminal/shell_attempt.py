@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from leader_executor import execution, stop_signals, wire
+from leader_executor import execution, wire
 from leader_executor.environments import launcher
 from leader_executor.errors import FinalFailure
-from leader_executor.fast_stdlib import dumps, loads
-from leader_executor.masking import Masker
-from leader_executor.session import LeaderConnection
+from leader_executor.fast_stdlib import dumps, loads, suppress
 from leader_executor.terminal import frames, history, workspace_copy
 from leader_executor.terminal.process import Process
 from leader_executor.terminal.relay import Relay
@@ -17,32 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def run(config: dict[str, Any], env: dict[bytes, bytes], mark: int | None) -> int:
-    """Return the container's exit code, which is not the command's."""
-    stop_signals.exit_on_stop()
-    try:
-        connection = LeaderConnection(config)
-        try:
-            return ShellAttempt(connection, config, env, mark).run()
-        finally:
-            connection.close()
-    except Exception as error:
-        execution.write_termination_message(config["last_words"], execution.describe(error))
-        return wire.GAVE_UP
-
-
-class ShellAttempt(execution._Attempt):
+class ShellAttempt(execution.Attempt):
     """Sends no output to a log, no result and no artifacts."""
-
-    def __init__(
-        self,
-        connection: LeaderConnection,
-        config: dict[str, Any],
-        env: dict[bytes, bytes],
-        mark: int | None,
-    ) -> None:
-        super().__init__(connection, config, Masker([]), env, mark)
-        self._mark = mark
 
     def run(self) -> int:
         try:
@@ -52,6 +26,8 @@ class ShellAttempt(execution._Attempt):
             )
             self._add_files(start["files"])
             is_set_up = self._set_up(start, inputs)
+            if is_set_up and "sharing" in start:
+                self._fetch_environment(start)
             workspace = self._provide_workspace()
             relay = Relay(self._connection, self._config)
             try:
@@ -65,6 +41,13 @@ class ShellAttempt(execution._Attempt):
             return 0
         finally:
             self._command.close()
+
+    def _fetch_environment(self, start: dict[str, Any]) -> None:
+        from leader_executor.environments.sharing import InstallFailed
+
+        # The launcher then installs the requirements, and shows the user any problem.
+        with suppress(InstallFailed, TimeoutError, FinalFailure):
+            self._sharing(start).provide()
 
     def _provide_workspace(self) -> tuple[str, str] | None:
         config = self._config

@@ -30,7 +30,8 @@ from leader.ports.storage import Storage
 from leader.ports.transport import Endpoint, JobAddress
 from leader.runtime.controller.endpoints import RUNNING
 from leader.runtime.protocol import messages, storage_proxy
-from leader.runtime.protocol.start import encode_start
+from leader.runtime.protocol.environments import Environments
+from leader.runtime.protocol.start import encode_start, sharing_with
 from leader_executor import fast_stdlib, wire
 from leader_executor.terminal import channel, frames
 
@@ -49,6 +50,9 @@ class ShellLaunch(Struct, frozen=True):
     effect: CreateContainer
     start: SendStart
     storage: Storage
+    environments: Environments
+    grant: dict[str, str] | None
+    """Lets the container fetch the environment that the job's containers have built."""
 
 
 class Terminal(messages.Message, tag=channel.KIND):
@@ -174,11 +178,7 @@ class ShellController:
     def _take_message(self, message: messages.Message, payload: bytes) -> None:
         if isinstance(message, messages.Hello):
             self._nonce = self._nonce or message.nonce
-            backend, launch = self._backend, self._launch
-            relayed = None if backend.on_this_machine else backend.transport.max_relayed
-            start = structs.replace(launch.start, nonce=self._nonce)
-            data = encode_start(start, self._key, launch.storage.artifacts, max_relayed=relayed)
-            backend.transport.reply(self._container, data)
+            self._backend.transport.reply(self._container, self._start_message(self._nonce))
         elif isinstance(message, messages.Heartbeat):
             self._waiting = message.doing
         elif isinstance(message, Terminal):
@@ -190,6 +190,17 @@ class ShellController:
                 self._waiting = ""
             if self._channel.take(message.number, message.ack, time.monotonic()):
                 self._take_from_executor(payload)
+
+    def _start_message(self, nonce: str) -> bytes:
+        launch, most = self._launch, self._backend.transport.max_relayed
+        artifacts = launch.storage.artifacts
+        return encode_start(
+            structs.replace(launch.start, nonce=nonce),
+            self._key,
+            artifacts,
+            max_relayed=None if self._backend.on_this_machine else most,
+            sharing=sharing_with(launch.grant, artifacts, most) if launch.grant else None,
+        )
 
     def _opening(self) -> dict[str, Any]:
         request = self._launch.request
@@ -227,7 +238,7 @@ class ShellController:
 
 
 class _Handler:
-    """Implements `MessageHandler`. It lets the executor read its files and inputs, and write nothing."""
+    """Implements `MessageHandler`. It lets the executor read what it is given, and write nothing."""
 
     def __init__(self, launch: ShellLaunch, backend: Backend, inbox: removal.Inbox) -> None:
         self._launch = launch
@@ -255,7 +266,7 @@ class _Handler:
         self._inbox.put(ServiceChanged(container, problem))
 
     def _answer(self, data: bytes) -> None:
-        context = self._launch.context
+        context, environments = self._launch.context, self._launch.environments
         match request := messages.decode(data, context.key_for)[0]:
             case messages.ReadBundle() if context.bundle:
                 with context.bundle.open("rb") as file:
@@ -268,6 +279,10 @@ class _Handler:
                 request.part in self._parts
             ):
                 reply = storage_proxy.answer(request, b"", self._launch.storage)
+            case messages.ClaimEnvironment() if environments.is_granted(request):
+                reply = environments.answer_reader(request), b""
+                if archive := reply[0]["archive"]:
+                    self._parts.update(dict(wire.parts(archive["name"], archive["size"])))
             case _:
                 return
         key = context.key_for(request.container)

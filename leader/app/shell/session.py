@@ -26,6 +26,7 @@ from leader.config.settings import Settings, is_bucket
 from leader.core.model import names
 from leader.core.model.effects import CreateContainer
 from leader.core.model.state import Job
+from leader.core.templating.renderer import ActionRenderer
 from leader.definition.load import fetch_again
 from leader.errors import BadInput, LeaderError, Unavailable
 from leader.ports import threads
@@ -33,6 +34,7 @@ from leader.ports.cluster import JobContext, ShellContext
 from leader.ports.storage import Storage
 from leader.ports.store import Store
 from leader.runtime.persistence import journal
+from leader.runtime.protocol.environments import Environments
 from leader_executor.files import remove_tree
 from leader_executor.terminal import frames
 
@@ -104,7 +106,7 @@ class ShellSession:
         context = structs.replace(
             job_context(own, plan, backend, bundle),
             starts_pods=start.spec.starts_pods,
-            uses_artifacts=bool(start.inputs),
+            uses_artifacts=bool(start.inputs or start.spec.launcher),
             workspace=None,
             has_started=False,
             grace=GRACE_SECONDS,
@@ -116,7 +118,10 @@ class ShellSession:
         backend.transport.check()
         backend.check(context, [effect])
         start = structs.replace(start, container=container)
-        return ShellLaunch(self._request, context, effect, start, storage)
+        environments, grant = Environments(own.secret, storage), None
+        if start.spec.launcher and not backend.on_this_machine:
+            grant = environments.grant(container, ActionRenderer(found.state).spec(found.name))
+        return ShellLaunch(self._request, context, effect, start, storage, environments, grant)
 
     def _lead(
         self,

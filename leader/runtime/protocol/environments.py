@@ -93,6 +93,17 @@ class Environments:
             "archive": msgspec.to_builtins(record.archive),
         }
 
+    def answer_reader(self, request: ClaimEnvironment) -> dict[str, Any]:
+        """Return the reply to a shell, which may fetch an environment but never builds one for the job."""
+        archive = self._load(f"{request.scope[:32]}-{request.key}").archive
+        return {
+            "kind": "environment",
+            "container": request.container,
+            "ticket": request.ticket,
+            "answer": "fetch" if archive else "install",
+            "archive": msgspec.to_builtins(archive),
+        }
+
     def _claim(self, record: Record, container: str) -> str:
         if record.archive:
             return "fetch"

@@ -211,6 +211,22 @@ def test_an_action_in_a_unit_in_another_job_or_from_the_cache_has_its_dependenci
     assert shell("lib/in", "cat f; echo $PARAM_WORD") == "its own passed\n"
 
 
+@pytest.mark.parametrize("leader", ["laptop", "direct"], indirect=True)
+def test_it_has_the_requirements_as_the_job_installed_them(leader, files, terminal):
+    files.add_wheel("tool", "1.0")
+    action = {"name": "a", "run": "tool check; false", "requirements": ["tool"]}
+    leader.run(maki({**action, "env": files.as_index}), expect=1)
+    files.add_wheel("tool", "2.0")
+    before = stored(leader)
+
+    shell = terminal(leader, "job", "a")
+    shell.expect("a $ ")
+    shell.type("tool; exit\r", "tool 1.0")
+
+    assert shell.process.wait(60) == 0
+    assert stored(leader) == before
+
+
 def test_a_pod_reads_the_workspace_and_ends_by_itself_for_gc_to_remove(direct, volumes):
     direct.set(orphan_timeout="4s")
     fails = {"name": "a", "run": "echo kept > $LEADER_WORKSPACE/w; false", **SMALL}

@@ -52,7 +52,7 @@ def test_an_attempt_gets_the_jobs_files_or_its_librarys(
 ):
     monkeypatch.chdir(folder)
     config = {"scratch": str(folder.parent), "bundle": bundle, "grace": 1, "in_pod": False, **given}
-    running = execution._Attempt(None, config, execution.Masker([]), {}, None)
+    running = execution.Attempt(None, config, execution.Masker([]), {}, None)
 
     running._unpack()
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from leader.app.views.explain import explain
+from leader.app.views.marks import stale_names
 from leader.core.model.job_state import JobState
 from leader.core.model.node_names import parts_of
 from leader.core.model.plan import ActionSpec
@@ -72,6 +73,8 @@ class LiveModel:
             return
         if event.kind == "job" and event.message in ("started", "resumed"):
             self._start_from(self._read())  # its plan may be new, and its actions reset
+        elif event.kind == "warning" and event.action and event.message.startswith("was "):
+            self._start_from(self._read())  # a user has intervened, which may reopen ended nodes
         elif event.kind == "job":
             if event.state == State.QUEUED or event.message == "canceling":
                 self.remark = event.message
@@ -99,7 +102,7 @@ class LiveModel:
     def _start_from(self, state: JobState) -> None:
         job = state.job
         self.id, self.steps, self._seen = job.id, state.steps, state.events
-        self.remark = "canceling" if job.canceling else ""
+        self.remark = "canceling" if job.canceling else _limits(state)
         if job.is_queued:
             self.remark = job.message
         self._sizes: dict[str | None, int] = {}
@@ -206,3 +209,11 @@ class LiveModel:
         if (name := spec.name if spec else None) not in self._sizes:
             self._sizes[name] = sum(self._least(each, 0) for each in self.steps.members_of(name))
         return self._sizes[name]
+
+
+def _limits(state: JobState) -> str:
+    """Say which of a job's actions run, if not all do, and how many results are stale."""
+    wanted, stale = state.job.filter, len(stale_names(state))
+    named = {"until": wanted.until, "only": wanted.only}
+    parts = [f"{word} {', '.join(names)}" for word, names in named.items() if names]
+    return ", ".join([*parts, f"{stale} stale"] if stale else parts)

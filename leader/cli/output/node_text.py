@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from leader.app.views.explain import explain, progress_of
+from leader.app.views.marks import with_marks
 from leader.cli.output.terminal import fitted
 from leader.core.analysis.timeline import RUNNING, Timeline
 from leader.core.model.formatting import first_few, show_duration
@@ -24,7 +25,7 @@ def remark_on(state: JobState, node: ActionStatus, *, with_counts: bool = True) 
         remarks.append(last.application or "")
         if node.state is not State.COMPLETE:
             remarks += last.diagnostics[-1:]
-    return "; ".join(filter(None, remarks))
+    return with_marks(state, node, "; ".join(filter(None, remarks)))
 
 
 def time_of(state: JobState, timeline: Timeline, node: ActionStatus) -> str:

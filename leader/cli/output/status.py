@@ -28,7 +28,15 @@ def print_as_table(stream: OutputStream, state: JobState, selection: Selection |
         remark += " (prestarted)" if node.name in on_standby else ""
         attempts = str(len(state.attempts[node.name]) or "")
         took = time_of(state, timeline, node)
-        rows.append((node.name, node.state, attempts, took, remark.lstrip()))
+        rows.append(
+            (
+                node.name,
+                "postponed" if node.postponed else node.state,
+                attempts,
+                took,
+                remark.lstrip(),
+            )
+        )
     if rows:
         table(stream, ("ACTION", "STATE", "ATTEMPTS", "TIME", ""), rows)
     for each in outline.tables:

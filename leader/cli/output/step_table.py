@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from leader.app.views.marks import mark_of
 from leader.app.views.step_table import cell_of, columns_of, count_states, state_in
 from leader.cli.output.node_text import remark_on, time_of
 from leader.cli.output.outline import URGENT, StepTable
@@ -89,7 +90,9 @@ class _Columns:
     def _cell(self, row: ActionStatus, step: ActionSpec, *, with_times: bool) -> Cell:
         shown, node = state_in(self._state, row, step), cell_of(self._state, row, step)
         detail = ""
-        if node and node.children and self._state.kind_of(node) is Kind.FAN_OUT:
+        if node and (mark := mark_of(self._state, node)):
+            detail = mark
+        elif node and node.children and self._state.kind_of(node) is Kind.FAN_OUT:
             ended = sum(each.state.ended for each in self._state.children_of(node))
             detail = f"{ended}/{node.children}"
         elif node and with_times:

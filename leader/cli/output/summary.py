@@ -11,6 +11,7 @@ from leader.app.queries.job_filter import Filter
 from leader.app.queries.period import Period
 from leader.app.views.explain import failures
 from leader.app.views.jobs import job_json
+from leader.app.views.marks import postponed_names
 from leader.cli.output.event_printer import how_to_answer
 from leader.cli.output.node_text import took
 from leader.cli.output.tables import moment, shown_time, table
@@ -18,7 +19,7 @@ from leader.cli.output.terminal import STATE_COLOURS, OutputStream, fitted, harm
 from leader.core.analysis.startup import startup_advice
 from leader.core.analysis.timeline import Timeline
 from leader.core.engine.approvals import awaits_answer
-from leader.core.model.formatting import show_duration
+from leader.core.model.formatting import first_few, show_duration
 from leader.core.model.job_state import JobState
 from leader.core.model.state import SKIPPED_PREFIX, ActionStatus, Job, State
 from leader.ports.store import Owner
@@ -74,7 +75,7 @@ def print_heading(stream: OutputStream, state: JobState, owner: Owner | None) ->
     painted = stream.paint(shown_state, STATE_COLOURS.get(shown_state))
     canceling = "canceling" if seen["canceling"] else ""
     message = job.message.removeprefix(SKIPPED_PREFIX)
-    remarks = harmless("; ".join(filter(None, (_leader(seen), canceling, message))))
+    remarks = harmless("; ".join(filter(None, (_leader(seen), canceling, _extent(seen), message))))
     stream.line(f"{job.id}: {painted} ({remarks})" if remarks else f"{job.id}: {painted}")
     where = "/".join(filter(None, map(job.target.settings.get, ("cluster", "namespace"))))
     stream.line(
@@ -149,7 +150,12 @@ def print_advice(
         stream.line()
         stream.line(how_to_answer(job.id, action.name))
     steps = []
-    if job.skipped:
+    if stale := [each.name for each in among if each.stale]:
+        steps.append(f"Results that may be stale: {first_few(stale, MAX_EXPLAINED)}")
+    if job.partial:
+        steps.append(f"Left for later: {first_few(postponed_names(state), MAX_EXPLAINED)}")
+        steps.append(f"To run the rest: leader resume {job.id}")
+    elif job.skipped:
         steps.append(f"Nothing of it ran. To run it after all: leader resume {job.id}")
     elif job.state is not State.COMPLETE and (job.state.ended or not led):
         steps.append(f"To go on: leader resume {job.id}")
@@ -168,7 +174,7 @@ def _origin(job: Json) -> str:
 
 def _remarks(job: Json) -> str:
     """Say what a job's state leaves out. A server of an earlier release sends none of it."""
-    remarks = [_leader(job), job.get("failure")]
+    remarks = [_leader(job), job.get("failure"), _extent(job)]
     if job.get("skipped"):
         remarks.append(job["message"].removeprefix(SKIPPED_PREFIX))
     if job.get("canceling"):
@@ -176,6 +182,14 @@ def _remarks(job: Json) -> str:
     elif job.get("awaiting_approval"):
         remarks.append(f"needs approval: {', '.join(job['awaiting_approval'])}")
     return "; ".join(filter(None, remarks))
+
+
+def _extent(job: Json) -> str:
+    """Say that a job runs, or has run, only some of its actions."""
+    until = f"until {', '.join(job['until'])}" if job.get("until") else ""
+    if job.get("partial"):
+        return f"partial, {until}" if until else "partial"
+    return "" if State(job["state"]).ended else until
 
 
 def _leader(job: Json) -> str:

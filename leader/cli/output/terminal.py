@@ -19,6 +19,7 @@ STATE_COLOURS = {
     "failed": "red",
     "canceled": "yellow",
     "skipped": "dim",
+    "postponed": "dim",
     "running": "cyan",
     "waiting": "yellow",
 }

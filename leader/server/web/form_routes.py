@@ -2,8 +2,13 @@
 
 from fastapi import APIRouter, Response
 from msgspec import structs
+from pydantic import Field
 
+from leader.app.jobs.rerun import check_until
 from leader.app.jobs.submit import check_request
+from leader.core.model.state import ActionFilter
+from leader.core.model.steps import Steps
+from leader.core.policies import filters
 from leader.definition.load import stored_presets
 from leader.definition.parsing import readers
 from leader.server.api import bodies
@@ -15,6 +20,8 @@ router = APIRouter(prefix="/pages")
 
 class Form(bodies.Source):
     commit: bodies.Commit = None
+    until: bodies.Until = Field([])
+    no_cache: bool = False
     to_run: bool = False
     """Is true to check all that a start would."""
 
@@ -27,6 +34,7 @@ def describe_job(principal: CurrentPrincipal, body: Form) -> Response:
     check_request(request := body.request(commit=body.commit))
     with slow():
         plan = server.submissions.try_loading(request, submitter, to_run=body.to_run)
+    check_until(plan, until := tuple(body.until))
     if body.to_run:
         principal.validate_plan(plan)
     return as_json(
@@ -36,6 +44,13 @@ def describe_job(principal: CurrentPrincipal, body: Form) -> Response:
             "actions": sum(not spec.group for spec in plan.specs),
             "declared": list(map(structs.asdict, plan.declared)),
             "params": plan.params,
+            "steps": [
+                spec.name for spec in plan.specs if not (spec.on_failure_of or spec.in_finally)
+            ],
+            "has_cache": any(spec.cache for spec in plan.specs),
+            "limits": filters.describe(
+                Steps(plan), ActionFilter(until=until, no_cache=body.no_cache)
+            ),
         }
     )
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from leader.app.views.explain import explain, progress_of
+from leader.app.views.marks import mark_of, with_marks
 from leader.app.views.step_table import cell_of, count_states, state_in
 from leader.core.analysis.timeline import RUNNING, Timeline
 from leader.core.model.graph import predecessors
@@ -31,15 +32,18 @@ class Rows:
         state = self._state
         is_calm = node.children and node.state in (State.RUNNING, State.COMPLETE)
         is_counted = is_calm or (node.children and state.kind_of(node) is Kind.FAN_OUT)
+        message = (progress_of if is_counted else explain)(state, node)
         row: Json = {
             "name": node.name,
             "label": label_of(state, node),
             "shape": state.kind_of(node),
             "state": node.state,
-            "message": (progress_of if is_counted else explain)(state, node)[:MAX_MESSAGE],
+            "message": with_marks(state, node, message[:MAX_MESSAGE]),
             "attempts": len(state.attempts[node.name]),
             "spans": self.timeline.spans(node),
         }
+        if mark := mark_of(state, node):
+            row["mark"] = mark
         if node.children:
             row["counts"] = Counter(each.state for each in state.children_of(node))
         if node.item is not None:

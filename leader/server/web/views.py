@@ -13,6 +13,7 @@ from leader.app.inspection.credentials import masked_values
 from leader.app.inspection.waiting import blockers_of
 from leader.app.views.explain import failures
 from leader.app.views.jobs import action_json, job_json
+from leader.app.views.marks import postponed_names, stale_names
 from leader.app.views.step_table import columns_of, state_in
 from leader.core.analysis.rightsizing import suggestions, use_of
 from leader.core.analysis.startup import startup_advice
@@ -55,6 +56,8 @@ def overview(state: JobState, owner: Owner | None) -> Json:
         "counts": Counter(each.state for each in nodes if not each.children),
         "critical": _critical(state, rows, None),
         "advice": startup_advice(state),
+        "postponed": _first_few(postponed_names(state)),
+        "stale": _first_few(stale_names(state)),
         "masked_params": masked_values(state.job.params),
     }
 
@@ -166,6 +169,10 @@ def _failure_key(state: JobState, nodes: list[ActionStatus]) -> str:
         (node.name, node.state, last and last.number) for node, last in failures(state, nodes)
     ]
     return f"{state.job.state} {zlib.crc32(repr(failed).encode())}" if failed else ""
+
+
+def _first_few(names: list[str]) -> Json:
+    return {"first": names[:MAX_CALLED_OUT], "size": len(names)}
 
 
 def _about_job(state: JobState, owner: Owner | None) -> Json:

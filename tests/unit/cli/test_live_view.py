@@ -8,8 +8,9 @@ import pytest
 from leader.cli.output.live import draw
 from leader.cli.output.live_model import LiveModel
 from leader.cli.output.terminal import OutputStream
+from leader.core.model.facts import InterventionRequested
 from leader.core.model.plan import Repeat
-from leader.core.model.state import Event, State
+from leader.core.model.state import Event, Intervention, State, Verb
 from tests.support.jobs import spec
 from tests.support.story import Story
 from tests.support.views import events_of, group
@@ -103,3 +104,19 @@ def test_an_event_of_a_step_that_is_gone_is_passed_over():
     model.take(Event(seq=99, time=0, kind="action", action="old[3]/b", state=State.FAILED))
 
     assert drawn(model)[-1] == "job 0/1"
+
+
+def test_an_ended_action_that_a_user_retries_is_shown_again_with_what_that_made_stale():
+    story = Story(spec("a"), spec("b", needs=("a",)), spec("other"))
+    following = Following(story)
+    story.finish("a")
+    story.finish("b")
+    story.wait(1)
+    start(story, "other")
+    assert following.lines() == ["other", "job 2/3, 1 running"]
+
+    retry = Intervention(verb=Verb.RETRY, user="ada", time=0)
+    story.tell(InterventionRequested(number=1, generation=1, action="a", intervention=retry))
+    start(story, "a")
+
+    assert following.lines() == ["a attempt 2", "other", "job 1/3, 2 running, 1 stale"]

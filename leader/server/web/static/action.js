@@ -12,6 +12,7 @@ import { badge, button, choice, code, empty, facts, icon, live, problem, query, 
 import { actionButtons, question } from "./steering.js";
 
 const MAX_FILES = 200;
+const DONE = { retry: "Retried", stop: "Stopped", "mark-complete": "Marked complete", skip: "Skipped" };
 const NOTE_TONES = { success: "complete", error: "failed" };
 
 export function actionPage(page, id) {
@@ -64,10 +65,10 @@ export function actionPage(page, id) {
       h("div.page-head", { key: "head" },
         h("div", null,
           h("p.crumbs", null, h("a", { href: "/" }, "Jobs"), " / ", h("a", { href: jobLink(job.id) }, job.id), data.trail.map(crumb)),
-          h("div.title", null, h("h1", null, name), h("span", { role: "status" }, badge(action.state))),
+          h("div.title", null, h("h1", null, name), h("span", { role: "status" }, badge(action.postponed ? "postponed" : action.state)), action.stale && badge("stale")),
           data.item && h("p.said", null, "Item: ", code(data.item)),
           data.question === null && action.message && h("p.dim.said", null, action.message)),
-        actionButtons(data, () => page.go(jobLink(job.id)))),
+        actionButtons(data, () => page.go(jobLink(job.id)), () => change({ attempt: "" }))),
       data.question !== null && question(job, { action: name, text: data.question }, view.reload),
       action.kind === "action" ? callouts.showCause(attempt) : callouts.show(data, view.reload),
       standing(data, link),
@@ -133,8 +134,11 @@ function aboutAttempt(action, attempt, onChoose) {
 
 /** Says what the node's state and message leave out. */
 function standing({ action, held_up_by: blockers }, link) {
+  const done = action.intervention;
   const lines = [
     ...blockers.map((each) => ["Held up by ", link(each.action), `, which is ${each.state}`, each.message && `: ${each.message}`]),
+    action.stale && `Its result may be out of date: ${action.stale_reason}`,
+    done && `${DONE[done.verb]} by ${done.by}, ${moment(done.at)}`,
     action.cache_miss && `Not taken from the cache: ${action.cache_miss}`,
   ].filter(Boolean);
   return lines.length > 0 && h("section.callout", { key: "standing" }, lines.map((line) => h("p.said", null, line)));

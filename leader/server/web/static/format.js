@@ -41,9 +41,10 @@ export function clock(stamp) {
   return date.toLocaleString(undefined, { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 }
 
-/** Gives a job's state as users think of it. In the API, a skipped job is `canceled` and a canceling one `running`. */
+/** Gives a job's state as users think of it. In the API, a skipped job is `canceled`, a partial one `complete` and a canceling one `running`. */
 export function shownState(job) {
   if (job.skipped) return "skipped";
+  if (job.partial) return "partial";
   return job.canceling ? "canceling" : job.state;
 }
 

@@ -5,6 +5,7 @@ import { problem } from "./parts.js";
 
 /** The server is asked for a preview once typing has paused for this long. */
 export const TYPING_MS = 350;
+const MAX_OFFERED = 500;
 
 /** `props.wrong` says what is wrong with the value, and is shown beside it. */
 export function field(label, props, hint) {
@@ -19,6 +20,9 @@ export function field(label, props, hint) {
     wrong && h("small.wrong", { key: "wrong", role: "alert" }, wrong[0].toUpperCase() + wrong.slice(1)),
     hint && h("small", { key: "hint" }, hint));
 }
+
+/** Gives a field's options, of which the first stands for none. With too many names, it is a field for text. */
+export const offered = (names, usual) => (names.length <= MAX_OFFERED ? [["", usual], ...names.map((name) => [name, name])] : null);
 
 export function tick(label, name) {
   return h("label.tick", { key: name }, h("input", { type: "checkbox", name }), label);

@@ -75,7 +75,9 @@ export class Graph {
   }
 }
 
-function detailOf({ name, shape, state, counts, spans, kind }) {
+function detailOf({ name, shape, state, counts, spans, kind, mark }) {
+  if (mark === "postponed") return mark;
+  if (mark) return `${state} · ${mark}`;
   if (!counts) return [state, (kind === "error" ? "on error" : kind) ?? (shape === "action" ? timeOf({ spans }) : shape)].filter(Boolean).join(" · ");
   const sum = (states) => states.reduce((total, each) => total + counts[each], 0);
   // A step with no name counts the items that it runs in, and not its own children.

@@ -72,7 +72,7 @@ export class Items {
 
 function stepTable({ job, columns, instances: rows }, noun, chosen, filter) {
   const name = (row) => {
-    const remark = row.state === "running" || row.state === "complete" ? remarkOn({ outputs: row.outputs }) : row.message;
+    const remark = !row.mark && (row.state === "running" || row.state === "complete") ? remarkOn({ outputs: row.outputs }) : row.message;
     return h("div.item", null, icon(row.state, row.state),
       h("span.clip", null,
         h("a.name.clip", { href: jobLink(job.id, { action: row.name }), title: row.item }, row.item || row.label),
@@ -85,10 +85,10 @@ function stepTable({ job, columns, instances: rows }, noun, chosen, filter) {
   ]));
 }
 
-function cell(job, { name, state, message, shape, counts, spans, cached }) {
+function cell(job, { name, state, message, shape, counts, spans, cached, mark }) {
   const sum = (wanted) => Object.entries(counts).reduce((total, [each, number]) => total + (wanted(each) ? number : 0), 0);
-  const detail = shape === "fan-out" && counts ? `${count(sum(isOver))}/${count(sum(() => true))}` : cached ? "cached" : timeOf({ spans });
+  const usual = shape === "fan-out" && counts ? `${count(sum(isOver))}/${count(sum(() => true))}` : cached ? "cached" : timeOf({ spans });
   if (!name) return h("span.cell", { title: state }, icon(state, state));
   const told = `${name}: ${state}`;
-  return h("a.cell", { href: jobLink(job.id, { action: name }), class: state, "aria-label": told, title: [told, message].filter(Boolean).join("\n") }, icon(state), h("small", null, detail));
+  return h("a.cell", { href: jobLink(job.id, { action: name }), class: state, "aria-label": told, title: [told, message].filter(Boolean).join("\n") }, icon(state), h("small", null, mark ?? usual));
 }

@@ -3,7 +3,7 @@
 import { address, get } from "./api.js";
 import { Callouts } from "./callouts.js";
 import { h } from "./dom.js";
-import { isOver, moment, setServerTime, shownState, source, took } from "./format.js";
+import { count, isOver, jobLink, moment, setServerTime, shownState, source, took } from "./format.js";
 import { Members } from "./members.js";
 import { badge, code, facts, live, section, tally, when } from "./parts.js";
 import { jobButtons } from "./steering.js";
@@ -32,6 +32,7 @@ export function jobPage(page, id) {
           h("p.dim", null, job.started ? ["Started ", when(job.started), ` · ${took(job)} · ${tally(data.counts)}`] : ["Created ", when(job.created)])),
         jobButtons(data, view.reload)),
       remark(job),
+      marks(data),
       callouts.show(data, view.reload),
       data.advice && advice(data.advice),
       values("Outputs", job.outputs),
@@ -61,6 +62,18 @@ function remark(job) {
   ];
   const kind = job.state === "failed" ? "failed" : "waiting";
   return lines.some(Boolean) && h("section.callout", { key: "remark", class: kind }, h("pre.said", null, lines.filter(Boolean).join("\n")));
+}
+
+/** Names the actions that are left for later, and those whose results are stale. */
+function marks({ job, postponed, stale }) {
+  const link = (name, index) => [index > 0 && ", ", h("a", { href: jobLink(job.id, { action: name }) }, name)];
+  const named = ({ first, size }) => [first.map(link), size > first.length && ` and ${count(size - first.length)} more`];
+  const lines = [
+    job.until.length > 0 && !isOver(job.state) && `It runs until ${job.until.join(", ")}.`,
+    postponed.size > 0 && ["Left for a later resume: ", named(postponed), "."],
+    stale.size > 0 && ["Kept, although their results may be out of date: ", named(stale), "."],
+  ].filter(Boolean);
+  return lines.length > 0 && h("section.callout.waiting", { key: "marks" }, lines.map((line) => h("p.said", null, line)));
 }
 
 function about(job) {

@@ -3,7 +3,7 @@
 import { get, may, post, session } from "./api.js";
 import { h, render } from "./dom.js";
 import { jobLink, plural } from "./format.js";
-import { TYPING_MS, field, sortRefusal } from "./forms.js";
+import { TYPING_MS, field, offered, sortRefusal, tick } from "./forms.js";
 import { followsOthers, givenParams, paramFields } from "./params.js";
 import { code, empty, problem, query } from "./parts.js";
 
@@ -24,6 +24,7 @@ export async function newJobPage(page) {
   const state = {
     source: Object.fromEntries(SOURCE.map((name) => [name, query.get(name)])),
     job: null, name: history.state?.name, timing: history.state?.timing, recent: [], busy: false, errorText: "", wrong: {},
+    limits: { until: [], no_cache: false },
     // `job` was loaded from another source than the fields now name, or with other values.
     moved: false, outdated: false, refreshes: 0,
     // The same key is sent each time, so that a second click or a repeated request starts no second job.
@@ -48,7 +49,10 @@ export async function newJobPage(page) {
     if (mine !== state.refreshes) return;
     Object.assign(state, { job, moved: false, outdated: false });
     state.timing ??= { name: job.name.replace(/[^\w.-]+/g, "-").slice(0, 40), timezone: Intl.DateTimeFormat().resolvedOptions().timeZone, catch_up: "latest" };
-    if (typed.size) paramsChanged();
+    const { until, no_cache } = state.limits;
+    state.limits = { until: until.filter((name) => job.steps.includes(name)), no_cache: no_cache && job.has_cache };
+    if (state.limits.until.length || state.limits.no_cache) refreshSoon();
+    else if (typed.size) paramsChanged();
     setTimeout(() => page.main.querySelector(".second :is(input, select, textarea, button)")?.focus());
   });
 
@@ -65,15 +69,26 @@ export async function newJobPage(page) {
   }
 
   function paramsChanged() {
+    if (state.job.declared.some(followsOthers)) refreshSoon();
+    else draw();
+  }
+
+  function limitsChanged({ target: { form } }) {
+    const until = form.elements.until?.value.trim();
+    state.limits = { until: until ? [until] : [], no_cache: Boolean(form.elements.no_cache?.checked) };
+    refreshSoon();
+  }
+
+  function refreshSoon() {
     clearTimeout(timer);
-    if (state.moved || !state.job.declared.some(followsOthers)) return draw();
+    if (state.moved) return draw();
     draw({ outdated: true, refreshes: state.refreshes + 1 });
     timer = setTimeout(refresh, TYPING_MS);
   }
 
   async function refresh() {
     const mine = state.refreshes;
-    const asked = post("/pages/form", { ...sourceBody(), commit: state.job.commit, params: given() });
+    const asked = post("/pages/form", { ...sourceBody(), ...state.limits, commit: state.job.commit, params: given() });
     const result = await asked.then((job) => ({ job, outdated: false, errorText: "" }), (error) => ({ errorText: error.message }));
     if (mine === state.refreshes) draw(result);
   }
@@ -85,7 +100,7 @@ export async function newJobPage(page) {
       await post("/schedules", { ...body, ...valuesOf(form, TIMING) });
       return page.go("/schedules");
     }
-    body.commit = state.job.commit;
+    Object.assign(body, state.limits, { commit: state.job.commit });
     // A value that the job can't use is reported here, where it can still be changed.
     const checked = await post("/pages/form", { ...body, to_run: true });
     state.sent.add(JSON.stringify(body));
@@ -115,7 +130,7 @@ export async function newJobPage(page) {
         h("div", null, h("h2", null, state.name ?? job.name), h("p.dim", null, moved ? "The source has changed, so load its parameters again. What you typed is kept." : describe(job, scheduling))),
         paramFields({ declared: job.declared, values: job.params, outdated: state.outdated, typed, onChange: paramsChanged }),
         leftOver(job.declared, typed),
-        scheduling && timingFields(state.timing, wrong),
+        scheduling ? timingFields(state.timing, wrong) : limitFields(state, limitsChanged),
         state.startedEarlier && startedEarlier(state.startedEarlier),
         !moved && proceed(scheduling ? "Add the schedule" : "Start the job"))));
   }
@@ -148,6 +163,13 @@ function leftOver(declared, typed) {
 function startedEarlier(id) {
   return h("p.callout.waiting", { key: "started", role: "alert" },
     "An earlier Start did reach the server: ", h("a", { href: jobLink(id) }, id), " has started, with the values from then. To run these values too, press Start again.");
+}
+
+function limitFields({ job, limits, outdated }, oninput) {
+  return h("div.fields", { key: "limits", oninput },
+    job.steps.length > 1 && field("Run until", { name: "until", options: offered(job.steps, "The end"), value: limits.until[0] }),
+    job.has_cache && tick("Ignore the cache", "no_cache"),
+    job.limits && !outdated && h("pre.note", { key: "note", role: "status" }, `The job ${job.limits}.`));
 }
 
 function timingFields(timing, wrong) {

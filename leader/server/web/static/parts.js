@@ -17,7 +17,7 @@ const SHAPES = {
   waiting: "M6.5 5.7v4.6m3-4.6v4.6",
   pending: "",
 };
-const LIKE = { active: "complete", idle: "complete", paused: "waiting", busy: "running", starting: "queued", stopping: "waiting", canceling: "waiting", ended: "skipped" };
+const LIKE = { active: "complete", idle: "complete", paused: "waiting", busy: "running", starting: "queued", stopping: "waiting", canceling: "waiting", ended: "skipped", partial: "complete", postponed: "pending", stale: "waiting" };
 export const STATES = ["failed", "running", "waiting", "queued", "complete", "canceled", "skipped", "pending"];
 
 export function icon(state, label) {

@@ -1,13 +1,14 @@
-// Builds the buttons that cancel, resume and approve.
+// Builds the buttons that act on a job or on one of its actions.
 
 import { address, post, whyNot } from "./api.js";
 import { h } from "./dom.js";
 import { isOver } from "./format.js";
-import { ask, atOnce, field, tick } from "./forms.js";
-import { paramFields } from "./params.js";
+import { ask, atOnce, tick } from "./forms.js";
+import { markCompleteDialog, retryDialog, stopDialog } from "./intervening.js";
 import { button, buttonRow, icon } from "./parts.js";
+import { onlyDialog, resumeDialog, skipDialog } from "./resuming.js";
 
-const MAX_OFFERED = 500;
+const isFinished = (job) => job.state === "complete" && !job.partial;
 
 export function jobButtons(data, onDone) {
   const { job, steps } = data;
@@ -16,18 +17,26 @@ export function jobButtons(data, onDone) {
   const options = () => resumeDialog(data, steps.map((step) => step.name), "", onDone);
   const own = [
     !isOver(job.state) && button("Cancel", () => cancelDialog(job, onDone)),
-    resumable && button(job.state === "complete" ? "Rerun from…" : "Resume with…", options),
-    resumable && job.state !== "complete" && resumeButton("Resume", `/jobs/${job.id}`, onDone),
+    resumable && button(isFinished(job) ? "Rerun from…" : "Resume with…", options),
+    resumable && !isFinished(job) && resumeButton("Resume", `/jobs/${job.id}`, onDone),
   ];
   if (whyNot()) return buttonRow(whyNot(), [again, own]);
   return h("div.buttons.top", null, again, buttonRow(whyNot(job.user), own));
 }
 
-export function actionButtons(data, onDone) {
+/** Builds an action's buttons. `onResumed` follows a change to the whole job, and `onChanged` one to this action. */
+export function actionButtons(data, onResumed, onChanged) {
   const { job, action } = data;
-  return isOver(job.state) && buttonRow(whyNot(job.user), [
-    button("Rerun from here…", () => resumeDialog(data, [action.name], action.name, onDone)),
-    job.state !== "complete" && resumeButton("Resume the job", `/jobs/${job.id}`, onDone),
+  const [ended, { state }] = [isOver(job.state), action];
+  const hasFailed = state === "failed" || state === "canceled";
+  return job.started && buttonRow(whyNot(job.user), [
+    (ended ? hasFailed : state !== "pending") && button("Retry…", () => retryDialog(data, onChanged)),
+    !ended && !isOver(state) && button("Stop…", () => stopDialog(data, onChanged)),
+    state !== "complete" && button("Mark complete…", () => markCompleteDialog(data, onChanged)),
+    ended && (hasFailed || action.postponed) && button("Skip…", () => skipDialog(data, onResumed)),
+    ended && button("Rerun only this…", () => onlyDialog(data, onChanged)),
+    ended && button("Rerun from here…", () => resumeDialog(data, [action.name], action.name, onResumed)),
+    ended && !isFinished(job) && resumeButton("Resume the job", `/jobs/${job.id}`, onResumed),
   ]);
 }
 
@@ -55,37 +64,5 @@ function cancelDialog(job, onDone) {
     verb: "Cancel the job",
     danger: true,
     onConfirm: (form) => post(`/jobs/${job.id}/cancel`, { force: form.elements.force.checked }).then(() => void onDone()),
-  });
-}
-
-function resumeDialog({ job, declared, given }, actions, from, onDone) {
-  const typed = new Map();
-  const path = `/jobs/${job.id}/resume`;
-  const body = (form) => {
-    const { branch, reload, start } = form.elements;
-    return { branch: branch.value.trim() || null, reload: reload.checked, from: start.value ? [start.value] : [], params: Object.fromEntries(typed) };
-  };
-  const options = actions.length <= MAX_OFFERED ? [["", "Only what has not completed"], ...actions.map((name) => [name, name])] : null;
-  let values = job.params;
-  ask({
-    title: `Resume ${job.id}`,
-    text: "What is complete is kept, unless a change here bears on it.",
-    fields({ previewed, changed, wrong }) {
-      values = previewed?.revision.params ?? values;
-      return [
-        field("From", { name: "start", options, value: from }, "That action runs again, with all that comes after it."),
-        field("Branch, tag or commit", { name: "branch", placeholder: "The same code as before", wrong: wrong.branch }),
-        tick(job.snapshot ? "Take the folder's files as they are now" : `Take ${job.branch ?? "the default branch"} as it is now`, "reload"),
-        paramFields({ declared, values, outdated: !previewed, typed, fixed: given, onChange: changed }),
-      ];
-    },
-    verb: "Resume",
-    preview: actions.length ? (form) => post(path, { ...body(form), dry_run: true }) : null,
-    async onConfirm(form, previewed) {
-      const wanted = body(form);
-      const commit = wanted.branch || wanted.reload ? previewed?.revision.commit : null;
-      if (!(await post(path, { ...wanted, commit })).resumed) throw new Error("It is complete. Choose an action to run again, or change something.");
-      onDone();
-    },
   });
 }

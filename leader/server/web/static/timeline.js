@@ -45,7 +45,7 @@ export function timeline(job, rows, critical) {
   const axis = spans.length > 0 && h("span.axis", null, h("span", null, "0"), h("span", null, !lulls.length && duration(total / 2)), h("span", null, duration(total)));
   return [
     table(rows, (row) => row.name, [
-      ["State", (row) => badge(row.state), "tight"],
+      ["State", (row) => badge(row.mark === "postponed" ? row.mark : row.state), "tight"],
       ["Action", name, "wide"],
       [axis, bars, "chart"],
       ["Time", timeOf, "number"],

@@ -26,6 +26,7 @@ class JobSummary(NamedTuple):
     user: str | None = None
     """Is None, like the name and the schedule, if together they are too long for an entry."""
     schedule: str | None = None
+    """Names its schedule or its pipeline. The two share one set of names."""
 
     @property
     def position(self) -> Position:
@@ -39,7 +40,7 @@ def read_summary(job_id: str, record: bytes) -> JobSummary | None:
     except ValueError:
         return None
     name = job.name if job.loaded or job.state.ended else None
-    schedule = job.submission.schedule if job.submission else None
+    schedule = job.pipeline or (job.submission.schedule if job.submission else None)
     summary = JobSummary(job.created, job_id, name, job.user, schedule)
     fits = len(msgspec.json.encode(summary)) <= MAX_SUMMARY_BYTES
     return summary if fits else JobSummary(job.created, job_id)

@@ -96,6 +96,7 @@ def new_job(
         slot=slot,
         params=plan.params,
         concurrency=plan.concurrency,
+        priority=plan.priority,
     )
 
 

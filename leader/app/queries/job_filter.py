@@ -13,7 +13,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     user: str | None = None
     schedule: str | None = None
     pipeline: str | None = None
-    """Matches a job's schedule or its name."""
+    """Matches a job's pipeline, its schedule or its name."""
     search: str | None = None
     waiting: bool = False
     """Is true to match only the jobs that wait for an approval."""
@@ -42,8 +42,10 @@ class Filter(Struct, frozen=True, kw_only=True):
         """Tell whether a job is wanted, as users see it with the answers that are not read yet."""
         schedule = job.submission.schedule if job.submission else None
         waits = bool(job.open_questions) and not job.state.ended and not job.canceling
+        summary = JobSummary(job.created, job.id, job.name, job.user, job.pipeline or schedule)
         return (
             self.state in (None, job.state)
+            and self.schedule in (None, schedule)
             and (waits or not self.waiting)
-            and self.may_match(JobSummary(job.created, job.id, job.name, job.user, schedule))
+            and self.may_match(summary)
         )

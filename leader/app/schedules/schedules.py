@@ -14,8 +14,8 @@ from msgspec import Struct, structs
 from leader.app import log
 from leader.app.jobs.session import PlanValidator
 from leader.app.jobs.submit import ScheduleTick, Submissions, Submitter, check_request
-from leader.app.schedules.cron import Cron, split_zone
 from leader.core.model.state import State
+from leader.definition.parsing.cron import Cron, split_zone
 from leader.definition.parsing.readers import checked_label
 from leader.definition.request import RunRequest
 from leader.errors import BadInput, Busy, Conflict, LeaderError, NotFound

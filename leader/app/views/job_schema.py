@@ -11,6 +11,17 @@ class ProcessJson(TypedDict):
     pid: int
 
 
+class TriggerJson(TypedDict):
+    kind: Annotated[str, "schedule, push, after or call"]
+    cron: Annotated[str | None, "The expression of a pipeline's `schedule`."]
+    commit: Annotated[str | None, "The commit that was pushed."]
+    before: Annotated[str | None, "The last good commit before that push."]
+    pipeline: Annotated[str | None, "The upstream pipeline."]
+    job: Annotated[str | None, "The upstream job."]
+    user: Annotated[str | None, "Who made the call."]
+    backfill: Annotated[bool, "A backfill has submitted or reopened the job."]
+
+
 class JobJson(TypedDict):
     id: str
     name: str
@@ -38,6 +49,9 @@ class JobJson(TypedDict):
     leaked: list[str]
     submitted: bool
     schedule: str | None
+    pipeline: Annotated[str | None, "The pipeline that it belongs to."]
+    trigger: Annotated[TriggerJson | None, "What started it, if a pipeline or a schedule did."]
+    priority: int
     slot: str
     timezone: str
     created: str

@@ -3,11 +3,26 @@
 from collections.abc import Iterable, Iterator
 
 from leader.app.views.explain import explain, why_stale
-from leader.app.views.job_schema import ActionJson, ApprovalJson, AttemptJson, JobJson, StatusJson
+from leader.app.views.job_schema import (
+    ActionJson,
+    ApprovalJson,
+    AttemptJson,
+    JobJson,
+    StatusJson,
+    TriggerJson,
+)
 from leader.core.model.failure_cause import MAX_CAUSE
 from leader.core.model.items import item_of
 from leader.core.model.job_state import JobState
-from leader.core.model.state import ActionStatus, ApprovalDecision, Attempt, Job, State
+from leader.core.model.state import (
+    ActionStatus,
+    ApprovalDecision,
+    Attempt,
+    Job,
+    State,
+    Trigger,
+    TriggerKind,
+)
 from leader.core.model.steps import Kind
 from leader.core.model.unit import READY, Unit
 from leader.core.templating import fanout
@@ -46,11 +61,30 @@ def job_json(job: Job, owner: Owner | None) -> JobJson:
         "leaked": sorted(job.leaked),
         "submitted": job.submission is not None,
         "schedule": job.submission.schedule if job.submission else None,
+        "pipeline": job.pipeline,
+        "trigger": _trigger_json(job),
+        "priority": job.priority,
         "slot": timestamp(job.slot),
         "timezone": job.timezone,
         "created": timestamp(job.created),
         "started": timestamp(job.started),
         "ended": timestamp(job.ended),
+    }
+
+
+def _trigger_json(job: Job) -> TriggerJson | None:
+    if not job.submission or not (job.submission.trigger or job.submission.schedule):
+        return None
+    trigger = job.submission.trigger or Trigger(kind=TriggerKind.SCHEDULE)
+    return {
+        "kind": trigger.kind,
+        "cron": trigger.cron,
+        "commit": trigger.commit,
+        "before": trigger.before,
+        "pipeline": trigger.pipeline,
+        "job": trigger.job,
+        "user": trigger.user,
+        "backfill": job.is_backfill,
     }
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 MAX_ACTIONS = 100_000
 MAX_NODES = 200_000
 MAX_GROUP_DEPTH = 10
+MAX_PRIORITY = 1000
 # The launcher of any action's requirements is among the shared files of this framework.
 SDK_FILES = "python"
 
@@ -267,6 +268,46 @@ class Source(Struct, frozen=True, kw_only=True):
     digest: str
 
 
+class ScheduleTrigger(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    cron: str
+    timezone: str = "UTC"
+    catch_up: str = "latest"
+    in_order: bool = False
+    params: dict[str, LateValue] = {}
+
+
+class PushTrigger(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    paths: tuple[str, ...] = ()
+    """Holds patterns from the repository's top, where `!` leaves out. With none, any commit counts."""
+    params: dict[str, LateValue] = {}
+
+
+class AfterTrigger(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pipelines: tuple[str, ...]
+    needs_all: bool = True
+    params: dict[str, LateValue] = {}
+
+
+class Triggers(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Holds `on`, which says when a server starts a pipeline's jobs."""
+
+    schedules: tuple[ScheduleTrigger, ...] = ()
+    push: PushTrigger | None = None
+    after: AfterTrigger | None = None
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        return self.after.pipelines if self.after else ()
+
+
+class Notification(Struct, frozen=True, kw_only=True):
+    """Holds one entry of `notify`."""
+
+    events: tuple[str, ...]
+    """Holds some of `failed`, `recovered`, `approval` and `late`."""
+    channels: tuple[str, ...]
+
+
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"specs": "steps"}):
     name: str
     source: Source
@@ -290,6 +331,11 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"specs
     libraries: tuple[Library, ...] = ()
     presets: tuple[str, ...] = ()
     """Holds the action keys that came from settings, as YAML, so that the job can be loaded again."""
+    triggers: Triggers = Triggers()
+    notify: tuple[Notification, ...] = ()
+    due: float | None = None
+    expect_every: float | None = None
+    priority: int = 0
 
     def shared_files_of(self, spec: ActionSpec) -> dict[str, str]:
         own = self.shared_files.get(spec.framework, {})

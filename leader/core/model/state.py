@@ -290,6 +290,31 @@ class ExecutionTarget(Struct, frozen=True, kw_only=True):
         return self.settings["cluster"]
 
 
+class TriggerKind(StrEnum):
+    SCHEDULE = "schedule"
+    PUSH = "push"
+    AFTER = "after"
+    CALL = "call"
+
+
+class Trigger(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Records what has started a pipeline's job."""
+
+    kind: TriggerKind
+    cron: str | None = None
+    entry: int = 0
+    """Gives the position of that cron expression in `on.schedule`."""
+    commit: str | None = None
+    """Names the commit that was pushed."""
+    before: str | None = None
+    """Names the last good commit before that push."""
+    pipeline: str | None = None
+    """Names the upstream pipeline whose `job` has completed."""
+    job: str | None = None
+    user: str | None = None
+    """Names who has made the call."""
+
+
 class Submission(Struct, kw_only=True, omit_defaults=True):
     """Describes how a job was given to a server. Until it is loaded, its plan has no actions."""
 
@@ -302,6 +327,18 @@ class Submission(Struct, kw_only=True, omit_defaults=True):
     """Holds the exit status for `leader run`, if the job could not be started."""
     failing_since: float | None = None
     """Says when loading the job first failed for a passing cause."""
+    pipeline: str | None = None
+    trigger: Trigger | None = None
+    backfill: bool = False
+    """Is true if a backfill has submitted or reopened it, or the upstream job that it follows."""
+    held: bool = False
+    """Is true while `in-order` or `after` keeps it from being loaded."""
+    rerun: str = ""
+    """Is `failed` or `all` from when a backfill reopens it until it is loaded again."""
+    reopened: float | None = None
+    """Says when a backfill last reopened it."""
+    upstream_ended: float | None = None
+    """Says when the last of the upstream jobs ended that were complete when it was loaded."""
 
 
 class Job(
@@ -374,6 +411,27 @@ class Job(
     """Counts the requests to retry, stop or mark a node that its leaders have read."""
     refusals: dict[int, str] = {}
     """Says why the last few of those requests that were refused were, by their numbers."""
+    priority: int = 0
+    has_own_priority: bool = False
+    """Is true if `--priority` has overruled the definition."""
+
+    @property
+    def pipeline(self) -> str | None:
+        return self.submission.pipeline if self.submission else None
+
+    @property
+    def is_backfill(self) -> bool:
+        return bool(self.submission and self.submission.backfill)
+
+    @property
+    def awaits_rerun(self) -> bool:
+        """Tell whether a backfill has reopened the job, and no server has loaded it since."""
+        return bool(self.submission and self.submission.rerun)
+
+    @property
+    def rank(self) -> int:
+        """Return what orders jobs, the higher first. A backfill is just below its own priority."""
+        return 2 * self.priority - (1 if self.is_backfill else 0)
 
     @property
     def is_finished(self) -> bool:
@@ -396,7 +454,7 @@ class Job(
 
     @property
     def loaded(self) -> bool:
-        return not self.submission or bool(self.source.digest)
+        return not self.submission or (bool(self.source.digest) and not self.awaits_rerun)
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):

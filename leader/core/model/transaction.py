@@ -32,6 +32,8 @@ class Transaction:
         self._plan = plan
         self.job.source, self.job.params = plan.source, plan.params
         self.job.concurrency = plan.concurrency
+        if not self.job.has_own_priority:
+            self.job.priority = plan.priority
         self.state.take_plan(plan)
         if self._stage is JobStage.SUBMITTED:
             self._check_stage()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from leader.core.model.plan import Plan, Source
+from leader.core.model.plan import Plan, Source, Triggers
 from leader.core.templating.names import job_names
 from leader.definition.compiler import name_clashes, step_spec
 from leader.definition.compiler.calls import Calls
@@ -13,7 +13,8 @@ from leader.definition.compiler.job_file import BoundFile, JobFile
 from leader.definition.compiler.specs import SpecBuilder
 from leader.definition.parsing.diagnostics import Diagnostics
 from leader.definition.parsing.node import Node
-from leader.definition.schema import concurrency, params
+from leader.definition.schema import concurrency, notify, params, triggers
+from leader.definition.schema.job_keys import PIPELINE_KEYS
 from leader.definition.schema.job_keys import json_schema as json_schema
 from leader.definition.schema.scope import Scope
 from leader.definition.source.job_files import JobFiles
@@ -69,6 +70,11 @@ def read_maki(
     )
     bound, calls, builder = BoundFile(file, scope), Calls(libraries, source), SpecBuilder()
     at_once = bound.read_key("concurrency", lambda node, _: concurrency.read(node, scope, source))
+    # These are read here, and not with the other top-level keys, since a library's are ignored.
+    on = bound.read_key("on", lambda node, _: triggers.read(node, scope, declared))
+    notifications = bound.read_key("notify", notify.read)
+    written = {key: file.top[key] for key in PIPELINE_KEYS if key in file.top}
+    own = scope.reader(PIPELINE_KEYS)(Node(root.place, written))
     flow = FlowReader(calls, context.presets).read(bound)
     name_clashes.check(flow)
     specs, frameworks = builder.build(flow), builder.frameworks
@@ -97,4 +103,9 @@ def read_maki(
         outputs=step_spec.plain(flow.outputs),
         libraries=libraries.pins,
         presets=tuple(preset.as_yaml() for preset in context.presets),
+        triggers=on or Triggers(),
+        notify=notifications or (),
+        due=own.get("due"),
+        expect_every=own.get("expect-every"),
+        priority=own.get("priority", 0),
     )

@@ -14,6 +14,9 @@ KNOWN_AS = {
     "matrix": "for-each", "if": "when", "script": "run", "steps": "flow", "tasks": "flow",
     "onExit": "finally", "requests": "cpu", "limits": "memory", "continue-on-error": "allow-failure",
     "templateRef": "uses", "arguments": "with", "synchronization": "lock", "mutex": "lock",
+    "depends_on_past": "in-order", "catchup": "catch-up", "sla": "due", "triggers": "on",
+    # A YAML 1.1 tool that rewrites a file turns a bare `on` into this.
+    "true": "on",
 }  # fmt: skip
 
 

@@ -1,10 +1,13 @@
 """Declares the keys at the top of maki.yml, and builds the JSON Schema of the whole file."""
 
+import re
+
+from leader.core.model.plan import MAX_PRIORITY
 from leader.definition.parsing import fields, readers
-from leader.definition.parsing.diagnostics import Diagnostics
+from leader.definition.parsing.diagnostics import DefinitionError, Diagnostics
 from leader.definition.parsing.fields import AMOUNT, TEXT, TRUTH, Expressions, Key, Schema, Table
 from leader.definition.parsing.node import Node
-from leader.definition.schema import concurrency, params, workspace
+from leader.definition.schema import concurrency, notify, params, triggers, workspace
 from leader.definition.schema.action_keys import CONFIG_KEY, ActionKeys
 from leader.definition.schema.group_keys import ACTIONS, GROUP_KEYS, OUTPUTS_KEY, refused
 from leader.definition.schema.scope import Scope
@@ -20,10 +23,41 @@ def _job_config(node: Node) -> object:
     return CONFIG_KEY.read(Node(node.place, paths))
 
 
+def _priority(node: Node) -> int:
+    text = readers.text(node).strip()
+    if not re.fullmatch(r"[-+]?[0-9]{1,9}", text) or abs(int(text)) > MAX_PRIORITY:
+        raise DefinitionError(
+            node.place,
+            f"must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {text[:80]!r}",
+        )
+    return int(text)
+
+
 LIMIT_KEYS = {
     "fail-fast": Key(readers.truth, TRUTH, "The first failure stops the other branches too."),
     "timeout": Key(
         readers.optional_limit, AMOUNT, "The time limit for the whole flow, such as 6h."
+    ),
+}
+PIPELINE_KEYS = {
+    "due": Key(
+        readers.optional_limit,
+        AMOUNT,
+        "A slot is late if it isn't complete this long after its time.",
+    ),
+    "expect-every": Key(
+        readers.optional_limit,
+        AMOUNT,
+        "The pipeline is late if no job has completed for this long.",
+    ),
+    "priority": Key(
+        _priority,
+        fields.either(
+            {"type": "integer", "minimum": -MAX_PRIORITY, "maximum": MAX_PRIORITY},
+            {"type": "string", "pattern": "^[-+]?[0-9]+$"},
+            fields.EXPRESSION,
+        ),
+        "A higher one goes first in a server's queue and in pools. The default is 0.",
     ),
 }
 TOP_KEYS = {
@@ -49,6 +83,9 @@ TOP_KEYS = {
     "outputs": OUTPUTS_KEY,
     "concurrency": concurrency.KEY,
     "workspace": workspace.KEY,
+    "on": triggers.KEY,
+    "notify": notify.KEY,
+    **{name: _kept(key.schema, key.help) for name, key in PIPELINE_KEYS.items()},
     "config": CONFIG_KEY,
     "job-config": Key(
         _job_config, TEXT, "Like config, with commas between paths.", Expressions.NEVER

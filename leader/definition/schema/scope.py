@@ -28,6 +28,11 @@ RUN_TIME_KEYS = (
 
 
 def unknown_name(name: str, items: Iterable[str] = ()) -> ExpressionError:
+    if name == "trigger":
+        return ExpressionError(
+            "there is no `trigger` here: only the `params` under `on` have one, so pass the value "
+            "through a parameter"
+        )
     hint = suggest(name, [*syntax.ROOTS, *items])
     return ExpressionError(f"{name!r} is unknown: put text in quotes{hint}")
 

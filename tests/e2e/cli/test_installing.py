@@ -64,7 +64,6 @@ def test_from_a_git_url_it_runs_too_and_names_a_missing_extra(laptop):
     for extra, words in (
         ("server", ["serve"]),
         ("server", ["ui"]),
-        ("server", ["schedule", "add", "s", "--cron", "@daily"]),
         ("s3", ["run", "--storage", "s3://bucket"]),
         ("spark", ["run", "--repo", spark]),
     ):

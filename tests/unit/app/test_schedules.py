@@ -9,9 +9,9 @@ from msgspec import structs
 
 from leader.adapters.stores.sqlite.store import SqliteStore
 from leader.app.jobs.submit import Submissions, Submitter
-from leader.app.schedules.cron import Cron, split_zone
 from leader.app.schedules.schedules import Schedule, Schedules, due_slots
 from leader.config.settings import Settings
+from leader.definition.parsing.cron import Cron, split_zone
 from leader.definition.request import RunRequest
 from leader.errors import BadInput, LeaderError, Unavailable
 from leader.runtime.persistence import journal

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from leader.app.extra import needing_extra
-from leader.errors import BadInput
+from cronsim import CronSim, CronSimError
 
-with needing_extra():
-    from cronsim import CronSim, CronSimError
+from leader.errors import BadInput
 
 NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -95,6 +93,13 @@ class Cron:
             else ()
         )
         return max(slots, default=None)
+
+    def between(self, start: float, end: float) -> Iterator[float]:
+        """Yield the slots after `start`, up to and including `end`."""
+        return itertools.takewhile(lambda slot: slot <= end, self.after(start))
+
+    def has(self, slot: float) -> bool:
+        return next(self.after(slot - 1), None) == slot
 
     def read_time(self, text: str, *, as_end: bool) -> float:
         """Parse a time in the schedule's zone. A date stands for its whole day."""

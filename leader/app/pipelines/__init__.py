@@ -1,0 +1,1 @@
+"""Keeps the pipelines, follows their branches, and starts their jobs as their triggers say."""

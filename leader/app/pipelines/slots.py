@@ -1,0 +1,86 @@
+"""Finds the slots that a pipeline has in a period, from its own schedule or from those upstream."""
+
+import heapq
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from leader.app.pipelines.history import run_key
+from leader.app.pipelines.record import Pipeline
+from leader.definition.parsing.cron import Cron
+
+
+class Slot(NamedTuple):
+    time: float
+    key: str
+    entry: int
+    """Gives the position in `on.schedule` of the entry that it is from."""
+    since: float
+    """Says from when the pipeline has had such slots. Only a backfill runs an earlier one."""
+
+
+def own_slot(pipeline: Pipeline, entry: int, time: float) -> Slot:
+    """Return a slot of one entry of `on.schedule`. Each entry that has that time gets a job."""
+    earlier = pipeline.triggers.schedules[:entry]
+    number = 1 + sum(Cron(each.cron, each.timezone).has(time) for each in earlier)
+    key = run_key(time, str(number) if number > 1 else "")
+    return Slot(time, key, entry, pipeline.cursors[entry].since)
+
+
+def slots_between(
+    pipeline: Pipeline, pipelines: Mapping[str, Pipeline], start: float, end: float
+) -> Iterator[Slot]:
+    """Yield the slots after `start` and up to `end`, in order.
+
+    A pipeline with `after` and no `schedule` has the slots that all, or any, of its upstream have.
+    """
+    if schedules := pipeline.triggers.schedules:
+        return heapq.merge(*(_of_entry(pipeline, n, start, end) for n in range(len(schedules))))
+    return _inherited(pipeline, pipelines, start, end)
+
+
+def has_slots(pipeline: Pipeline, pipelines: Mapping[str, Pipeline]) -> bool:
+    """Tell whether a schedule starts a pipeline, be it its own or one upstream."""
+    seen, unseen = {pipeline.name}, [pipeline]
+    while unseen:
+        if (each := unseen.pop()).triggers.schedules:
+            return True
+        names = [name for name in each.triggers.upstream if name in pipelines and name not in seen]
+        seen.update(names)
+        unseen += (pipelines[name] for name in names)
+    return False
+
+
+def circle_through(
+    name: str, upstream: Sequence[str], pipelines: Mapping[str, Pipeline]
+) -> list[str]:
+    """Return the pipelines that would lead from one back to itself, if it followed `upstream`."""
+    paths, seen = [[name, each] for each in upstream], set[str]()
+    for path in paths:
+        if (last := path[-1]) == name:
+            return path
+        if last in pipelines and last not in seen:
+            seen.add(last)
+            paths.extend([*path, each] for each in pipelines[last].triggers.upstream)
+    return []
+
+
+def _of_entry(pipeline: Pipeline, entry: int, start: float, end: float) -> Iterator[Slot]:
+    schedule = pipeline.triggers.schedules[entry]
+    for time in Cron(schedule.cron, schedule.timezone).between(start, end):
+        yield own_slot(pipeline, entry, time)
+
+
+def _inherited(
+    pipeline: Pipeline, pipelines: Mapping[str, Pipeline], start: float, end: float
+) -> Iterator[Slot]:
+    after = pipeline.triggers.after
+    if not after or circle_through(pipeline.name, after.pipelines, pipelines):
+        return
+    known = [pipelines[name] for name in after.pipelines if name in pipelines]
+    merged = heapq.merge(*(slots_between(each, pipelines, start, end) for each in known))
+    for _, group in itertools.groupby(merged, key=lambda slot: slot.key):
+        same = list(group)
+        if len(same) == len(after.pipelines) or not after.needs_all:
+            since = max(pipeline.created, *(slot.since for slot in same))
+            yield same[0]._replace(entry=0, since=since)

@@ -31,6 +31,10 @@ settings: {}
 # with no cluster, as by `helm template` or Argo CD: each rendering would make new passwords.
 existingSecret: ""
 
+# This names a Secret whose key `channels` holds the channels for alerts, like {data-alerts: "slack://…"}.
+# The server reads it at its start.
+channelsSecret: ""
+
 jobs:
   # Actions run here. The default is the release's namespace with `-jobs` added. It can't be the
   # release's own, as a job can read every Secret there.

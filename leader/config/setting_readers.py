@@ -128,3 +128,22 @@ def pools(node: Node) -> dict[str, int]:
         readers.label(Node(node.place_of(name), name)): readers.whole(1, 100_000)(limit)
         for name, limit in readers.mapping(node).items()
     }
+
+
+def channels(node: Node) -> dict[str, str]:
+    """Read each channel's address. No error quotes one, nor a key that may be one."""
+    example = 'write it like {data-alerts: "slack://…"}'
+    if not node.is_null and not isinstance(node.value, dict):
+        raise DefinitionError(node.place, f"must give each address a name: {example}")
+    found = {}
+    for name, address in readers.mapping(node).items():
+        if not re.fullmatch(readers.LABEL, name):
+            raise DefinitionError(
+                node.place_of(name),
+                f"a channel's name has at most 40 letters, digits, '.', '_' and '-': {example}",
+            )
+        text = address.value.strip() if isinstance(address.value, str) else ""
+        if not re.fullmatch(r"[\w+-]+://.*", text) or not text.isprintable():
+            raise DefinitionError(address.place, f"{name} must have one address: {example}")
+        found[name] = text
+    return found

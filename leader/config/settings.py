@@ -22,7 +22,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 FILE_NAME = "leader.yml"
 # These two settings hold action keys, which are applied before a job's own.
 PRESETS = ("pod", "defaults")
-AS_YAML = (*PRESETS, "pools")
+AS_YAML = (*PRESETS, "pools", "channels")
 # A job stores the limit of each pool as a setting whose name begins with this.
 PINNED_POOL = "pool."
 # The actions of these frameworks take their default image from another setting than `image`.
@@ -285,6 +285,25 @@ class Settings(NamedTuple):
             server_only=True,
         ),
     ]
+    channels: Annotated[
+        dict[str, str],
+        Setting(
+            read.channels,
+            "YAML",
+            "The address of each channel that `notify` may name.",
+            has_flag=False,
+            server_only=True,
+        ),
+    ]
+    public_url: Annotated[
+        str | None,
+        Setting(
+            read.http_address,
+            "URL",
+            "Where browsers reach the server, for the links in alerts.",
+            server_only=True,
+        ),
+    ]
 
     @classmethod
     def gather(cls, flags: Mapping[str, str | None], environ: Mapping[str, str]) -> "Settings":
@@ -393,6 +412,7 @@ def _parse(given: dict[str, Node]) -> Settings:
     values["storage"] = values["storage"] or str(values["home"] / "storage")
     values["server"] = values["server"] or ()
     values["pools"] = values["pools"] or {}
+    values["channels"] = values["channels"] or {}
     return Settings(given=given, **values)
 
 
@@ -407,7 +427,10 @@ def _from_variable(variable: str, text: str, *, nested: bool) -> Node:
         return Node(SourceLocation(variable), text)
     from leader.definition.parsing import yaml_loader
 
-    return yaml_loader.parse(os.fsencode(text), variable)
+    try:
+        return yaml_loader.parse(os.fsencode(text), variable)
+    except DefinitionError as error:
+        raise DefinitionError(error.place, _without_values(error.message)) from None
 
 
 def _read_file(path: Path) -> dict[str, Node]:
@@ -428,4 +451,4 @@ def _read_file(path: Path) -> dict[str, Node]:
 def _without_values(errors: str) -> str:
     """Remove values from error messages, since what YAML takes for a key or tag may be a password."""
     errors = re.sub(r"((?:text|key) ['\"][\w-]*:).*", r"\1…': put a space after the colon", errors)
-    return re.sub(r"(the alias \*|: !)\S+", r"\1…", errors)
+    return re.sub(r"(the alias \*|: !|^!)\S+", r"\1…", errors)

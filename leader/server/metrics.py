@@ -28,6 +28,13 @@ class Metrics:
         )
         self.slots = self._counter("slots", "Slots of schedules that got a job.")
         self.webhooks = self._counter("webhooks", "Tries to deliver one.", "result")
+        self.alerts = self._counter("alerts", "Tries to send a message.", "channel", "result")
+        self.alerts_waiting = Gauge(
+            "leader_alerts_waiting",
+            "Alerts that are stored and not sent yet. Only the primary replica has this.",
+            ["channel"],
+            registry=self.registry,
+        )
         self._jobs = self._counter("jobs", "Jobs that have ended.", "state")
         self._taken_up = self._counter(
             "jobs_led", "Jobs that were started, or resumed or adopted.", "how"

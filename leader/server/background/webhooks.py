@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from leader.app import log
 from leader.app.http_pool import pool_for, root_cause
+from leader.app.outbox import Outbox
 from leader.app.views.jobs import job_json
 from leader.core.model.failure_cause import cause_of_failure
 from leader.core.model.job_state import JobState
@@ -21,10 +22,8 @@ from leader.core.model.state import SKIPPED_PREFIX, State
 from leader.errors import BadInput
 from leader.ports.store import Store
 from leader.runtime.events import timestamp
-from leader.runtime.persistence.tables import Table
 
 ANSWER_SECONDS = 10
-MAX_PAUSE_SECONDS = 600.0
 GIVE_UP_SECONDS = 86400.0
 # The body must fit in a record of the store, where it is quoted once more.
 MAX_BYTES = 100_000
@@ -41,13 +40,11 @@ class Webhooks:
     def __init__(
         self, store: Store, url: str | None, secret: str | None, count: Callable[[str], None]
     ) -> None:
-        self._outbox = Table(store.key_values, "webhooks", WebhookDelivery)
+        self._outbox = Outbox(store, "webhooks", WebhookDelivery, GIVE_UP_SECONDS)
         self._url = url
         self._key = signing_key(secret)
         self._count = count
         self._pool = pool_for(url or "")
-        self._retries: dict[str, tuple[float, float]] = {}
-        """Says when each delivery is next tried, and after how long a pause."""
 
     def post(self, state: JobState) -> None:
         """Store a delivery, which the primary replica then sends."""
@@ -69,26 +66,18 @@ class Webhooks:
             }
             text = json.dumps(body | {"data": brief}, ensure_ascii=False)
         key = f"{int((job.ended or 0) * 1000):014d}-{job.slug}-{job.generation}"
-        self._outbox.put(key, WebhookDelivery(job.id, time.time(), text), None)
+        self._outbox.add(key, WebhookDelivery(job.id, time.time(), text))
 
     def send(self, is_primary: Callable[[], bool]) -> None:
-        keys = self._outbox.keys() if self._url and is_primary() else []
-        self._retries = {key: self._retries[key] for key in keys if key in self._retries}
-        for key in keys:
-            due, pause = self._retries.get(key, (0.0, 0.5))
-            if due > time.monotonic() or not is_primary() or not (row := self._outbox.get(key)):
+        outbox = self._outbox
+        for key in outbox.waiting() if self._url and is_primary() else []:
+            if not outbox.is_due(key) or not is_primary() or not (row := outbox.table.get(key)):
                 continue
             problem = self._deliver(key, row.record.body.encode())
-            dropped = problem and time.time() - row.record.written > GIVE_UP_SECONDS
-            self._count("dropped" if dropped else "failed" if problem else "sent")
+            self._count(result := outbox.settle({key: row}, sent=not problem))
             if problem:
-                log.warn(
-                    f"the webhook {problem}{': giving up' if dropped else ''}", job=row.record.job
-                )
-                pause = min(2 * pause, MAX_PAUSE_SECONDS)
-                self._retries[key] = (time.monotonic() + pause, pause)
-            if dropped or not problem:
-                self._outbox.delete(key, row.version)
+                ending = ": giving up" if result == "dropped" else ""
+                log.warn(f"the webhook {problem}{ending}", job=row.record.job)
 
     def _deliver(self, key: str, body: bytes) -> str | None:
         """Send a delivery, and return what went wrong. That never quotes the URL, which may be a secret."""

@@ -35,6 +35,10 @@
 {{- $_ := set $own $setting (printf "/etc/leader-certificates/%s/%s" $folder $file) -}}
 {{- end -}}
 {{- end -}}
+{{- if and .Values.ingress.host (not (hasKey .Values.settings "public-url")) (not (contains "*" .Values.ingress.host)) -}}
+{{- $scheme := empty .Values.ingress.tlsSecret | ternary "http" "https" -}}
+{{- $_ := set $own "public-url" (printf "%s://%s%s" $scheme .Values.ingress.host (get .Values.settings "path-prefix")) -}}
+{{- end -}}
 {{- toYaml (merge $own (deepCopy .Values.settings)) -}}
 {{- end }}
 
@@ -109,6 +113,9 @@ env:
   {{- include "leader.fromSecret" (list . "LEADER_CHART_POD_BROKER" "pod-broker-password") | nindent 2 }}
   - {name: LEADER_BROKER, value: "stomp://leader:$(LEADER_CHART_BROKER)@{{ include "leader.brokerHost" . }}:61613"}
   - {name: LEADER_POD_BROKER, value: "stomp://pod:$(LEADER_CHART_POD_BROKER)@{{ include "leader.brokerHost" . }}:61613"}
+  {{- end }}
+  {{- with .Values.channelsSecret }}
+  - {name: LEADER_CHANNELS, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: channels}}}
   {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}

@@ -4,7 +4,7 @@
 gets one of the two from `leader.cli.api`, and doesn't know which.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from leader.app.jobs.session import ResumeOptions
@@ -104,7 +104,7 @@ class UnitsApi(Protocol):
 
 
 class AdminApi(Protocol):
-    def create_token(self, name: str, role: str) -> Json: ...
+    def create_token(self, name: str, role: str, teams: Sequence[str]) -> Json: ...
     def revoke_token(self, name: str) -> Json: ...
     def tokens(self) -> list[Json]: ...
     def audit(self, limit: int) -> list[Json]: ...

@@ -1,6 +1,6 @@
 """Implements `LeaderApi` through a server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -80,8 +80,11 @@ class HttpAdminApi:
         self._warn = warn
         self._settings = settings
 
-    def create_token(self, name: str, role: str) -> Json:
-        return dict(self._call("POST", "/tokens", {"name": name, "role": role}))
+    def create_token(self, name: str, role: str, teams: Sequence[str]) -> Json:
+        body: Json = {"name": name, "role": role}
+        if teams:  # a server of an earlier release refuses this field
+            body["teams"] = list(teams)
+        return dict(self._call("POST", "/tokens", body))
 
     def revoke_token(self, name: str) -> Json:
         return dict(self._call("DELETE", f"/tokens/{segment(name)}"))

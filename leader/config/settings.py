@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from leader.config import cluster_names
 from leader.config import setting_readers as read
+from leader.config.teams import Teams, find_team, read_teams
 from leader.definition.parsing import readers
 from leader.definition.parsing.diagnostics import DefinitionError, Diagnostics, SourceLocation
 from leader.definition.parsing.node import Node
@@ -22,7 +23,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 FILE_NAME = "leader.yml"
 # These two settings hold action keys, which are applied before a job's own.
 PRESETS = ("pod", "defaults")
-AS_YAML = (*PRESETS, "pools", "channels")
+AS_YAML = (*PRESETS, "pools", "channels", "teams")
 # A job stores the limit of each pool as a setting whose name begins with this.
 PINNED_POOL = "pool."
 # The actions of these frameworks take their default image from another setting than `image`.
@@ -304,6 +305,10 @@ class Settings(NamedTuple):
             server_only=True,
         ),
     ]
+    teams: Annotated[
+        Teams,
+        Setting(read_teams, "YAML", "The teams that share it.", has_flag=False, server_only=True),
+    ]
 
     @classmethod
     def gather(cls, flags: Mapping[str, str | None], environ: Mapping[str, str]) -> "Settings":
@@ -345,6 +350,12 @@ class Settings(NamedTuple):
         place = SourceLocation("pools")
         pools = {name: Node(place, str(limit)) for name, limit in {**limits, **self.pools}.items()}
         return _parse({**stored, **given, "pools": Node(place, pools)})
+
+    def for_team(self, name: str | None) -> "Settings":
+        """Return the settings for what a team runs, or raise `BadInput` if there is no such team."""
+        if name is None:
+            return self
+        return _parse({**self.given, **find_team(self.teams, name).overrides})
 
     def without(self, *names: str) -> "Settings":
         """Return these settings with the named ones back at their defaults."""
@@ -412,6 +423,7 @@ def _parse(given: dict[str, Node]) -> Settings:
     values["storage"] = values["storage"] or str(values["home"] / "storage")
     values["server"] = values["server"] or ()
     values["pools"] = values["pools"] or {}
+    values["teams"] = values["teams"] or {}
     values["channels"] = values["channels"] or {}
     return Settings(given=given, **values)
 

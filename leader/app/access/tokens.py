@@ -5,18 +5,18 @@ import hmac
 import os
 import secrets
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from leader.app.access.identity import ADMIN, ROLES, Identity
 from leader.definition.parsing.readers import checked_label
 from leader.errors import BadInput, Conflict, NotFound
 from leader.ports.store import Store
 from leader.runtime.events import Json, timestamp
 from leader.runtime.persistence.tables import Table
 
-OPERATOR, ADMIN = "operator", "admin"
-ROLES = ("viewer", OPERATOR, ADMIN)
 FIRST_NAME = "admin"
 # A replica may take this long to notice that a token was revoked.
 CACHE_SECONDS = 1.0
@@ -29,10 +29,25 @@ class Token(Struct, frozen=True, kw_only=True):
     role: str
     digest: str
     created: float
+    teams: tuple[str, ...] = ()
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(name=self.name, role=self.role, teams=self.teams)
 
 
 def token_json(token: Token) -> Json:
-    return {"name": token.name, "role": token.role, "created": timestamp(token.created)}
+    return {
+        "name": token.name,
+        "role": token.role,
+        "teams": list(token.teams),
+        "created": timestamp(token.created),
+    }
+
+
+def rights_text(role: str, teams: Sequence[str]) -> str:
+    """Describe a token's rights for the audit log."""
+    return f"{role} in {', '.join(teams)}" if teams else role
 
 
 def session_of(token: Token, expires: int, nonce: str) -> str:
@@ -84,11 +99,11 @@ class Tokens:
     def listed(self) -> list[Token]:
         return [row.record for row in self._table.rows().values()]
 
-    def create(self, name: str, role: str) -> Json:
+    def create(self, name: str, role: str, teams: Sequence[str] = ()) -> Json:
         """Store a new token, and return it with its text, which can never be shown again."""
         if role not in ROLES:
             raise BadInput(f"a role is one of {', '.join(ROLES)}")
-        token = _token(checked_label(name), role, text := new_text())
+        token = _token(checked_label(name), role, text := new_text(), teams)
         if not self._table.put(name, token, None):
             raise Conflict(f"there is a token {name} already: to replace it, revoke it first")
         self._read_at = -CACHE_SECONDS
@@ -121,8 +136,9 @@ def new_text() -> str:
     return f"ldr_{secrets.token_urlsafe(32)}"
 
 
-def _token(name: str, role: str, text: str) -> Token:
-    return Token(name=name, role=role, digest=_digest(text), created=time.time())
+def _token(name: str, role: str, text: str, teams: Sequence[str] = ()) -> Token:
+    unique = tuple(sorted(set(teams)))
+    return Token(name=name, role=role, digest=_digest(text), created=time.time(), teams=unique)
 
 
 def _digest(text: str) -> str:

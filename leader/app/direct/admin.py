@@ -1,11 +1,13 @@
 """Implements `AdminApi` on the store. This is also how a lost admin token is replaced."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from leader.app.access.audit import Audit
-from leader.app.access.tokens import Tokens, token_json
+from leader.app.access.tokens import Tokens, rights_text, token_json
 from leader.config.paths import user_name
 from leader.config.settings import Settings
+from leader.config.teams import find_team
+from leader.definition.parsing.readers import checked_label
 from leader.ports.checks import CheckResult
 from leader.ports.store import Store
 from leader.runtime.events import Json
@@ -16,9 +18,15 @@ class DirectAdminApi:
         self._settings = settings
         self._open_store = open_store
 
-    def create_token(self, name: str, role: str) -> Json:
-        created = Tokens(store := self._open_store()).create(name, role)
-        Audit(store).record(user_name(), "token.create", name, owner=name, detail=role)
+    def create_token(self, name: str, role: str, teams: Sequence[str]) -> Json:
+        for team in map(checked_label, teams):
+            # The server's settings may be on another machine.
+            if self._settings.teams:
+                find_team(self._settings.teams, team)
+        created = Tokens(store := self._open_store()).create(name, role, teams)
+        Audit(store).record(
+            user_name(), "token.create", name, owner=name, detail=rights_text(role, teams)
+        )
         return created
 
     def revoke_token(self, name: str) -> Json:

@@ -17,23 +17,31 @@ def token() -> None:
 @token.command()
 @options.name
 @click.option("--role", required=True, type=click.Choice(["viewer", "operator", "admin"]))
+@click.option(
+    "--team",
+    "teams",
+    metavar="TEAM",
+    multiple=True,
+    help="A team that it belongs to. May be repeated.",
+)
 @options.as_json
-def create(*, name: str, role: str, as_json: bool) -> int:
+def create(*, name: str, role: str, teams: tuple[str, ...], as_json: bool) -> int:
     """Make a token, and print it this one time. The jobs that it starts belong to NAME."""
     with open_api() as api:
-        created = api.admin.create_token(name, role)
+        created = api.admin.create_token(name, role, teams)
     return print_one(created, created["token"], as_json=as_json)
 
 
 @token.command("list")
 @options.as_json
 def list_tokens(*, as_json: bool) -> int:
-    """List the tokens' names and roles."""
+    """List the tokens' names, roles and teams."""
 
     def row(each: Json) -> tuple[str, ...]:
-        return each["name"], each["role"], shown_time(each["created"])
+        teams = ",".join(each.get("teams", ()))
+        return each["name"], each["role"], shown_time(each["created"]), teams
 
-    heading = ("NAME", "ROLE", "CREATED")
+    heading = ("NAME", "ROLE", "CREATED", "TEAMS")
     if_none = "No tokens are stored. Make one with `leader token create`."
     with open_api() as api:
         return print_rows(api.admin.tokens(), heading, row, if_none=if_none, as_json=as_json)

@@ -8,7 +8,9 @@ from typing import Annotated
 from fastapi import Depends, Request
 from msgspec import Struct
 
-from leader.app.access.tokens import ADMIN, OPERATOR, Token
+from leader.app.access.identity import ADMIN, Identity
+from leader.app.access.rights import Ownership, Right, decide
+from leader.app.access.tokens import Token
 from leader.app.jobs.submit import Submitter
 from leader.core.model.plan import Plan
 from leader.definition.parsing.readers import checked_label
@@ -23,30 +25,29 @@ _slow = threading.BoundedSemaphore(MAX_SLOW)
 
 class Principal(Struct, frozen=True):
     server: Server
-    token: Token
+    identity: Identity
     address: str
     is_local: bool
     by_cookie: bool
+    token: Token | None = None
+    """Is the token that was shown, or that the session stands for."""
 
     @property
     def name(self) -> str:
-        return self.token.name
+        return self.identity.name
 
     @property
     def role(self) -> str:
-        return self.token.role
+        return self.identity.role
 
     def check(self, verb: str, subject: str, *, owner: str | None) -> None:
         """Raise `Forbidden` unless this token may act on the owner's things. No `owner` means admins only."""
-        if self.role == ADMIN or (self.role == OPERATOR and owner == self.name):
+        teams = self.server.settings.teams
+        if not (refusal := decide(self.identity, Right.OPERATE, Ownership(owner), teams)):
             return
-        why = (
-            f"{subject} belongs to {owner}"
-            if self.role == OPERATOR and owner
-            else f"its role is {self.role}"
-        )
+        why = refusal.reason.replace("it belongs", f"{subject} belongs")
         self.record(verb, subject, owner=owner, detail="refused")
-        raise Forbidden(f"the token {self.name} may not do that: {why}")
+        raise Forbidden(f"{self.identity.described} may not do that: {why}")
 
     def submitter(self, verb: str, subject: str, owner: str | None) -> Submitter:
         """Return who owns what this request makes. An admin may name another owner."""

@@ -123,6 +123,7 @@ class NewUnit(Body):
 class NewToken(Body):
     name: Name
     role: Literal["viewer", "operator", "admin"]
+    teams: list[Name] = Field([], max_length=100, description="The teams that it belongs to.")
 
 
 class Sweep(Body):

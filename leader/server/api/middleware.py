@@ -117,7 +117,9 @@ class AuthMiddleware:
         if as_session and (ended := await self._refuse_if_signed_out(text)):
             return ended
         is_local = _is_loopback(address) and not any(name in request.headers for name in FORWARDED)
-        scope["principal"] = Principal(self._server, token, address, is_local, as_session)
+        scope["principal"] = Principal(
+            self._server, token.identity, address, is_local, as_session, token
+        )
         return None
 
     async def _refuse_if_signed_out(self, cookie: str) -> Response | None:

@@ -112,9 +112,15 @@ class Unit(BaseModel):
 class Identity(BaseModel):
     name: str
     role: str
+    groups: list[str]
+    teams: list[str]
+    sign_in: str = Field(description="token or oidc")
 
 
-class Token(Identity):
+class Token(BaseModel):
+    name: str
+    role: str
+    teams: list[str]
     created: str
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from leader.app.access.identity import identity_json
 from leader.app.access.sessions import SESSION_SECONDS
 from leader.app.views.http_protocol import PREFIX
 from leader.errors import Forbidden
@@ -19,12 +20,12 @@ PathPrefix = Annotated[str, Query(pattern=r"^(/[A-Za-z0-9._~%@:+=-]+)*$", max_le
 def get_session(principal: CurrentPrincipal) -> Response:
     server = principal.server
     about = {"personal": server.single_user is not None, "cluster": server.settings.cluster}
-    return as_json({"name": principal.name, "role": principal.role, **about})
+    return as_json({**identity_json(principal.identity), **about})
 
 
 @router.post("/session")
 def sign_in(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = "") -> Response:
-    if principal.by_cookie:
+    if principal.by_cookie or not principal.token:
         raise Forbidden("signing in takes a token")
     server = principal.server
     # The browser is about to replace this cookie, and could then never sign it out.

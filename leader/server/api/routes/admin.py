@@ -4,8 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from leader.app.access.tokens import token_json
+from leader.app.access.identity import identity_json
+from leader.app.access.tokens import rights_text, token_json
 from leader.app.gc.discover import collect_all
+from leader.config.teams import find_team
 from leader.server.api import bodies, schemas
 from leader.server.api.auth import CurrentPrincipal, slow
 from leader.server.api.responses import as_json
@@ -15,14 +17,18 @@ router = APIRouter(tags=["administration"])
 
 @router.get("/me", response_model=schemas.Identity)
 def get_identity(principal: CurrentPrincipal) -> Response:
-    return as_json({"name": principal.name, "role": principal.role})
+    return as_json(identity_json(principal.identity))
 
 
 @router.post("/tokens", status_code=201, response_model=schemas.MadeToken)
 def create_token(principal: CurrentPrincipal, body: bodies.NewToken) -> Response:
     principal.check("token.create", body.name, owner=None)
-    made = principal.server.tokens.create(body.name, body.role)
-    principal.record("token.create", body.name, owner=body.name, detail=body.role)
+    for team in body.teams:
+        find_team(principal.server.settings.teams, team)
+    made = principal.server.tokens.create(body.name, body.role, body.teams)
+    principal.record(
+        "token.create", body.name, owner=body.name, detail=rights_text(body.role, body.teams)
+    )
     return as_json(made, 201)
 
 

@@ -36,6 +36,7 @@ COMMANDS = {
     "serve": "serve.serve",
     "schedule": "schedule.schedule",
     "unit": "unit.unit",
+    "channel": "channel.channel",
     "token": "token.token",
     "audit": "token.audit",
     "doctor": "doctor.doctor",

@@ -95,6 +95,12 @@ class HttpAdminApi:
     def audit(self, limit: int) -> list[Json]:
         return list(self._call("GET", "/audit", limit=limit))
 
+    def channels(self) -> list[Json]:
+        return list(self._call("GET", "/channels"))
+
+    def test_channel(self, name: str) -> Json:
+        return dict(self._call("POST", f"/channels/{segment(name)}/test", slow=True))
+
     def collect_garbage(self, *, dry_run: bool, forget: list[str]) -> Json:
         body: Json = {"dry_run": dry_run}
         if forget:  # a server of an earlier release refuses this field

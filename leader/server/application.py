@@ -16,7 +16,16 @@ from leader.server.api import schemas
 from leader.server.api.middleware import AuthMiddleware
 from leader.server.api.path_prefix import StripPathPrefix
 from leader.server.api.responses import as_json, failure, refusal
-from leader.server.api.routes import admin, inspection, jobs, output, schedules, shells, units
+from leader.server.api.routes import (
+    admin,
+    channels,
+    inspection,
+    jobs,
+    output,
+    schedules,
+    shells,
+    units,
+)
 from leader.server.server import Server
 from leader.server.web import form_routes as web_routes
 from leader.server.web import job_routes, pages, session_routes
@@ -44,7 +53,7 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     problem = {"model": schemas.Problem, "description": "It was refused, or could not be done."}
-    for routes in (jobs, output, inspection, schedules, units, admin):
+    for routes in (jobs, output, inspection, schedules, units, channels, admin):
         app.include_router(
             routes.router,
             prefix=PREFIX,

@@ -18,6 +18,7 @@ import uvicorn
 from leader.app import log
 from leader.app.access.policy import AdmissionPolicy
 from leader.app.access.tokens import new_text
+from leader.app.alerts.channels import Channels
 from leader.bootstrap import backends, stores
 from leader.config.settings import Settings
 from leader.errors import BadInput, Damaged, Refused, StoreRolledBack, Unavailable
@@ -76,6 +77,7 @@ def _check_settings(settings: Settings) -> None:
     """Refuse bad settings before any service is waited for."""
     backends.check_broker_setting(settings, log.warn)
     signing_key(settings.webhook_secret)
+    Channels(settings)
     AdmissionPolicy(settings)
 
 
@@ -227,6 +229,8 @@ def _tell_address(settings: Settings, listener: socket.socket, *, secure: bool) 
         )
     if settings.webhook and not settings.webhook_secret:
         log.warn("webhooks are not signed: set webhook-secret")
+    if settings.channels and not settings.public_url:
+        log.warn("alerts have no link: set public-url")
 
 
 def _allow_many_files() -> None:

@@ -12,6 +12,7 @@ from leader.app.access.policy import AdmissionPolicy
 from leader.app.access.sessions import BrowserSessions
 from leader.app.access.tokens import Tokens
 from leader.app.jobs.submit import Submissions
+from leader.app.pipelines.catalog import Catalog
 from leader.app.queries.jobs import JobQueries
 from leader.app.queries.listing import Listing
 from leader.app.queries.state_cache import JobStateCache
@@ -21,6 +22,7 @@ from leader.config.settings import Settings
 from leader.core.model.job_state import JobState
 from leader.core.model.state import Event
 from leader.ports.store import Store
+from leader.server.background.alerting import Alerting
 from leader.server.background.gc import PeriodicGc
 from leader.server.background.periodic import PeriodicTask
 from leader.server.background.primary_election import PrimaryElection
@@ -68,6 +70,7 @@ class Server:
         self.states = JobStateCache(store)
         self.submissions = Submissions(settings, store)
         self.schedules = Schedules(store, self.submissions, settings.max_queue)
+        self.catalog = Catalog(store)
         self._election = PrimaryElection(store, timeout)
         self._webhooks = Webhooks(
             store,
@@ -75,13 +78,16 @@ class Server:
             settings.webhook_secret,
             lambda result: self.metrics.webhooks.labels(result).inc(),
         )
+        self.alerting = Alerting(
+            settings, store, self.catalog, self.metrics, lambda: self._election.is_mine
+        )
         self.runner = ServerRunner(
             settings,
             store,
             target,
             self.policy,
             on_stored=self._stored,
-            on_ended=self._webhooks.post,
+            on_ended=self._ended,
         )
         self._threads = self.runner.threads
         only_of = single_user.name if single_user else None
@@ -138,6 +144,7 @@ class Server:
             PeriodicTask("election", election.renew, min(settings.session_timeout / 8, 0.5)),
             PeriodicTask("scheduler", self._fire, 0.5, share=0.1),
             PeriodicTask("webhook", lambda: self._webhooks.send(lambda: election.is_mine), 0.5),
+            *self.alerting.tasks(),
             PeriodicTask("sweep of units", collector.collect_units, settings.sweep_interval),
             PeriodicTask(
                 "sweep of jobs", collector.collect_jobs, settings.sweep_interval, share=0.02
@@ -161,6 +168,10 @@ class Server:
 
         if self._election.is_mine:
             self.schedules.fire(time.time(), submitted)
+
+    def _ended(self, state: JobState) -> None:
+        self.alerting.ended(state)
+        self._webhooks.post(state)
 
     def _stored(self, state: JobState, events: list[Event]) -> None:
         self.metrics.observe(state, events)

@@ -116,7 +116,8 @@ def test_the_calls_to_the_api(laptop, serve):
     ],
 )
 def test_every_other_piece_of_yaml_is_valid(laptop, text):
-    piece = yaml.safe_load(text)
+    # PyYAML would take the key `on` for true.
+    piece = yaml.safe_load(re.sub(r"(?<![\w-])on:", '"on":', text))
     if text.startswith("# leader.yml"):
         (path := laptop.folder / "leader.yml").write_text(text)
         settings = Settings.gather({"config": str(path)}, {})

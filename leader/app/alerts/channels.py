@@ -5,12 +5,16 @@ An address is a secret. It stays in this module, and so does all that Apprise sa
 
 import logging
 import re
+from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from leader.app.alerts.alert import Alert, AlertEvent
 from leader.app.alerts.text import Style, body_of
 from leader.app.extra import needing_extra
 from leader.config.settings import Settings
+from leader.core.model.plan import Notification
+from leader.definition.parsing.diagnostics import suggest
 from leader.errors import BadInput
 
 if TYPE_CHECKING:
@@ -50,6 +54,8 @@ PROBLEMS = {
     r"(?i)connection error": "can't be reached",
 }
 
+_said: ContextVar[list[str]] = ContextVar("said")
+
 
 class Channels:
     def __init__(self, settings: Settings) -> None:
@@ -78,14 +84,12 @@ class Channels:
         body_format = NotifyFormat.TEXT
         if style in (Style.CODE_BLOCK, Style.PARAGRAPHS):
             body_format = service.resolve_format(NotifyFormat.MARKDOWN)
-        said: list[str] = []
+        _said.set(said := list[str]())
         sent = Apprise(service, asset=service.asset).notify(
             title=alert.title,
             body=body,
             notify_type=TYPES[alert.event],
             body_format=body_format,
-            log_callback=lambda entry, _: said.append(entry.message),
-            log_level=logging.DEBUG,
         )
         return None if sent else _problem(said)
 
@@ -93,7 +97,9 @@ class Channels:
         with needing_extra():
             from apprise import Apprise, AppriseAsset
 
-        logging.getLogger("apprise").propagate = False
+        logger = logging.getLogger("apprise")
+        logger.addFilter(_keep_out_of_log)
+        logger.setLevel(logging.DEBUG)
         asset = AppriseAsset(
             app_id="Leader",
             app_desc="Leader",
@@ -117,6 +123,23 @@ class Channels:
         if service.socket_read_timeout == type(service).socket_read_timeout:
             service.socket_read_timeout = max(service.socket_read_timeout, ANSWER_SECONDS)
         return service
+
+
+def unknown_channels(settings: Settings, notify: Sequence[Notification]) -> list[str]:
+    """Return a warning for each channel that `notify` names and the server doesn't have."""
+    known = list(settings.channels)
+    named = dict.fromkeys(name for each in notify for name in each.channels)
+    return [
+        f"notify: the server has no channel {name}{suggest(name, known)}"
+        for name in named
+        if name not in known
+    ]
+
+
+def _keep_out_of_log(record: logging.LogRecord) -> bool:
+    """Drop a line of Apprise's log, and pass it to the `send` that is under way in this thread."""
+    _said.get([]).append(record.getMessage())
+    return False
 
 
 def _set_incident(service: Any, alert: Alert, link: str) -> None:

@@ -40,6 +40,17 @@ class DirectAdminApi:
     def audit(self, limit: int) -> list[Json]:
         return Audit(self._open_store()).latest(limit)
 
+    def channels(self) -> list[Json]:
+        from leader.app.alerts.status import ChannelStatuses
+
+        return [dict(each) for each in ChannelStatuses(self._open_store()).listed()]
+
+    def test_channel(self, name: str) -> Json:
+        from leader.app.alerts.channels import Channels
+        from leader.app.alerts.status import send_test
+
+        return dict(send_test(Channels(self._settings), name, user_name()))
+
     def collect_garbage(self, *, dry_run: bool, forget: list[str]) -> Json:
         from leader.app.gc.discover import collect_all
 

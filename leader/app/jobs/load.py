@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from leader.app.access.policy import AdmissionPolicy
+from leader.app.alerts.channels import unknown_channels
 from leader.app.jobs import create, rerun
 from leader.app.jobs.rerun import ResumeChanges
 from leader.config.paths import Home, scratch_folder
@@ -45,7 +46,9 @@ def load_submitted(
         create.store_bundle(settings, job, plan, bundle)
     # Another replica may lead the job, and would not remove this copy.
     remove_tree(Home(settings.home, job.installation).bundles / job.slug)
-    return job_updates.mark_loaded(state, plan, time.time())
+    return job_updates.mark_loaded(
+        state, plan, time.time(), unknown_channels(settings, plan.notify)
+    )
 
 
 def refuse(state: JobState, error: LeaderError) -> Changes:

@@ -30,13 +30,15 @@ MAX_CAUSE = 20_000
 # These changes happen before the job starts.
 
 
-def mark_loaded(state: JobState, plan: Plan, now: float) -> Changes:
+def mark_loaded(state: JobState, plan: Plan, now: float, warnings: Collection[str] = ()) -> Changes:
     """Give a submitted job the plan that a server has loaded for it."""
     job, transaction = state.job, Transaction(state, now)
     assert job.submission
     transaction.set_plan(plan)
     if not job.submission.named:
         job.name = plan.name
+    for warning in warnings:
+        transaction.warn(warning)
     job.submission.failing_since = None
     job.message = "waits for its turn" if plan.concurrency else "waits for a server to have room"
     return _changes(transaction)

@@ -53,6 +53,15 @@ def test_each_of_the_manuals_values_takes_effect():
     assert len({render(*flags, stdin=piece) for piece in pieces}) == len(pieces) > 1
 
 
+def test_channels_come_only_from_a_secret_and_links_from_the_ingress():
+    values = "channelsSecret=ours,ingress.host=leader.example.com,ingress.tlsSecret=tls"
+    rendered = render(*IMAGE, "--set", values)
+
+    assert 'LEADER_CHANNELS, valueFrom: {secretKeyRef: {name: "ours", key: channels}}' in rendered
+    assert "public-url: https://leader.example.com\n" in rendered
+    assert "channels" in render(*IMAGE, "--set", "settings.channels.a=slack://x", succeeds=False)
+
+
 def test_with_a_secret_of_ones_own_each_rendering_is_the_same():
     flags = (*IMAGE, "--set", "existingSecret=mine")
 

@@ -22,6 +22,8 @@ from leader.ports.store import JobHeader, Store, WorkQueue
 from leader.runtime.persistence.job_reader import JobReader
 from leader.runtime.persistence.stored_jobs import JOBS_PER_READ, read_jobs
 
+BACKFILL_RECHECK_SECONDS = 2.0
+
 Notify = tuple[Notification, ...]
 
 
@@ -39,6 +41,7 @@ class JobAlerts:
         self._catalog = catalog
         self._subjects = subjects
         self._queue = queue
+        self._backfilling_until: dict[str, float] = {}
         self._seen_questions: set[tuple[str, str]] = set()
         self._readers: dict[str, JobReader] = {}
         """Holds a reader for each job that waits, which may ask again and again."""
@@ -71,13 +74,28 @@ class JobAlerts:
                 self._seen_questions |= questions
 
     def is_backfilling(self, name: str) -> bool:
-        """Tell whether a backfill of this pipeline or schedule has a job that has not ended."""
+        """Tell whether a backfill has work left for this pipeline or schedule, or for one upstream."""
+        if time.monotonic() < self._backfilling_until.get(name, 0.0):
+            return True
+        pipelines, names = self._catalog.all(), [name]
+        for each in names:
+            upstream = pipelines[each].triggers.upstream if each in pipelines else ()
+            names += [other for other in upstream if other not in names]
+        if any(map(self._has_backfill_job, names)):
+            self._backfilling_until[name] = time.monotonic() + BACKFILL_RECHECK_SECONDS
+            return True
+        self._backfilling_until.pop(name, None)
+        return False
+
+    def _has_backfill_job(self, name: str) -> bool:
+        """Look for one that is not held, since `in-order` holds all jobs behind a failure for good."""
         for work_queue in (WorkQueue.QUEUED, WorkQueue.ACTIVE):
             ids = [each for each in self._store.ids_in(work_queue) if each.startswith(f"{name}-")]
             for start in range(0, len(ids), JOBS_PER_READ):
                 for job, _ in read_jobs(self._store, ids[start : start + JOBS_PER_READ]):
-                    own = job.submission and name in (job.pipeline, job.submission.schedule)
-                    if own and job.is_backfill:
+                    if not job.submission or job.submission.held or not job.is_backfill:
+                        continue
+                    if name in (job.pipeline, job.submission.schedule):
                         return True
         return False
 

@@ -1,1 +1,1 @@
-"""Tells the channels that a job names in `notify` what has failed, has recovered, waits or is late."""
+"""Stores alerts and sends them to channels. The rules that raise them are in `alert_rules`."""

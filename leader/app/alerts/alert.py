@@ -1,6 +1,7 @@
 """Defines an alert as it is stored. It is the same for every service, and holds no address."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -32,3 +33,21 @@ class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):
     subject_path: str = ""
     """Locates the page for a digest of such alerts."""
     backfill: bool = False
+
+
+class Subject(NamedTuple):
+    """Names what alerts are about: a pipeline, a schedule, or a job that has neither."""
+
+    name: str
+    path: str
+    installation: str
+
+    def alert(self, event: AlertEvent, words: str, topic: str = "runs") -> Alert:
+        return Alert(
+            event=event,
+            subject=self.name,
+            incident=f"leader-{self.installation}-{self.name}-{topic}",
+            title=f"{self.name} {words}",
+            path=self.path,
+            subject_path=self.path,
+        )

@@ -6,14 +6,12 @@ cause, and the queue drops it.
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
 from msgspec import Struct, structs
 
-from leader.app.alerts.alert import AlertEvent
-from leader.app.alerts.messages import Subject
-from leader.app.pipelines.record import Pipeline
+from leader.app.alerts.alert import AlertEvent, Subject
 from leader.core.model.plan import Notification
 from leader.core.model.state import Job
 from leader.ports.store import Store
@@ -60,6 +58,15 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Gives the start of the period that `expect-every` has last alerted for."""
 
 
+class Pipeline(Protocol):
+    """Names one pipeline. Its record can't be imported, since the views of pipelines read this module."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def created(self) -> float: ...
+
+
 class Watched(NamedTuple):
     subject: Subject
     key: str
@@ -86,6 +93,13 @@ class Subjects:
     def recall(self, watched: Watched) -> Memory:
         row = self._table.get(watched.key)
         return _own(row.record if row else None, watched)
+
+    def problems(self, pipelines: Sequence[Pipeline]) -> dict[str, Problem]:
+        """Return the problem of each pipeline that has one, in one read."""
+        rows = self._table.rows([each.name for each in pipelines])
+        own = (each for each in pipelines if each.name in rows)
+        found = {e.name: _own(rows[e.name].record, self.of_pipeline(e)).problem for e in own}
+        return {name: problem for name, problem in found.items() if problem}
 
     def remember(self, watched: Watched, change: Callable[[Memory], Memory]) -> None:
         def changed(stored: Memory | None) -> Memory | None:

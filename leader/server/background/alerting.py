@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 
 from leader.app import log
+from leader.app.alert_rules.jobs import JobAlerts
+from leader.app.alert_rules.pipelines import PipelineAlerts
 from leader.app.alerts.channels import Channels
-from leader.app.alerts.jobs import JobAlerts
-from leader.app.alerts.pipelines import PipelineAlerts
 from leader.app.alerts.queue import AlertQueue
 from leader.app.alerts.subjects import Subjects
 from leader.app.pipelines.catalog import Catalog

@@ -4,9 +4,9 @@ import pytest
 from msgspec import structs
 
 from leader.adapters.stores.sqlite.store import SqliteStore
+from leader.app.alert_rules.pipelines import FETCH_PATIENCE_SECONDS, PipelineAlerts
 from leader.app.alerts import digests
 from leader.app.alerts.alert import Alert, AlertEvent
-from leader.app.alerts.pipelines import FETCH_PATIENCE_SECONDS, PipelineAlerts
 from leader.app.alerts.queue import AlertDelivery, AlertQueue
 from leader.app.alerts.subjects import Subjects
 from leader.app.jobs.submit import Submitter

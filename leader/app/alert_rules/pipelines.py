@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from leader.app.alerts import messages
+from leader.app.alert_rules import messages
 from leader.app.alerts.alert import AlertEvent
 from leader.app.alerts.queue import RECEIPT_SECONDS, AlertQueue
 from leader.app.alerts.subjects import Memory, Problem, Subjects, channels_for

@@ -3,13 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import NamedTuple
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from msgspec import structs
 
-from leader.app.alerts.alert import Alert, AlertEvent
+from leader.app.alerts.alert import Alert, AlertEvent, Subject
 from leader.app.failures import grouping
 from leader.app.inspection.credentials import Masker
 from leader.core.engine.approvals import QUESTION
@@ -23,24 +22,6 @@ from leader.expressions.errors import ExpressionError
 MAX_LINES = 20
 MAX_LINE = 500
 MAX_OTHER_FAILURES = 3
-
-
-class Subject(NamedTuple):
-    """Names what alerts are about: a pipeline, a schedule, or a job that has neither."""
-
-    name: str
-    path: str
-    installation: str
-
-    def alert(self, event: AlertEvent, words: str, topic: str = "runs") -> Alert:
-        return Alert(
-            event=event,
-            subject=self.name,
-            incident=f"leader-{self.installation}-{self.name}-{topic}",
-            title=f"{self.name} {words}",
-            path=self.path,
-            subject_path=self.path,
-        )
 
 
 def job_failed(subject: Subject, state: JobState, read_tail: Callable[[Attempt], bytes]) -> Alert:

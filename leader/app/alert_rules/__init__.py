@@ -1,0 +1,1 @@
+"""Decides when a job or a pipeline raises an alert, and what it says."""

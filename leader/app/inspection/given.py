@@ -19,6 +19,7 @@ from leader.expressions import syntax
 from leader.expressions.syntax import ExpressionError
 from leader.ports.store import Store
 from leader_frameworks import sdk_support
+from leader_frameworks.sdk._leader.action import WANTED
 
 MAX_INPUTS = 1000
 _SCRIPT_PREFIX = re.compile(r"command set -o pipefail [^;]*; ")
@@ -44,6 +45,7 @@ class GivenJson(TypedDict):
     leader_env: Annotated[dict[str, str], "The variables that Leader adds, such as PARAM_DAY."]
     secrets: Annotated[dict[str, str], "The `secret/key` of each variable, and never its value."]
     files: Annotated[dict[str, str], "The texts of the key `files`."]
+    requirements: Annotated[list[str], "What is installed for it, as the lines of a file."]
     inputs: list[InputJson]
     input_count: Annotated[int, "`inputs` lists up to 1000."]
 
@@ -131,6 +133,7 @@ def _described(
         "leader_env": {name: masker.variable(name, value) for name, value in own.items()},
         "secrets": dict(spec.secrets),
         "files": {path: masker.text(text) for path, text in spec.own_files.items()},
+        "requirements": [masker.text(line) for line in _requirements(state, spec)],
         "inputs": received[:MAX_INPUTS],
         "input_count": len(received),
     }
@@ -146,6 +149,15 @@ def _as_written(spec: ActionSpec) -> tuple[str | None, list[str]]:
         program = words[0] if words[2] == "python" else words[2]
         return None, [program, described["file"] or str(described.get("artifact")), *words[3:]]
     return None, words
+
+
+def _requirements(state: JobState, spec: ActionSpec) -> list[str]:
+    """List what `requirements` or inline metadata ask for, without a lock's hashes."""
+    if not spec.requirements:
+        return []
+    wanted = json.loads(state.plan.shared_files[spec.requirements][WANTED])
+    lines = [line.partition(" --hash=")[0] for line in wanted.get("lines", ())]
+    return [*(f"-r {path}" for path in wanted.get("files", ())), *lines]
 
 
 def _inputs(state: JobState, node: ActionStatus) -> list[InputJson]:

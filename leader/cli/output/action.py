@@ -78,6 +78,7 @@ def _print_given(stream: OutputStream, state: JobState, name: str, given: GivenJ
         "item": _lines_of(given["item"] or ""),
         "image": _lines_of(given["image"] or ""),
         "commit": _lines_of(given["commit"] or ""),
+        "packages": _lines_of("\n".join(given.get("requirements", ()))),
         "resources": [show_size(attempt.size)] if attempt else [],
         "env": _assignments(given["env"]) + secrets,
         "also set": _assignments(given["leader_env"]),

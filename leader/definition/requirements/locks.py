@@ -66,7 +66,7 @@ def poetry_pins(lock: Table, locate: Locate) -> list[Pin]:
 def _poetry_pin(package: Table, locate: Locate) -> Pin:
     markers, source = package.get("markers", ""), package.get("source", {})
     pin = Pin(
-        canonicalize_name(package["name"]),
+        canonicalize_name(package["name"], validate=True),
         package["version"],
         markers.get("main", "") if isinstance(markers, dict) else markers,
         usable_hashes((each["file"], each["hash"]) for each in package.get("files", ())),
@@ -103,7 +103,7 @@ def pylock_pins(lock: Table, locate: Locate) -> list[Pin]:
 
 
 def _pylock_pin(package: Table, locate: Locate) -> Pin:
-    pin = Pin(canonicalize_name(package["name"]), package.get("version"))
+    pin = Pin(canonicalize_name(package["name"], validate=True), package.get("version"))
     if vcs := package.get("vcs"):
         address = f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}"
         return pin._replace(location=below(address, vcs.get("subdirectory")))

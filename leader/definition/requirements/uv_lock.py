@@ -108,7 +108,8 @@ def _all_of(path: Path) -> str:
 def _pin(package: Table, locate: Locate) -> Pin:
     files = [*package.get("wheels", ()), *filter(None, [package.get("sdist")])]
     hashes = usable_hashes((each.get("url", ""), each.get("hash")) for each in files)
-    pin = Pin(canonicalize_name(package["name"]), package.get("version"), hashes=hashes)
+    name = canonicalize_name(package["name"], validate=True)
+    pin = Pin(name, package.get("version"), hashes=hashes)
     source = package["source"]
     if "registry" in source:
         if "://" in source["registry"]:

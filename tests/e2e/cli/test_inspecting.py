@@ -48,6 +48,7 @@ def test_each_attempt_shows_what_it_was_given_and_no_credential(laptop, serve):
 def test_a_pending_action_says_what_holds_it_up_and_its_job_is_listed_as_waiting(laptop, serve):
     server = serve(laptop)
     last = {"name": "last", "file": "x.py", "args": ["${{ actions.next.outputs.n }}"]}
+    last["requirements"] = ["polars>=1", "--index-url https://ci:${TOKEN}@pypi.invalid/simple"]
     flow = [{"name": "ask", "approval": "Sure?"}, {"name": "next", "run": "true"}, last]
     server.submit(laptop.job(maki(*flow), {"x.py": ""}), id="asks", name="etl")
     server.await_end(server.submit(laptop.job(maki(flow[1])), id="done", name="other"))
@@ -55,6 +56,7 @@ def test_a_pending_action_says_what_holds_it_up_and_its_job_is_listed_as_waiting
 
     shown = server("status", "asks", "last").out
 
+    assert "packages   polars>=1\n             --index-url https://ci:${TOKEN}@" in shown
     assert "Held up by ask, which is waiting" in shown
     assert "python3 ./x.py '${{ actions.next.outputs.n }}'" in shown
     for leader in (laptop, server):

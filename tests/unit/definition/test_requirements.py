@@ -181,6 +181,7 @@ def test_a_local_package_counts_as_part_of_the_requirements(steps_of, value, fil
         ("uv.lock", {**WITH_UV, "pyproject.toml": PROJECT.replace(">=1", ">=2")}, "out of date"),
         ("uv.lock", {"uv.lock": UV_LOCK}, "names 'lib', which is not among the job's files"),
         ("poetry.lock", {"poetry.lock": POETRY_LOCK.replace("2.1", "2.0")}, "with Poetry 2"),
+        ("pylock.toml", {"pylock.toml": PYLOCK.replace('"alpha"', '""')}, "is damaged"),
         ("poetry.lock", {"poetry.lock": ""}, "lacks the key 'metadata'"),
         (
             "pyproject.toml",

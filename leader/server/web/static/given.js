@@ -40,6 +40,7 @@ export class Given {
         [given.run ? "Arguments" : "Command", text(given.entry_point ? `(the image's entry point) ${words}` : words)],
         ["Item", text(given.item)],
         ["Image", text(given.image)],
+        ["Packages", text(given.requirements.join("\n"))],
         ["Variables", text([...assignments(given.env), ...secrets].join("\n"))],
         ["Also set", text(assignments(given.leader_env).join("\n"))],
         ...Object.entries(given.files).map(([path, content]) => [`File ${path}`, text(content || " ")]),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from leader.core.model.formatting import counted, first_few
+from leader.core.model.graph import in_running_order
 from leader.core.model.items import name_with_items
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import ActionSpec, Plan
@@ -36,6 +37,10 @@ def rerun_text(state: JobState, rerun_plan: RerunPlan) -> str:
         lines.append(f"goes on with: {_listed(rest)}")
     elif not by_cause:
         lines.append("reruns: nothing")
+    lines += (
+        f"still can't run: {_listed(names)} ({failed} has failed)"
+        for failed, names in _by_cause(_blocked(state, rerun_plan).items()).items()
+    )
     if skipped:
         lines.append(f"skips: {_listed(skipped)}")
     if postponed:
@@ -93,10 +98,11 @@ def _sorted_by_fate(state: JobState, rerun_plan: RerunPlan) -> _Fates:
     fates = _Fates([], [], list(rerun_plan.filter.skip), list(rerun_plan.postponed))
     node_filter = NodeFilter(state, Steps(rerun_plan.plan), rerun_plan.filter)
     unfinished = ((name, "") for name in _unfinished(state, rerun_plan))
+    blocked = _blocked(state, rerun_plan)
     for name, cause in (*_reruns(state, rerun_plan), *unfinished):
         node = rerun_plan.added.get(name) or state.actions[name]
         asked = rerun_plan.interventions.get(name)
-        if node_filter.skip_of(node) or (asked and asked.verb is not Verb.RETRY):
+        if name in blocked or node_filter.skip_of(node) or (asked and asked.verb is not Verb.RETRY):
             continue
         holds_named = rerun_plan.filter.only and name in rerun_plan.partially_reset
         has_begun = not cause and node.state is not State.PENDING
@@ -107,6 +113,23 @@ def _sorted_by_fate(state: JobState, rerun_plan: RerunPlan) -> _Fates:
         else:
             fates.unfinished.append(name)
     return fates
+
+
+def _blocked(state: JobState, rerun_plan: RerunPlan) -> dict[str, str]:
+    """Map each reopened step at the top to a failure before it that an intervention leaves as it is."""
+    if not rerun_plan.interventions:
+        return {}
+    failures: dict[str, str] = {}
+    for spec in in_running_order(state.steps.members_of(None)):
+        if spec.on_failure_of or (spec.in_finally and spec.implicit_needs):
+            continue
+        node = state.actions[spec.name]
+        has_failed = node.state is State.FAILED and not state.is_tolerated(node)
+        if has_failed and not rerun_plan.reruns(node.name):
+            failures[spec.name] = spec.name
+        elif failed := next((failures[each] for each in spec.needs if each in failures), None):
+            failures[spec.name] = failed
+    return {name: failed for name, failed in failures.items() if name in rerun_plan.reset}
 
 
 def _changes(old: Plan, new: Plan) -> Iterator[str]:

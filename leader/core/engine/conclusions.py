@@ -108,7 +108,7 @@ class Conclusions:
                 ending = last.state, last.message
             elif self._renderer.is_last_round(last):
                 ending = State.COMPLETE, f"after {rounds}"
-            elif loop.children - loop.first_round >= repeat.max:
+            elif loop.children - loop.first_round >= repeat.max or pending_verdict(loop):
                 ending = State.FAILED, f"`{repeat.until}` is still false after {rounds}"
             else:
                 self._next_round(loop)
@@ -124,7 +124,10 @@ class Conclusions:
         spec = self._state.spec_of(group)
         policy = spec.policy
         state, message = conclusion.of_group(self._state, group, with_finally=True)
-        if state is State.COMPLETE and not self._postponed_child(group):
+        verdict = pending_verdict(group)
+        if verdict and verdict.verb is Verb.MARK_COMPLETE:
+            group.result = ActionResult(outputs=self._renderer.outputs(group, partial=True))
+        elif state is State.COMPLETE and not self._postponed_child(group):
             try:
                 if outputs := self._renderer.outputs(group):
                     group.result = ActionResult(outputs=outputs)
@@ -138,7 +141,7 @@ class Conclusions:
         )
         if excused and (cause := why_stopped(self._state, group)):
             return State.CANCELED, cause
-        if not self._filter.may_start_over(group):
+        if group.one_attempt or not self._filter.may_start_over(group):
             return State.FAILED, message
         decision = retry.decide_for_group(policy, group)
         message = "; ".join(filter(None, (message, decision.remark)))

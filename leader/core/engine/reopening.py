@@ -32,7 +32,7 @@ def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
     for name, count in rerun_plan.item_counts.items():
         state.actions[name].children = count
     for name in rerun_plan.partially_reset:
-        _reopen(transaction, state.actions[name], forced=name in rerun_plan.forced)
+        _reopen(transaction, state.actions[name], rerun_plan)
     _mark(rerun_plan, transaction)
     for attempt in state.live_attempts():
         gone = attempt.action in rerun_plan.reset or attempt.action not in state.actions
@@ -71,9 +71,13 @@ def _fresh(node: ActionStatus, rerun_plan: RerunPlan) -> ActionStatus:
         item=node.item,
         memory=node.memory,
         result=node.result if keeps_result else ActionResult(),
-        forced=node.name in rerun_plan.forced or (node.forced and node.state is not State.COMPLETE),
+        forced=_is_forced(node, rerun_plan),
         intervention=_still_to_apply(node),
     )
+
+
+def _is_forced(node: ActionStatus, rerun_plan: RerunPlan) -> bool:
+    return node.name in rerun_plan.forced or (node.forced and node.state is not State.COMPLETE)
 
 
 def _still_to_apply(node: ActionStatus) -> Intervention | None:
@@ -92,17 +96,17 @@ def _count_children(state: JobState, parent: ActionStatus, child: ActionStatus) 
         parent.children = len(state.steps.members_of(parent.step))
 
 
-def _reopen(transaction: Transaction, node: ActionStatus, *, forced: bool) -> None:
+def _reopen(transaction: Transaction, node: ActionStatus, rerun_plan: RerunPlan) -> None:
     """Give a node that keeps its children fresh budgets. An item waits for its place again."""
     state = transaction.state
     # A queue that a node was canceled in may still hold it, and must go on to see it as ended.
     transaction.save_action(node := structs.replace(node, intervention=_still_to_apply(node)))
     node.result, node.halt_reason, node.timed_out = ActionResult(), "", False
-    node.postponed = False
+    node.postponed, node.one_attempt = False, node.name in rerun_plan.one_attempt
     node.failures, node.not_before, node.since = 0, 0.0, None
     repeat, rounds = state.spec_of(node).repeat, node.children or 0
     if repeat and state.kind_of(node) is Kind.LOOP:
-        node.forced = forced or (node.forced and node.state is not State.COMPLETE)
+        node.forced = _is_forced(node, rerun_plan)
         node.first_round = min(node.first_round, rounds - 1)
         reached_max = rounds - node.first_round >= repeat.max
         if reached_max and node.state.ended and state.child_at(node, rounds - 1).state.ended:

@@ -260,6 +260,8 @@ class ActionStatus(
     halt_reason: str = ""
     """Says why a group's `fail-fast` or timeout has stopped its actions."""
     timed_out: bool = False
+    one_attempt: bool = False
+    """Is true if a group was reopened for one node in it, so that it doesn't use its `attempts`."""
     cache_miss: str = ""
     """Says why the cache had no result for it."""
     stale: str = ""

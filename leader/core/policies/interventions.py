@@ -15,8 +15,10 @@ from leader.core.model.steps import Kind
 from leader.core.policies.rerun_plan import (
     CANCELED_BEFORE,
     FAILED_BEFORE,
+    LIST_CHANGED,
     Refusal,
     RerunPlan,
+    has_outdated_items,
     is_in_earlier_round,
     is_kept_failure,
 )
@@ -95,7 +97,11 @@ class _Planner:
             self._visit_children(parent, retries_failures=False)
             if not parent or not parent.state.ended:
                 break
+            if has_outdated_items(state, parent):
+                raise Refusal(f"the list of {parent.name} has changed: retry all of {parent.name}")
             result.partially_reset[parent.name] = f"{node.name} runs again"
+            if parent.state is not State.CANCELED:
+                result.one_attempt.add(parent.name)
             node = parent
         if not state.job.state.ended:
             self._check_may_run(node)
@@ -113,7 +119,9 @@ class _Planner:
     def _go_on_with(self, node: ActionStatus) -> None:
         """Run a failed or canceled node again, and keep what is complete in it."""
         cause = FAILED_BEFORE if node.state is State.FAILED else CANCELED_BEFORE
-        if node.children:
+        if has_outdated_items(self._state, node):
+            self.result.reset[node.name] = LIST_CHANGED
+        elif node.children:
             self.result.partially_reset[node.name] = cause
             self._visit_children(node, retries_failures=True)
         else:
@@ -154,12 +162,22 @@ class _Planner:
             elif origin:
                 handled = members.get(spec.on_failure_of or "")
                 is_due |= bool(handled and result.reruns(handled.name))
+                is_due |= self._was_skipped_with_needs(node)
                 self._follow(node, origin, is_due=is_due or bool(spec.in_finally and in_flow))
             elif is_due:
                 self._go_on_with(node)
             if origin := (node.name if result.reruns(node.name) else origin):
                 origins[spec.name] = origin
                 in_flow = in_flow or ("" if spec.in_finally else origin)
+
+    def _was_skipped_with_needs(self, node: ActionStatus) -> bool:
+        """Tell whether a node was skipped as all of its needs were, and one of those runs again."""
+        spec = self._state.spec_of(node)
+        if node.state is not State.SKIPPED or node.postponed or node.intervention or node.children:
+            return False
+        needs = self._state.siblings(node, () if spec.implicit_needs else spec.needs)
+        all_skipped = all(each.state is State.SKIPPED for each in needs)
+        return all_skipped and any(self.result.reruns(each.name) for each in needs)
 
     def _follow(self, node: ActionStatus, origin: str, *, is_due: bool) -> None:
         """Decide about a node that comes after one that runs again."""

@@ -1,31 +1,31 @@
 """Decides what a resumed job keeps and what it runs again, perhaps with a new plan."""
 
 import copy
+import functools
 from typing import NamedTuple
 
-from msgspec import structs
-
 from leader.core.model.graph import in_running_order, predecessors
-from leader.core.model.job_state import JobState, indexed_name, member_name
+from leader.core.model.job_state import JobState, member_name
 from leader.core.model.plan import ActionSpec, Plan
 from leader.core.model.state import ActionFilter, ActionStatus, Reason, State
 from leader.core.model.steps import Kind, Steps
 from leader.core.policies import rerun_flags
 from leader.core.policies.changes import PlanChanges
+from leader.core.policies.rerun_keeping import AFTER_STALE_ROUND, KeptResults
 from leader.core.policies.rerun_plan import (
     CANCELED_BEFORE,
     FAILED_BEFORE,
+    LIST_CHANGED,
     POSTPONED_BEFORE,
     RerunOptions,
     RerunPlan,
+    has_outdated_items,
     is_kept_failure,
     is_marked_complete,
 )
 from leader.core.templating.templates import level_of_condition
-from leader.expressions import exact_json
 
 PLAIN = RerunOptions()
-AFTER_STALE_ROUND = "it comes after a round that is stale"
 
 
 def must_end_first(state: JobState) -> bool:
@@ -63,17 +63,18 @@ class _Planner:
         self._changes = PlanChanges(state.steps, steps)
         self._is_alone = bool(wanted.only)
         self._keeps_complete = options.keep_complete or self._is_alone
-        self._skip = set(options.filter.skip)
-        names = rerun_flags.nodes_named(state, wanted.only) if wanted.only else options.start_from
-        self._named = set(names)
-        self._forced_cause = "--only names it" if wanted.only else "--from names it"
-        named_steps = (steps.specs[name] for name in options.start_from if name in steps.specs)
-        named_nodes = (state.actions[name] for name in names if name in state.actions)
-        self._around_steps = {each.name for spec in named_steps for each in steps.above(spec)}
-        self._around_nodes = {each.name for node in named_nodes for each in state.path_up(node)}
-        self._result = RerunPlan(steps.plan, wanted)
-        self._orders: dict[str | None, list[ActionSpec]] = {}
+        self._named = rerun_flags.NamedNodes(state, steps, options)
+        self._members_in_order = functools.cache(
+            lambda group: in_running_order(steps.members_of(group))
+        )
+        self._begin(RerunPlan(steps.plan, wanted))
+
+    def _begin(self, result: RerunPlan) -> None:
+        self._result = result
         self._kept_work: set[str] = set()
+        self._kept = KeptResults(
+            self._state, self._steps, self._changes, result, self._members_in_order
+        )
 
     def run(self) -> RerunPlan:
         self._visit_flow(None, _Scope())
@@ -88,14 +89,10 @@ class _Planner:
         )
         return self._result
 
-    def _holds_named(self, node: ActionStatus) -> bool:
-        """Tell whether a flag may name something in a node, which then must not use the cache."""
-        return node.step in self._around_steps or node.name in self._around_nodes
-
     def _visit_flow(self, group: ActionStatus | None, scope: _Scope) -> str:
         """Visit the members of a group or of the job, and return why its result changes, if it does."""
         state, result = self._state, self._result
-        specs = self._in_order(group.step if group else None)
+        specs = self._members_in_order(group.step if group else None)
         remaining = {spec.name for spec in specs}
         members = {each.step: each for each in state.children_of(group)}
         removed = [each for each in members.values() if each.step not in remaining]
@@ -104,21 +101,24 @@ class _Planner:
         again: dict[str, str] = {}
         # This does the same for each step with a result that is kept as stale.
         after_stale: dict[str, str] = {}
+        # And this does it for each step that has not ended, such as one that a user has retried.
+        unfinished: dict[str, str] = {}
         flow_goes_on = not group and state.job.state.ended
         for spec in specs:
             stale_before = len(result.stale)
             name, node = member_name(group, spec), members.get(spec.name)
-            is_named = name in self._named or (spec.name in self._named and not self._is_alone)
-            needs = (member_name(group, self._steps.specs[need]) for need in spec.needs)
-            holds_named = self._holds_named(node) if node else spec.name in self._around_steps
-            follows_forced = not result.forced.isdisjoint(needs) and not self._is_alone
-            if is_named or holds_named or follows_forced:
+            if self._is_forced(group, spec, node):
                 result.forced.add(name)
-            upstream = next((again[each] for each in predecessors(spec) if each in again), None)
+            upstream, awaited = _origin(spec, again), _origin(spec, unfinished)
+            # The children that a node keeps would not wait for what is before it.
+            if node and awaited and not upstream and self._would_reopen(node, spec, scope):
+                upstream = awaited
+            if awaited or (node and not node.state.ended):
+                unfinished[spec.name] = awaited or spec.name
             if not node:
                 self._add(group, spec, members, upstream)
-            elif is_named:
-                result.reset[name] = self._forced_cause
+            elif self._named.has(name, spec.name):
+                result.reset[name] = self._named.cause
             elif spec.in_finally and flow_goes_on:
                 cause = self._cause(node, spec, upstream, scope)
                 cause = cause or _unfinished_cause(state, node, spec)
@@ -126,7 +126,8 @@ class _Planner:
             else:
                 self._visit_member(node, spec, upstream, scope)
             if node and self._keeps_complete:
-                self._pass_on_stale(node, spec, after_stale, len(result.stale) > stale_before)
+                is_stale = len(result.stale) > stale_before
+                self._kept.pass_on_stale(node, spec, after_stale, is_stale=is_stale)
             if result.reruns(name):
                 again[spec.name] = spec.name
                 flow_goes_on = flow_goes_on or not spec.in_finally
@@ -134,15 +135,19 @@ class _Planner:
                 again[spec.name] = upstream
             if group and name in result.forced:
                 result.forced.add(group.name)
-        if again:
-            return f"{next(iter(again))} runs again"
-        left_files = (n for n in removed if any(each.result.archive for each in state.leaves(n)))
-        return next((f"{node.step} has gone" for node in left_files), "")
+        return f"{next(iter(again))} runs again" if again else _lost_artifacts(state, removed)
 
-    def _in_order(self, group: str | None) -> list[ActionSpec]:
-        if group not in self._orders:
-            self._orders[group] = in_running_order(self._steps.members_of(group))
-        return self._orders[group]
+    def _is_forced(
+        self, group: ActionStatus | None, spec: ActionSpec, node: ActionStatus | None
+    ) -> bool:
+        """Tell whether a member must not use the cache, since a flag names it or one before it."""
+        named = self._named
+        if named.has(member_name(group, spec), spec.name):
+            return True
+        if named.holds(node) if node else named.holds_step(spec.name):
+            return True
+        needs = (member_name(group, self._steps.specs[need]) for need in spec.needs)
+        return not self._is_alone and not self._result.forced.isdisjoint(needs)
 
     def _add(
         self,
@@ -168,7 +173,10 @@ class _Planner:
         if upstream and upstream == spec.on_failure_of:
             self._result.reset[node.name] = cause or f"{upstream} runs again"
         elif self._is_left_alone(node, spec):
-            self._leave_alone(node, f"{upstream} changed after it" if upstream else scope.change)
+            why = f"{upstream} changed after it" if upstream else scope.change
+            self._kept.leave_alone(node, why)
+        elif not (upstream or scope.keeps_failures) and has_outdated_items(self._state, node):
+            self._result.reset[node.name] = LIST_CHANGED
         elif not cause:
             self._visit(node, spec, scope)
         elif not (self._keeps_complete and self._keep(node, spec, cause, upstream, scope)):
@@ -209,11 +217,24 @@ class _Planner:
         if cause:
             self._result.partially_reset[node.name] = cause
 
-    def _has_changes(self, node: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
+    def _trial(self) -> "_Planner":
+        """Return a planner whose decisions are not part of the result."""
         trial = copy.copy(self)
-        trial._result, trial._kept_work = RerunPlan(self._result.plan), set()
+        trial._begin(RerunPlan(self._result.plan))
+        return trial
+
+    def _has_changes(self, node: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
+        trial = self._trial()
         trial._visit(node, spec, scope._replace(keeps_failures=True))
         return trial._result.reruns(node.name)
+
+    def _would_reopen(self, node: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
+        """Tell whether a node that has ended would go on with the children that it has."""
+        if not (node.children and node.state.ended):
+            return False
+        trial = self._trial()
+        trial._visit_member(node, spec, None, scope)
+        return node.name in trial._result.partially_reset
 
     def _visit_group(self, group: ActionStatus, spec: ActionSpec, scope: _Scope) -> str:
         # New outputs may read what only the new code gives.
@@ -225,9 +246,9 @@ class _Planner:
         result, code = self._result, self._changes.of(spec).code
         change = scope.change or ("" if scope.keeps_old_code else code)
         unfinished = _unfinished_cause(self._state, node, spec)
-        if self._holds_named(node) and not node.state.ended:
-            result.reset[node.name] = self._forced_cause
-        elif self._skip and not node.state.ended and self._is_skipped(node):
+        if self._named.holds(node) and not node.state.ended:
+            result.reset[node.name] = self._named.cause
+        elif not node.state.ended and self._named.skips(node):
             result.reset[node.name] = "--skip names it"
         elif change and self._keeps_complete and node.state is State.COMPLETE:
             result.stale[node.name] = change
@@ -242,19 +263,16 @@ class _Planner:
             else:
                 self._kept_work.add(spec.name)
 
-    def _is_skipped(self, node: ActionStatus) -> bool:
-        return any({each.name, each.step} & self._skip for each in self._state.path_up(node))
-
     def _visit_child(self, child: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
         """Visit an instance or a round, and tell whether any of it runs again."""
-        if self._holds_named(child):
+        if self._named.holds(child):
             self._result.forced.add(child.name)
         # All that counts as a group's own code is its `when`.
         changed_when = self._changes.of(spec).code if spec.group and child.item is not None else ""
-        if child.name in self._named:
-            self._result.reset[child.name] = self._forced_cause
+        if self._named.has(child.name):
+            self._result.reset[child.name] = self._named.cause
         elif self._is_left_alone(child, spec):
-            self._leave_alone(child, scope.change)
+            self._kept.leave_alone(child, scope.change)
         elif not changed_when or scope.keeps_old_code:
             self._visit(child, spec, scope)
         elif self._keeps_complete and child.children:
@@ -290,105 +308,50 @@ class _Planner:
             follows_stale = self._keeps_complete and len(self._result.stale) > stale_before
             reruns = self._visit_child(each, spec, scope if each is rounds[-1] else for_earlier)
             if follows_stale:
-                self._mark_kept(each, AFTER_STALE_ROUND)
+                self._kept.mark_kept(each, AFTER_STALE_ROUND)
             if reruns:
                 self._result.removed.extend(later.name for later in rounds[index + 1 :])
                 return f"from {each.name} on"
         return self._changes.of(spec).until if loop.state.ended else ""
 
-    # These methods keep results for `--keep-complete` and `--only`, and mark them as stale.
-
     def _keep(
         self, node: ActionStatus, spec: ActionSpec, cause: str, upstream: str | None, scope: _Scope
     ) -> bool:
         """Keep what is complete in a node that would start over, and tell whether that can be done."""
-        changes = self._changes
-        if not changes.has_same_kind(spec):
+        if not self._changes.has_same_kind(spec):
             return False
-        has_other_list = changes.has_other_list(spec)
         if upstream or not node.children:
             # Its children would not wait for what runs again, so it is kept whole or not at all.
-            is_whole = node.state is State.COMPLETE and not self._holds_named(node)
-            if not is_whole or has_other_list or not changes.has_same_layout(spec):
-                return False
             why = f"{upstream} changed after it" if upstream else cause
-            self._result.mark_stale(self._state, node, why)
+            return not self._named.holds(node) and self._kept.keep_whole(node, spec, why)
+        if not self._changes.has_other_list(spec):
+            self._visit(node, spec, scope._replace(change=cause))
             return True
-        if has_other_list:
-            return self._keep_same_items(node, spec, scope)
-        self._visit(node, spec, scope._replace(change=cause))
-        return True
-
-    def _keep_same_items(self, fan_out: ActionStatus, spec: ActionSpec, scope: _Scope) -> bool:
-        """Keep the instances whose item is still at the same index of a list that is written out."""
         if not (isinstance(spec.for_each, list) and spec.for_each) or spec.has_late_items:
             return False
-        result, instances = self._result, self._state.children_of(fan_out)
-        items = [exact_json.dumps(each) for each in spec.for_each]
-        same = {each.name: each for each in instances if items[each.index :][:1] == [each.item]}
-        result.removed.extend(each.name for each in instances if each.name not in same)
-        for index, item in enumerate(items):
-            if (name := indexed_name(fan_out.name, index)) not in same:
-                result.reset[name] = "new"
-                result.added[name] = ActionStatus(
-                    name=name, step=spec.name, level=1, parent=fan_out.name, item=item
-                )
-        with_old_list = structs.replace(spec, for_each=self._state.spec_of(fan_out).for_each)
-        change = scope.change or self._changes.context_of(with_old_list)
-        again = self._visit_each(list(same.values()), spec, scope._replace(change=change))
-        result.item_counts[fan_out.name] = len(items)
-        count = again + len(items) - len(same)
-        result.partially_reset[fan_out.name] = f"{count} of its {len(items)} instances"
+        same, total = self._kept.keep_same_items(node, spec), len(spec.for_each)
+        change = scope.change or self._kept.change_besides_list(spec)
+        again = self._visit_each(same, spec, scope._replace(change=change)) + total - len(same)
+        self._result.partially_reset[node.name] = f"{again} of its {total} instances"
         return True
-
-    def _pass_on_stale(
-        self, node: ActionStatus, spec: ActionSpec, after_stale: dict[str, str], is_stale: bool
-    ) -> None:
-        """Mark what is kept of a node as stale too, if it was made from a stale result."""
-        origin = next((after_stale[each] for each in predecessors(spec) if each in after_stale), "")
-        if origin or is_stale:
-            after_stale[spec.name] = origin or spec.name
-        if origin:
-            self._mark_kept(node, f"it comes after {origin}, which is stale")
-
-    def _mark_kept(self, node: ActionStatus, cause: str) -> None:
-        """Mark the results in a node as stale, except those that are made again."""
-        if node.name in self._result.reset:
-            return
-        if not node.children:
-            self._result.mark_stale(self._state, node, cause)
-        for child in self._state.children_of(node):
-            self._mark_kept(child, cause)
 
     def _is_left_alone(self, node: ActionStatus, spec: ActionSpec) -> bool:
         """Tell whether `--only` leaves a node as it is. The filter decides about one that never ran."""
-        if not self._is_alone or self._holds_named(node):
+        if not self._is_alone or self._named.holds(node):
             return False
         has_run = node.children or node.state is not State.CANCELED
         return bool(has_run) and self._changes.has_same_layout(spec)
 
-    def _leave_alone(self, node: ActionStatus, cause: str) -> None:
-        if node.state is State.CANCELED:
-            self._result.postponed.append(node.name)
-        self._mark_changed(node, cause)
 
-    def _mark_changed(self, node: ActionStatus, cause: str) -> None:
-        """Mark the results in a node as stale that a resume without `--only` would make again."""
-        state, result = self._state, self._result
-        change = self._changes.of(self._steps.specs[node.step])
-        if cause := cause or change.context or change.code:
-            result.mark_stale(state, node, cause)
-        elif node.children and state.kind_of(node) is Kind.GROUP:
-            after_stale: dict[str, str] = {}
-            for spec in self._in_order(node.step):
-                member, stale_before = state.actions[member_name(node, spec)], len(result.stale)
-                self._mark_changed(member, "")
-                self._pass_on_stale(member, spec, after_stale, len(result.stale) > stale_before)
-        else:
-            stale_before = len(result.stale)
-            for child in state.children_of(node):
-                follows_stale = state.is_round(child) and len(result.stale) > stale_before
-                self._mark_changed(child, AFTER_STALE_ROUND if follows_stale else "")
+def _origin(spec: ActionSpec, origins: dict[str, str]) -> str | None:
+    """Return what `origins` gives for the first of a step's predecessors that it has."""
+    return next((origins[each] for each in predecessors(spec) if each in origins), None)
+
+
+def _lost_artifacts(state: JobState, removed: list[ActionStatus]) -> str:
+    """Return why a group's result changes if it loses these members, or empty text."""
+    left_files = (n for n in removed if any(each.result.archive for each in state.leaves(n)))
+    return next((f"{node.step} has gone" for node in left_files), "")
 
 
 def _children_decide(node: ActionStatus, spec: ActionSpec) -> bool:

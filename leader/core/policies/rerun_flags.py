@@ -44,6 +44,37 @@ def nodes_named(state: JobState, names: Iterable[str]) -> list[str]:
     return found
 
 
+class NamedNodes:
+    """Tells which nodes `--from`, `--only` and `--skip` name, and which are around those."""
+
+    def __init__(self, state: JobState, steps: Steps, options: RerunOptions) -> None:
+        only = options.filter.only
+        self.cause = "--only names it" if only else "--from names it"
+        self._state = state
+        self._skip = set(options.filter.skip)
+        self._steps = set(options.start_from)
+        self._nodes = set(nodes_named(state, only) if only else options.start_from)
+        specs = (steps.specs[name] for name in self._steps if name in steps.specs)
+        nodes = (state.actions[name] for name in self._nodes if name in state.actions)
+        self._around_steps = {each.name for spec in specs for each in steps.above(spec)}
+        self._around_nodes = {each.name for node in nodes for each in state.path_up(node)}
+
+    def has(self, name: str, step: str | None = None) -> bool:
+        """Tell whether a node is named to run again, by its own name or by that of its step."""
+        return name in self._nodes or step in self._steps
+
+    def holds(self, node: ActionStatus) -> bool:
+        """Tell whether something in a node may be named to run again."""
+        return self.holds_step(node.step) or node.name in self._around_nodes
+
+    def holds_step(self, step: str) -> bool:
+        return step in self._around_steps
+
+    def skips(self, node: ActionStatus) -> bool:
+        path = self._state.path_up(node)
+        return any(each.name in self._skip or each.step in self._skip for each in path)
+
+
 def check_result(state: JobState, steps: Steps, options: RerunOptions, result: RerunPlan) -> None:
     """Raise `Refusal` if a flag could not have its effect."""
     for name in options.filter.skip:

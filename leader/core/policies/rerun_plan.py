@@ -1,5 +1,6 @@
 """Defines what a user asks of a resume, and what is then kept and run again."""
 
+import json
 from collections import Counter
 
 from msgspec import Struct, field
@@ -7,10 +8,15 @@ from msgspec import Struct, field
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import ActionSpec, Plan
 from leader.core.model.state import ActionFilter, ActionStatus, Intervention, State, Verb
+from leader.core.model.steps import Kind
+from leader.core.templating.renderer import ActionRenderer
+from leader.expressions import exact_json
+from leader.expressions.syntax import ExpressionError
 
 FAILED_BEFORE = "failed before"
 CANCELED_BEFORE = "canceled before"
 POSTPONED_BEFORE = "left for later before"
+LIST_CHANGED = "its list has changed"
 
 
 class Refusal(Exception):
@@ -33,6 +39,8 @@ class RerunPlan(Struct, frozen=True):
     partially_reset: dict[str, str] = {}
     """Maps each node that keeps its children, and reruns only some of them, to the cause."""
     forced: set[str] = set()
+    one_attempt: set[str] = set()
+    """Names the nodes that are reopened only for an intervention in them, and must not start over."""
     added: dict[str, ActionStatus] = {}
     """Holds the nodes of the steps and of the items that are new."""
     removed: list[str] = []
@@ -63,6 +71,23 @@ class RerunPlan(Struct, frozen=True):
 def is_kept_failure(node: ActionStatus, spec: ActionSpec) -> bool:
     """Tell whether a node's failure stands. An allowed one does, since later actions have seen it."""
     return node.state is State.FAILED and bool(spec.policy.allow_failure or spec.on_failure_of)
+
+
+def has_outdated_items(state: JobState, node: ActionStatus) -> bool:
+    """Tell whether a fan-out that is left unfinished would get other items if it started now.
+
+    That happens if `--only` or a retry has since changed what its list is made from.
+    """
+    is_unfinished = node.postponed or (node.state.ended and not state.is_tolerated(node))
+    if not (is_unfinished and node.children and state.kind_of(node) is Kind.FAN_OUT):
+        return False
+    try:
+        items = ActionRenderer(state).items(node)
+    except ExpressionError:  # starting over would only lose the items that are complete
+        return False
+    # Values are compared, since an earlier release may have spelled the same item differently.
+    before = [json.loads(each.item or "null") for each in state.children_of(node)]
+    return bool(json.loads(exact_json.dumps(items)) != before)
 
 
 def is_marked_complete(node: ActionStatus) -> bool:

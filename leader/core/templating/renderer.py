@@ -92,8 +92,11 @@ class ActionRenderer:
     def params_seen_by(self, node: ActionStatus) -> dict[str, str]:
         return self.params_of(viewpoint(self._state, node).caller if node.parent else None)
 
-    def outputs(self, group: ActionStatus | None) -> dict[str, str]:
-        """Work out the `outputs` of a group or, for None, of the job."""
+    def outputs(self, group: ActionStatus | None, *, partial: bool = False) -> dict[str, str]:
+        """Work out the `outputs` of a group or, for None, of the job.
+
+        With `partial`, those that can't be worked out are left out.
+        """
         own = self._state.spec_of(group).group if group else None
         limit = MAX_GROUP_OUTPUTS_BYTES if own else MAX_JOB_OUTPUTS_BYTES
         if not (written := (own or self._state.plan).outputs):
@@ -101,12 +104,18 @@ class ActionRenderer:
         view, meter = viewpoint(self._state, group, inside=True), evaluation.Meter()
         found, size = {}, 0
         for name, template in written.items():
-            with _about(f"outputs: {name}"):
-                found[name] = _checked_text(self._render(view, template, meter), template)
-            if (size := size + len(found[name].encode())) > limit:
-                raise ExpressionError(
-                    f"outputs: they are over the limit of {limit // 1024} KiB: use artifacts"
-                )
+            try:
+                with _about(f"outputs: {name}"):
+                    value = _checked_text(self._render(view, template, meter), template)
+                if (size := size + len(value.encode())) > limit:
+                    raise ExpressionError(
+                        f"outputs: they are over the limit of {limit // 1024} KiB: use artifacts"
+                    )
+            except ExpressionError:
+                if not partial:
+                    raise
+            else:
+                found[name] = value
         return found
 
     def _work_out_params(self, caller: ActionStatus) -> None:

@@ -8,7 +8,7 @@ import pytest
 from leader.cli.output.live import draw
 from leader.cli.output.live_model import LiveModel
 from leader.cli.output.terminal import OutputStream
-from leader.core.model.facts import InterventionRequested
+from leader.core.model.facts import ContainerGone, InterventionRequested
 from leader.core.model.plan import Repeat
 from leader.core.model.state import Event, Intervention, State, Verb
 from tests.support.jobs import spec
@@ -16,6 +16,7 @@ from tests.support.story import Story
 from tests.support.views import events_of, group
 
 THRICE = Repeat(until="round == 2", max=5)
+VERBS = (Verb.RETRY, Verb.RETRY, Verb.STOP, Verb.MARK_COMPLETE)
 
 
 def drawn(model):
@@ -40,6 +41,17 @@ class Following:
 def start(story, *actions):
     for action in actions:
         story.start(story.state.attempts[action][-1].container)
+
+
+def intervene(story, verb, action):
+    """Asks for it, and ends the attempts that it stops."""
+    asked, number = Intervention(verb=verb, user="ada", time=0), story.state.job.interventions + 1
+    story.tell(
+        InterventionRequested(number=number, generation=1, action=action, intervention=asked)
+    )
+    for attempt in [each for each in story.state.live_attempts() if each.stop_reason]:
+        story.end(143, attempt.container, interrupted=True)
+        story.tell(ContainerGone(attempt.container, "uid"))
 
 
 def test_a_fan_out_opens_into_its_steps_and_a_group_and_a_loop_into_what_runs():
@@ -90,6 +102,9 @@ def test_the_events_lead_to_the_same_counts_as_a_fresh_reading(seed):
     while story.live:
         story.finish(chance.choice(story.live), int(chance.random() < 0.2))
         story.tell()
+        if seed % 2 and story.state.job.interventions < 10 and chance.random() < 0.3:
+            following.lines()
+            intervene(story, chance.choice(VERBS), chance.choice(list(story.state.actions)))
         start(story, *(each for each in story.live if not story.state.attempts[each][-1].nonce))
         assert sorted(following.lines()) == sorted(drawn(LiveModel(lambda: story.state)))
 
@@ -115,8 +130,7 @@ def test_an_ended_action_that_a_user_retries_is_shown_again_with_what_that_made_
     start(story, "other")
     assert following.lines() == ["other", "job 2/3, 1 running"]
 
-    retry = Intervention(verb=Verb.RETRY, user="ada", time=0)
-    story.tell(InterventionRequested(number=1, generation=1, action="a", intervention=retry))
+    intervene(story, Verb.RETRY, "a")
     start(story, "a")
 
     assert following.lines() == ["a attempt 2", "other", "job 1/3, 2 running, 1 stale"]

@@ -1,10 +1,15 @@
 """Retrying, stopping and marking one node while the rest of its job runs."""
 
+import json
+
 import pytest
 
+from leader.app.views.rerun import rerun_text
 from leader.core.model.facts import ContainerGone, InterventionRequested
-from leader.core.model.state import ActionResult, Intervention, Verb
+from leader.core.model.state import ActionFilter, ActionResult, Intervention, Verb
 from leader.core.policies.interventions import plan_intervention
+from leader.core.policies.rerun import plan_rerun
+from leader.core.policies.rerun_plan import Refusal, RerunOptions
 from tests.support.story import Story
 
 JOB = """
@@ -189,3 +194,131 @@ def test_a_refusal_changes_nothing(verb, name, words):
 
     assert words in ask(story, verb, name)
     assert story.states == before
+
+
+LISTED = """
+flow:
+  - {name: list, run: list}
+  - {name: load, for-each: "${{ actions.list.outputs.tables }}", run: load}
+"""
+
+
+def with_new_list(tables):
+    """Returns a job whose fan-out has failed for `y`, and whose list was then made again."""
+    story = Story.of(LISTED)
+    story.run_all(failing=["load[1]"], outputs={"list": {"tables": '["x", "y"]'}})
+    story.resume(plan_intervention(story.state, "list", asked("retry")))
+    story.run_all(outputs={"list": {"tables": tables}})
+    return story
+
+
+@pytest.mark.parametrize("way", ["resume", "keep-complete", "retry"])
+@pytest.mark.parametrize(
+    ("tables", "ran"), [('["x", "y"]', ["load[1]"]), ('["z"]', ["load[0]"])], ids=["same", "new"]
+)
+def test_a_failed_fan_out_goes_on_with_its_items_only_if_its_list_is_the_same(way, tables, ran):
+    story = with_new_list(tables)
+    if way == "retry":
+        story.resume(plan_intervention(story.state, "load", asked("retry")))
+    else:
+        options = RerunOptions(keep_complete=way == "keep-complete")
+        story.resume(plan_rerun(story.state, story.state.plan, options))
+
+    assert story.run_all() == ran
+    instances = story.state.children_of(story.state.actions["load"])
+    assert [json.loads(each.item) for each in instances] == json.loads(tables)
+
+
+def test_an_item_of_a_list_that_has_changed_does_not_run_alone():
+    state = with_new_list('["z"]').state
+
+    with pytest.raises(Refusal, match="the list of load has changed"):
+        plan_intervention(state, "load[1]", asked("retry"))
+    with pytest.raises(Refusal, match="its list has changed"):
+        plan_rerun(state, state.plan, RerunOptions(filter=ActionFilter(only=("load[1]",))))
+
+
+def test_a_group_that_has_ended_does_not_start_over_for_a_mark_in_it():
+    story = Story.of(
+        "flow: [{name: g, attempts: 2, backoff: 0s, flow: "
+        "[{name: a, run: a}, {name: b, run: b, needs: []}, {name: c, run: c, needs: []}]}]"
+    )
+    story.run_all(failing=["g/a", "g/b"])
+    story.resume(plan_intervention(story.state, "g/a", asked("mark-complete")))
+
+    assert story.run_all() == []
+    assert [story.states[name] for name in ("g/a", "g/b")] == ["complete", "failed"]
+
+    story.resume()
+
+    assert story.run_all(failing=["g/b"]) == ["g/b", "g/a", "g/b", "g/c"]
+
+
+def test_a_loop_that_is_marked_after_its_last_round_keeps_the_outputs_of_that():
+    story = Story.of(
+        "flow: [{name: a, run: a, repeat: {until: \"outputs.loss == '0'\", max: 2}},"
+        " {name: b, run: b, env: {LOSS: '${{ actions.a.outputs.loss }}'}}]"
+    )
+    story.run_all(outputs={"a[0]": {"loss": "9"}, "a[1]": {"loss": "3"}})
+    story.resume(plan_intervention(story.state, "a", asked("mark-complete")))
+
+    assert story.run_all() == ["b"]
+    assert (story.gos["b"].spec.env["LOSS"], story.action.children) == ("3", 2)
+
+
+def test_the_preview_does_not_promise_what_another_failure_holds_up():
+    story = Story.of(
+        "flow: [{name: a, run: a}, {name: b, run: b}, {name: x, run: x, needs: []},"
+        " {name: y, run: y, needs: [a, x]}, {name: z, run: z}]"
+    )
+    story.run_all(failing=["a", "x"])
+    plan = plan_intervention(story.state, "a", asked("retry"))
+    preview = rerun_text(story.state, plan).splitlines()
+    story.resume(plan)
+
+    assert story.run_all() == ["a", "b"]
+    assert preview[-3:] == [
+        "reruns: a (failed before)",
+        "reruns: b (follows a)",
+        "still can't run: y, z (x has failed)",
+    ]
+
+
+def test_a_resume_does_not_reopen_a_fan_out_ahead_of_a_retry_before_it():
+    story = Story.of(LISTED + "  - {name: long, run: long, needs: []}")
+    story.finish("list", result=ActionResult(outputs={"tables": '["y"]'}))
+    story.finish("load[0]", 1)
+    ask(story, "retry", "list")
+    start(story, "list")
+    story.resume(plan_rerun(story.state, story.state.plan))
+
+    assert sorted(story.live) == ["list", "long"]
+    assert story.states["load"] == "pending"
+
+
+def test_a_marked_group_has_the_outputs_that_can_be_worked_out():
+    story = Story.of("""
+        flow:
+          - name: g
+            flow: [{name: a, run: a}, {name: b, run: b}]
+            outputs:
+              lost: ${{ actions.b.outputs.n }}
+              given: ${{ actions.b.outputs.n }}
+              left: ${{ actions.a.outputs.n }}
+    """)
+    story.run_all(failing=["g/b"], outputs={"g/a": {"n": "1"}})
+    story.resume(plan_intervention(story.state, "g", asked("mark-complete", given="2")))
+    story.run_all()
+
+    assert story.state.actions["g"].result.outputs == {"left": "1", "given": "2"}
+
+
+def test_a_mark_lets_the_actions_run_that_were_skipped_with_it():
+    story = Story.of(
+        "flow: [{name: first, run: first}, {name: a, run: a, when: \"actions.first.outputs.n == '1'\"},"
+        " {name: b, run: b, needs: [a]}, {name: c, run: c, needs: [b]}]"
+    )
+    assert story.run_all(outputs={"first": {"n": "0"}}) == ["first"]
+    story.resume(plan_intervention(story.state, "a", asked("mark-complete")))
+
+    assert story.run_all() == ["b", "c"]

@@ -25,6 +25,9 @@ settings: {}
 #  max-memory: 28Gi
 #  retention: 30d
 #  allowed-repos: [https://git.example.com/data/*]
+#  # The chart sets up each team's namespace as it does jobs.namespace, with the other values under `jobs`.
+#  teams:
+#    data: {groups: [data-eng], namespace: etl}
 
 # This names a Secret with `token` and, for the bundled services, `zookeeper-password`, `broker-password`
 # and `pod-broker-password`. Without it the chart makes one. Set it wherever the chart is rendered

@@ -23,15 +23,14 @@ class Api:
     def page(self, path):
         return self._pool.request("GET", self._url + path).data
 
-    def job(self):
-        return self.request("GET", "/jobs/job").json()
+    def job(self, job_id="job"):
+        return self.request("GET", f"/jobs/{job_id}").json()
 
-    def submit(self, repo):
-        """The job's id is `job`."""
-        self.request("POST", "/jobs", {"repo": repo, "id": "job"})
+    def submit(self, repo, job_id="job"):
+        self.request("POST", "/jobs", {"repo": repo, "id": job_id})
 
-    def await_end(self):
-        return until(lambda: (job := self.job())["ended"] and job, seconds=180)
+    def await_end(self, job_id="job"):
+        return until(lambda: (job := self.job(job_id))["ended"] and job, seconds=180)
 
     def await_answer(self):
         def answers():

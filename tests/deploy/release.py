@@ -31,6 +31,7 @@ class Release:
     def __init__(self, testbed, folder):
         self.namespace = f"chart-{secrets.token_hex(4)}"
         self.jobs_namespace = f"{self.namespace}-jobs"
+        self.team_namespaces = {team: f"{self.namespace}-{team}" for team in ("data", "pay")}
         self._folder = folder
         self._access = ("--kubeconfig", testbed.kubeconfig, "--namespace", self.namespace)
         bundled = {
@@ -120,7 +121,7 @@ class Release:
         print(self.kubectl("get", "pods,events"))
         servers = ("--selector", "app.kubernetes.io/component=server")
         print(self.kubectl("logs", *servers, "--tail", "40", "--ignore-errors"))
-        namespaces = (self.namespace, self.jobs_namespace)
+        namespaces = (self.namespace, self.jobs_namespace, *self.team_namespaces.values())
         self.kubectl("delete", "namespace", *namespaces, "--ignore-not-found", "--timeout", "120s")
         self.kubectl("delete", "persistentvolumes", "--selector", f"test={self.namespace}")
         roles = ("clusterroles,clusterrolebindings", f"leader.{self.namespace}")

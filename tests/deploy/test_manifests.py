@@ -46,6 +46,22 @@ def test_it_grants_the_documented_rights_and_only_among_the_jobs():
     assert rights(objects("--set", "jobs.spark=false"), "Role") < rights(documented, "Role")
 
 
+def test_each_teams_namespace_is_set_up_like_the_one_for_jobs():
+    teams = {"data": {"namespace": "etl"}, "bi": {"namespace": "etl"}, "web": {}}
+    found = objects("--set-json", f"settings.teams={json.dumps(teams)}")
+    by_kind = {kind: [o for o in found if o["kind"] == kind] for kind in {o["kind"] for o in found}}
+
+    usual, etl = by_kind["Namespace"]
+    assert etl["metadata"] == {**usual["metadata"], "name": "etl"}
+    for usual, etl in (by_kind["Role"], by_kind["RoleBinding"]):
+        assert etl == {**usual, "metadata": {**usual["metadata"], "namespace": "etl"}}
+    (policy,) = (o for o in by_kind["NetworkPolicy"] if o["metadata"]["name"] == "leader-broker")
+    selector = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "etl"}}}
+    assert selector in policy["spec"]["ingress"][0]["from"]
+    (settings,) = (o["data"] for o in by_kind["ConfigMap"] if o["metadata"]["name"] == "leader")
+    assert yaml.safe_load(settings["leader.yml"])["teams"] == teams
+
+
 def test_each_of_the_manuals_values_takes_effect():
     flags = (*IMAGE, "--set", "existingSecret=mine", "--values", "-")
     pieces = ["{}", *(text for _, text in blocks("docs/operations.md", "yaml"))]
@@ -98,6 +114,7 @@ def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics(prefix):
     [
         ("image.repository=", "set image.repository"),
         ("jobs.namespace=ours", "the admin's token"),
+        ("settings.teams.data.namespace=ours", "the admin's token"),
         ("settings.token=in-a-config-map", "token"),
         ("zookeeper.replicas=2", "replicas"),
         ("zookeeper.caSecret=ca", "set zookeeper.external"),

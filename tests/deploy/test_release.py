@@ -243,3 +243,34 @@ def test_the_small_form_outlasts_its_pod_and_moves_to_the_large_one(release, gat
     assert api.request("GET", "/jobs").json()["jobs"] == []
     earlier = ("leader", "logs", "job", "warm", "--home", "/storage/home", "--zookeeper", "")
     assert release.kubectl("exec", "deployment/leader", "--", *earlier) == "before\nafter\n"
+
+
+@pytest.mark.timeout(600)
+def test_of_two_teams_neither_can_read_the_others_secret(release, publish):
+    release.add_volumes(1, "ReadWriteOnce")
+    data, pay = release.team_namespaces.values()
+    teams = {"data": {"namespace": data}, "pay": {"namespace": pay, "private": True}}
+    release.deploy({"standalone": True, "settings": {"teams": teams}})
+    release.kubectl(
+        "create", "secret", "generic", "bank", "--from-literal=key=hush", "--namespace", pay
+    )
+    url = f"http://{release.address('leader')}:8420"
+    admin = Api(url, release.credentials()["token"])
+    admin.await_answer()
+    action = {"name": "a", "run": 'test "$KEY" = hush', "secrets": {"KEY": "bank/key"}}
+    repo = publish(maki({**action, "start-timeout": "20s", "relaunches": 0}))
+
+    apis, jobs = {}, {}
+    for team in teams:
+        token = {"name": team, "role": "operator", "teams": [team]}
+        apis[team] = Api(url, admin.request("POST", "/tokens", token).json()["token"])
+        apis[team].await_answer()
+        apis[team].submit(repo, team)
+        jobs[team] = apis[team].await_end(team)
+
+    assert (jobs["pay"]["namespace"], jobs["pay"]["state"]) == (pay, "complete")
+    assert (jobs["data"]["namespace"], jobs["data"]["state"]) == (data, "failed")
+    assert "bank" in jobs["data"]["failure"]
+    assert [job["id"] for job in apis["data"].request("GET", "/jobs").json()["jobs"]] == ["data"]
+    as_a_pod = ("--as", f"system:serviceaccount:{data}:default", "--namespace", pay)
+    assert "Forbidden" in release.kubectl("get", "secret", "bank", *as_a_pod, succeeds=False)

@@ -12,6 +12,17 @@
 {{- .Values.jobs.namespace | default (printf "%s-jobs" (.Release.Namespace | trunc 58)) -}}
 {{- end }}
 
+{{/* The namespace for jobs and those of the teams, parted by spaces. */}}
+{{- define "leader.jobsNamespaces" -}}
+{{- $all := list (include "leader.jobsNamespace" .) -}}
+{{- range $team := get .Values.settings "teams" | default dict -}}
+{{- with get ($team | default dict) "namespace" -}}
+{{- $all = append $all . -}}
+{{- end -}}
+{{- end -}}
+{{- $all | uniq | join " " -}}
+{{- end }}
+
 {{- define "leader.brokerHost" -}}
 {{- include "leader.name" . }}-broker.{{ .Release.Namespace }}.svc
 {{- end }}

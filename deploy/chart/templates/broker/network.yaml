@@ -15,7 +15,9 @@ spec:
             matchLabels: {{- include "leader.selector" (list . "server") | nindent 14 }}
         - podSelector:
             matchLabels: {{- include "leader.selector" (list . "doctor") | nindent 14 }}
+        {{- range include "leader.jobsNamespaces" . | splitList " " }}
         - namespaceSelector:
             matchLabels:
-              kubernetes.io/metadata.name: {{ include "leader.jobsNamespace" . | quote }}
+              kubernetes.io/metadata.name: {{ quote . }}
+        {{- end }}
 {{- end }}

@@ -3,11 +3,13 @@
 {{- $name := printf "%s.%s" (include "leader.name" .) .Release.Namespace }}
 {{- $labels := include "leader.labels" (list . "server") }}
 {{- $subject := dict "kind" "ServiceAccount" "name" (include "leader.name" .) "namespace" .Release.Namespace }}
+{{- range $namespace := include "leader.jobsNamespaces" . | splitList " " }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ $name }}
-  namespace: {{ include "leader.jobsNamespace" . | quote }}
+  namespace: {{ quote $namespace }}
   labels: {{- $labels | nindent 4 }}
 rules:
   - apiGroups: [""]
@@ -31,12 +33,12 @@ rules:
   - apiGroups: [""]
     resources: [secrets, services, configmaps]
     verbs: [list, delete]
-  {{- if .Values.jobs.workspaces }}
+  {{- if $.Values.jobs.workspaces }}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create, get, list, patch, delete]
   {{- end }}
-  {{- if .Values.jobs.spark }}
+  {{- if $.Values.jobs.spark }}
   - apiGroups: [""]
     resources: [pods, configmaps, services, persistentvolumeclaims]
     verbs: [create, get, list, watch, patch, delete, deletecollection]
@@ -52,10 +54,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: {{ $name }}
-  namespace: {{ include "leader.jobsNamespace" . | quote }}
+  namespace: {{ quote $namespace }}
   labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: [{{ toJson $subject }}]
+{{- end }}
 {{- if .Values.rbac.readNodes }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

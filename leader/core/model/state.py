@@ -416,6 +416,7 @@ class Job(
     priority: int = 0
     has_own_priority: bool = False
     """Is true if `--priority` has overruled the definition."""
+    team: str | None = None
 
     @property
     def pipeline(self) -> str | None:

@@ -34,6 +34,7 @@ COMMANDS = {
     "gc": "gc.gc",
     "ui": "serve.ui",
     "serve": "serve.serve",
+    "pipeline": "pipeline.pipeline",
     "schedule": "schedule.schedule",
     "unit": "unit.unit",
     "channel": "channel.channel",

@@ -19,7 +19,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 command = functools.partial(click.command, cls=WithSettings)
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -64,6 +64,12 @@ until = click.option(
     help="Run only this action and what it needs. A plain resume then does the rest.",
 )
 no_cache = click.option("--no-cache", is_flag=True, help="Take no result from the cache.")
+priority = click.option(
+    "--priority",
+    type=click.IntRange(-1000, 1000),
+    metavar="N",
+    help="A higher one goes first in a server's queue and in pools. [default: the job's own]",
+)
 
 
 def read_pairs(
@@ -90,7 +96,7 @@ params = click.option(
     callback=read_pairs,
     help="A parameter's value. May be repeated.",
 )
-source = _together(
+source = together(
     click.option("--repo", metavar="URL|PATH", help="A git repository or a folder. [default: .]"),
     click.option(
         "--branch",

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from leader.client.http import HttpClient, segment
 from leader.client.jobs import HttpJobsApi, source_json
+from leader.client.pipelines import HttpPipelinesApi
 from leader.config.settings import Settings
 from leader.errors import Warn
 from leader.ports.checks import CheckResult
@@ -22,6 +23,7 @@ class HttpApi:
     def __init__(self, settings: Settings, warn: Warn) -> None:
         client = HttpClient(settings, warn)
         self.jobs = HttpJobsApi(client, warn)
+        self.pipelines = HttpPipelinesApi(client)
         self.schedules = HttpSchedulesApi(client)
         self.units = HttpUnitsApi(client)
         self.admin = HttpAdminApi(client, settings, warn)
@@ -52,9 +54,12 @@ class HttpSchedulesApi:
     def remove(self, name: str) -> Json:
         return dict(self._call("DELETE", f"/schedules/{segment(name)}"))
 
-    def backfill(self, name: str, first: str, last: str) -> list[Json]:
+    def backfill(self, name: str, first: str, last: str, rerun: str | None) -> list[Json]:
         path = f"/schedules/{segment(name)}/backfill"
-        return list(self._call("POST", path, {"from": first, "to": last}, slow=True))
+        body = {"from": first, "to": last}
+        if rerun:  # a server of an earlier release refuses this field
+            body["rerun"] = rerun
+        return list(self._call("POST", path, body, slow=True))
 
 
 class HttpUnitsApi:

@@ -46,7 +46,7 @@ class Record(Struct):
 def source_json(request: RunRequest) -> Json:
     """Return the fields of a request that a job and a schedule share, as a server takes them."""
     fields = structs.asdict(request) | {"repo": absolute_address(request.repo)}
-    only_a_jobs = ("commit", "name", "wait_for_cleanup", "until", "no_cache")
+    only_a_jobs = ("commit", "name", "wait_for_cleanup", "until", "no_cache", "priority")
     return {name: value for name, value in fields.items() if name not in only_a_jobs}
 
 
@@ -237,6 +237,8 @@ def _new_job(request: RunRequest, job_id: str | None) -> Json:
     optional = _if_given(
         wait_for_cleanup=request.wait_for_cleanup, until=request.until, no_cache=request.no_cache
     )
+    if request.priority is not None:
+        optional["priority"] = request.priority
     return source_json(request) | {"name": request.name, "id": job_id} | optional
 
 

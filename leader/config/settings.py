@@ -226,6 +226,26 @@ class Settings(NamedTuple):
             server_only=True,
         ),
     ]
+    poll_interval: Annotated[
+        float,
+        Setting(
+            read.seconds_within(0.1, 86400),
+            "TIME",
+            "The time between looks at the pipelines' branches.",
+            "1m",
+            server_only=True,
+        ),
+    ]
+    git_webhook_secret: Annotated[
+        str | None,
+        Setting(
+            read.secret,
+            "SECRET",
+            "The secret of the webhooks by which a git host tells of a push.",
+            has_flag=False,
+            server_only=True,
+        ),
+    ]
     path_prefix: Annotated[
         str | None,
         Setting(

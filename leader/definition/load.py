@@ -12,6 +12,7 @@ from leader.definition.parsing.node import Node
 from leader.definition.request import RunRequest
 from leader.definition.source import bundle
 from leader.definition.source.allowlist import SourceRestrictions
+from leader.definition.source.checkout import Checkout
 from leader.definition.source.job_files import JobFiles
 from leader.definition.source.libraries import Libraries, SourceLibraries, StoredLibraries
 from leader.definition.source.resolve import DEFINITIONS, find_files
@@ -26,14 +27,18 @@ def load(
     context: LoadContext,
     restrictions: SourceRestrictions | None = None,
     should_stop: deadline.ShouldStop | None = None,
+    checkout: Checkout | None = None,
 ) -> tuple[Plan, Path]:
-    """Return a job's plan and its bundle, which is written in the empty folder `scratch`."""
+    """Return a job's plan and its bundle, which is written in the empty folder `scratch`.
+
+    A `checkout` of the request's commit spares fetching that again.
+    """
     if request.commit is not None and not COMMIT_ID.fullmatch(request.commit):
         raise BadInput(f"{request.commit[:100]!r} is not the full id of a commit")
     with deadline.limited(should_stop), file_errors.explained():
         revision = request.commit or request.branch
         restrictions = restrictions or SourceRestrictions()
-        found = find_files(request.repo, revision, request.path, scratch, restrictions)
+        found = find_files(request.repo, revision, request.path, scratch, restrictions, checkout)
         source = Source(
             repo=found.repo,
             ref=request.branch,

@@ -19,9 +19,11 @@ from leader.server.api.responses import as_json, failure, refusal
 from leader.server.api.routes import (
     admin,
     channels,
+    git_hook,
     inspection,
     jobs,
     output,
+    pipelines,
     schedules,
     shells,
     units,
@@ -53,7 +55,7 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     problem = {"model": schemas.Problem, "description": "It was refused, or could not be done."}
-    for routes in (jobs, output, inspection, schedules, units, channels, admin):
+    for routes in (jobs, output, inspection, pipelines, schedules, units, channels, admin):
         app.include_router(
             routes.router,
             prefix=PREFIX,
@@ -64,6 +66,7 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
     app.include_router(session_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(web_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(job_routes.router, prefix=PREFIX, include_in_schema=False)
+    git_hook.add_git_hook(app, server)
     pages.add_pages(app, path_prefix)
     _add_probes(app, server)
     for kind in (LeaderError, OSError, RequestValidationError, HTTPException):

@@ -77,6 +77,10 @@ def _check_settings(settings: Settings) -> None:
     """Refuse bad settings before any service is waited for."""
     backends.check_broker_setting(settings, log.warn)
     signing_key(settings.webhook_secret)
+    try:
+        signing_key(settings.git_webhook_secret)
+    except BadInput as error:
+        raise BadInput(f"git-{error}") from None
     Channels(settings)
     AdmissionPolicy(settings)
 

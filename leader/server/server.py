@@ -12,7 +12,6 @@ from leader.app.access.policy import AdmissionPolicy
 from leader.app.access.sessions import BrowserSessions
 from leader.app.access.tokens import Tokens
 from leader.app.jobs.submit import Submissions
-from leader.app.pipelines.catalog import Catalog
 from leader.app.queries.jobs import JobQueries
 from leader.app.queries.listing import Listing
 from leader.app.queries.state_cache import JobStateCache
@@ -20,7 +19,7 @@ from leader.app.schedules.schedules import Schedule, Schedules
 from leader.bootstrap import backends
 from leader.config.settings import Settings
 from leader.core.model.job_state import JobState
-from leader.core.model.state import Event
+from leader.core.model.state import Event, Job
 from leader.ports.store import Store
 from leader.server.background.alerting import Alerting
 from leader.server.background.gc import PeriodicGc
@@ -28,6 +27,7 @@ from leader.server.background.periodic import PeriodicTask
 from leader.server.background.primary_election import PrimaryElection
 from leader.server.background.webhooks import Webhooks
 from leader.server.metrics import Metrics
+from leader.server.pipelines import ServerPipelines
 from leader.server.scheduler.dispatcher import Dispatcher
 from leader.server.scheduler.job_threads import TaskKind
 from leader.server.scheduler.runner import ServerRunner
@@ -70,8 +70,16 @@ class Server:
         self.states = JobStateCache(store)
         self.submissions = Submissions(settings, store)
         self.schedules = Schedules(store, self.submissions, settings.max_queue)
-        self.catalog = Catalog(store)
         self._election = PrimaryElection(store, timeout)
+        self.pipelines = ServerPipelines(
+            settings,
+            store,
+            self.submissions,
+            self.schedules,
+            is_primary=lambda: self._election.is_mine,
+            on_submitted=self._triggered,
+        )
+        self.catalog = self.pipelines.catalog
         self._webhooks = Webhooks(
             store,
             settings.webhook,
@@ -88,6 +96,7 @@ class Server:
             self.policy,
             on_stored=self._stored,
             on_ended=self._ended,
+            admission=self.pipelines.admission,
         )
         self._threads = self.runner.threads
         only_of = single_user.name if single_user else None
@@ -135,6 +144,7 @@ class Server:
             task.stop()
         self._threads.leave(LEAVING_SECONDS)
         self._election.resign()
+        self.pipelines.stop()
 
     def _other_tasks(self) -> list[PeriodicTask]:
         settings, election = self.settings, self._election
@@ -144,6 +154,7 @@ class Server:
             PeriodicTask("election", election.renew, min(settings.session_timeout / 8, 0.5)),
             PeriodicTask("scheduler", self._fire, 0.5, share=0.1),
             PeriodicTask("webhook", lambda: self._webhooks.send(lambda: election.is_mine), 0.5),
+            *self.pipelines.tasks,
             *self.alerting.tasks(),
             PeriodicTask("sweep of units", collector.collect_units, settings.sweep_interval),
             PeriodicTask(
@@ -169,7 +180,16 @@ class Server:
         if self._election.is_mine:
             self.schedules.fire(time.time(), submitted)
 
+    def _triggered(self, job: Job) -> None:
+        """Take note of a job that a pipeline's trigger or backfill has queued."""
+        if job.submission and job.submission.schedule and not job.is_backfill:
+            self.metrics.slots.inc()
+        verb = "job.submit" if job.generation == 1 else "job.rerun"
+        self.audit.record("(scheduler)", verb, job.id, owner=job.user)
+        self.note_submitted(job.id)
+
     def _ended(self, state: JobState) -> None:
+        self.pipelines.record_end(state.job)
         self.alerting.ended(state)
         self._webhooks.post(state)
 

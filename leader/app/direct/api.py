@@ -10,7 +10,7 @@ from leader.config.settings import Settings
 from leader.errors import Warn
 
 if TYPE_CHECKING:
-    from leader.app.api import AdminApi, JobsApi, SchedulesApi, UnitsApi
+    from leader.app.api import AdminApi, JobsApi, PipelinesApi, SchedulesApi, UnitsApi
     from leader.app.jobs.runner import JobRunner
     from leader.app.shell.request import Shell, ShellRequest
 
@@ -41,6 +41,12 @@ class DirectApi:
 
         job, _ = self.jobs.header(prefix)
         return ShellSession(self._settings, self._open_store(), job.id, request)
+
+    @functools.cached_property
+    def pipelines(self) -> "PipelinesApi":
+        from leader.app.direct.pipelines import DirectPipelinesApi
+
+        return DirectPipelinesApi(self._settings, self._open_store(), self._note)
 
     @functools.cached_property
     def schedules(self) -> "SchedulesApi":

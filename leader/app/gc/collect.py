@@ -40,10 +40,11 @@ class GarbageCollector(Struct):
 
     def survey_jobs(self) -> list[ExecutionTarget]:
         """Settle which jobs this collection keeps, and return the places where jobs have run."""
-        targets = {}
+        targets, unrecorded = {}, set(self.store.ids_in(WorkQueue.ACTIVE))
         for job, _ in each_job(self.store):
             targets[repr(job.target)] = job.target
-            if not self._past_retention(job):
+            # What follows a pipeline's job is started only as the job leaves its work queue.
+            if not self._past_retention(job) or (job.pipeline and job.id in unrecorded):
                 self.kept.add(job.slug)
         return list(targets.values())
 

@@ -136,6 +136,7 @@ def create(
     target = backend.target(settings.storage)
     job = new_job(settings, installation, target, plan, loaded.identity, loaded.slot)
     job_updates.set_filter(job, loaded.request.filter)
+    job_updates.set_priority(job, loaded.request.priority)
     if loaded.request.wait_for_cleanup:
         job_updates.wait_for_cleanup(job)
     preflight = check_job(store, backend, job, plan, {spec.name for spec in plan.specs})

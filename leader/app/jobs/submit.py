@@ -18,19 +18,21 @@ from leader.config.settings import Settings
 from leader.core.model import job_updates
 from leader.core.model.formatting import valid_text
 from leader.core.model.plan import Plan, Source
-from leader.core.model.state import ActionFilter, ExecutionTarget, Job, Submission
+from leader.core.model.state import ActionFilter, ExecutionTarget, Job, State, Submission, Trigger
 from leader.definition.load import load
 from leader.definition.parsing.readers import MAX_NAME
 from leader.definition.request import RunRequest
 from leader.errors import BadInput, Busy, Conflict, NotOwner, Unavailable
 from leader.ports.store import JobExists, Store, WorkQueue
-from leader.runtime.persistence import journal
+from leader.runtime.persistence import journal, ownership
 from leader.runtime.persistence.owned_job import OwnedJob
 from leader.runtime.persistence.tables import Table
 
 SLOT_ID = re.compile(r".*-[0-9]{8}T[0-9]{6}Z")
 # Another request with the same key may take this long to store its job.
 SAME_KEY_SECONDS = 10.0
+# A leader lets go of a job that has ended within this time.
+REOPEN_SECONDS = 15.0
 KEY_GRACE_SECONDS = 3600.0
 
 
@@ -40,13 +42,18 @@ class Submitter(Struct, frozen=True):
     """Is true if the job may use the units of other owners."""
 
 
-class ScheduleTick(Struct, frozen=True):
-    """Names one slot of a schedule, and the slot before it."""
+class Origin(Struct, frozen=True, kw_only=True):
+    """Says which schedule or pipeline a job is from, and which slot it stands for."""
 
-    schedule: str
-    time: float
-    previous: float | None
+    slot: float
+    previous: float | None = None
     timezone: str = "UTC"
+    schedule: str | None = None
+    pipeline: str | None = None
+    trigger: Trigger | None = None
+    backfill: bool = False
+    priority: int = 0
+    """Holds the pipeline's priority, which orders the job until it is loaded."""
 
 
 class IdempotencyRecord(Struct, frozen=True):
@@ -86,20 +93,22 @@ class Submissions:
         job_id: str | None,
         key: str | None,
         has_room: bool,
+        origin: Origin | None = None,
     ) -> tuple[Job, bool]:
         """Store a job, and return it and whether it is new. The same key gives the same job."""
         check_request(request)
         if job_id and SLOT_ID.fullmatch(job_id):
             raise BadInput(f"ids like {job_id} are for the slots of schedules: choose another")
-        hashed = hashlib.sha256(json.dumps([submitter.owner, key]).encode()).hexdigest()[:40]
+        scope = [submitter.owner, key, origin.pipeline] if origin else [submitter.owner, key]
+        hashed = hashlib.sha256(json.dumps(scope).encode()).hexdigest()[:40]
         deadline = time.monotonic() + SAME_KEY_SECONDS
         while time.monotonic() < deadline:
             row = None if key is None else self._keys.get(hashed)
-            if row and (known := self._find(row.record.job)) and known.slug == row.record.slug:
+            if row and (known := self.find(row.record.job)) and known.slug == row.record.slug:
                 return known, False
             if not has_room:
                 raise Busy(f"the queue is full: max-queue is {self._settings.max_queue}")
-            job, plan = self._draft(request, submitter, job_id)
+            job, plan = self._draft(request, submitter, job_id, origin)
             if row and not known:
                 # An earlier request with this key broke off, or is still storing its job.
                 job = structs.replace(job, id=row.record.job, slug=row.record.slug)
@@ -109,21 +118,37 @@ class Submissions:
                     continue
             if self._store_new(job, plan):
                 return job, True
-            if job_id and (other := self._find(job_id)) and other.slug != job.slug:
+            if job_id and (other := self.find(job_id)) and other.slug != job.slug:
                 raise create.id_in_use(job_id)
             time.sleep(0.02)
         raise Unavailable("another request is still storing this job: ask again")
 
-    def submit_slot(
-        self, request: RunRequest, submitter: Submitter, tick: ScheduleTick
-    ) -> tuple[str, bool]:
-        """Store a slot's job, and return its id and whether it is new. The slot decides the id."""
-        job_id = f"{tick.schedule}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(tick.time))}"
-        if self._store_new(*self._draft(request, submitter, job_id, tick)):
-            return job_id, True
-        if not self._store.headers([job_id]):
+    def submit_once(
+        self, job_id: str, request: RunRequest, submitter: Submitter, origin: Origin
+    ) -> tuple[Job, bool]:
+        """Store a job under an id that its trigger decides, and return it and whether it is new."""
+        job, plan = self._draft(request, submitter, job_id, origin)
+        if self._store_new(job, plan):
+            return job, True
+        if not (known := self.find(job_id)):
             raise Unavailable(f"{job_id} is still being stored by another request")
-        return job_id, False
+        return known, False
+
+    def reopen(self, job_id: str, rerun: str | None) -> Job | None:
+        """Put an ended job back in the queue and return it, if it is one that `rerun` means."""
+        me = ownership.this_process(self._settings.session_timeout)
+        deadline = time.monotonic() + REOPEN_SECONDS
+        while time.monotonic() < deadline:
+            header = self._store.header(job_id)
+            if not _may_reopen(journal.decode_job(header), rerun):
+                return None
+            if lease := ownership.try_to_take_over(self._store, job_id, me, header.owner):
+                try:
+                    return _reopen(OwnedJob.load(self._store, lease, me, job_id), rerun)
+                finally:
+                    lease.release()
+            time.sleep(0.05)
+        raise Unavailable(f"another leader still owns {job_id}: ask again")
 
     def try_loading(
         self,
@@ -145,7 +170,7 @@ class Submissions:
         with scratch_folder() as scratch:
             return load(request, scratch, context, self._settings.restrictions)[0]
 
-    def _find(self, job_id: str) -> Job | None:
+    def find(self, job_id: str) -> Job | None:
         return next(map(journal.decode_job, self._store.headers([job_id])), None)
 
     def _draft(
@@ -153,7 +178,7 @@ class Submissions:
         request: RunRequest,
         submitter: Submitter,
         job_id: str | None,
-        tick: ScheduleTick | None = None,
+        origin: Origin | None,
     ) -> tuple[Job, Plan]:
         """Return the record of a submitted job, and a plan that holds only the request."""
         settings = self._settings
@@ -182,22 +207,27 @@ class Submissions:
             settings={"cluster": settings.cluster},
         )
         identity = JobIdentity(user=submitter.owner, job_id=job_id, name=request.name)
-        slot = tick.time if tick else time.time()
+        origin = origin or Origin(slot=time.time())
         submission = Submission(
             named=request.name is not None,
             any_unit=submitter.any_unit,
-            schedule=tick.schedule if tick else None,
+            schedule=origin.schedule,
+            pipeline=origin.pipeline,
+            trigger=origin.trigger,
+            backfill=origin.backfill,
         )
         job = structs.replace(
-            create.new_job(settings, self._installation, target, plan, identity, slot),
+            create.new_job(settings, self._installation, target, plan, identity, origin.slot),
             waits_for_cleanup=request.wait_for_cleanup,
             filter=request.filter,
             barrier=False,
             message=job_updates.UNLOADED,
-            previous_slot=tick.previous if tick else None,
-            timezone=tick.timezone if tick else "UTC",
+            previous_slot=origin.previous,
+            timezone=origin.timezone,
             submission=submission,
+            priority=origin.priority,
         )
+        job_updates.set_priority(job, request.priority)
         return job, plan
 
     def _store_new(self, job: Job, plan: Plan) -> bool:
@@ -207,6 +237,30 @@ class Submissions:
             return False
         owned.lease.release()
         return True
+
+
+def room_in_queue(store: Store, max_queue: int, jobs: int, *, reserved: int = 0) -> int:
+    """Return how many more jobs the queue can take, or raise `Busy` if that is fewer than `jobs`."""
+    if (room := max(max_queue - reserved - len(store.ids_in(WorkQueue.QUEUED)), 0)) < jobs:
+        raise Busy(f"the queue has no room for {jobs} more: max-queue is {max_queue}")
+    return room
+
+
+def is_meant_by(rerun: str | None, state: State) -> bool:
+    """Tell whether `--rerun` redoes a slot whose job is in this state."""
+    return state.ended and (rerun == "all" or (rerun == "failed" and state is not State.COMPLETE))
+
+
+def _may_reopen(job: Job, rerun: str | None) -> bool:
+    return job.submission is not None and is_meant_by(rerun, job.state)
+
+
+def _reopen(owned: OwnedJob, rerun: str | None) -> Job | None:
+    if not rerun or not _may_reopen(owned.state.job, rerun):
+        return None
+    owned.lease.move_to(WorkQueue.QUEUED)
+    owned.save(job_updates.reopen(owned.state, rerun, time.time()))
+    return owned.state.job
 
 
 def submit_again(owned: OwnedJob, options: ResumeOptions) -> None:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 
-from leader.app.pipelines.record import TABLE, Pipeline
+from leader.app.pipelines.record import Pipeline
+from leader.app.schedules.names import PIPELINES
 from leader.definition.parsing.readers import checked_label
 from leader.errors import NotFound
 from leader.ports.store import Store
@@ -30,7 +31,7 @@ class ChangeLog(Struct, frozen=True):
 
 class Catalog:
     def __init__(self, store: Store) -> None:
-        self._table = Table(store.key_values, TABLE, Pipeline)
+        self._table = Table(store.key_values, PIPELINES, Pipeline)
         self._log = Table(store.key_values, "pipeline-changes", ChangeLog)
         self._lock = threading.Lock()
         self._known: dict[str, Pipeline] = {}

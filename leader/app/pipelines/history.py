@@ -6,12 +6,12 @@ time. Jobs that follow each other by `after` have the same key.
 
 import re
 import statistics
-import time
 from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct, structs
 
+from leader.app.schedules.cursor import slot_name
 from leader.core.model.state import Job, State, TriggerKind
 from leader.ports.store import Store
 from leader.runtime.persistence.tables import Table
@@ -70,15 +70,20 @@ class Summary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def run_key(slot: float, suffix: str = "") -> str:
-    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(slot)) + (f"-{suffix}" if suffix else "")
+    return slot_name(slot) + (f"-{suffix}" if suffix else "")
 
 
 def job_id(pipeline: str, key: str) -> str:
     return f"{pipeline}-{key}"
 
 
+def pipeline_of(job: Job) -> str | None:
+    """Name a job's pipeline. A pipeline takes over the jobs of a schedule whose name it has taken."""
+    return job.pipeline or (job.submission.schedule if job.submission else None)
+
+
 def key_of(job: Job) -> str:
-    return job.id.removeprefix(f"{job.pipeline}-")
+    return job.id.removeprefix(f"{pipeline_of(job)}-")
 
 
 def run_of(job: Job, key: str) -> Run:

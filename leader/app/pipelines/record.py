@@ -4,10 +4,8 @@ from msgspec import Struct, structs
 
 from leader.app.jobs.submit import Submitter
 from leader.app.schedules.cursor import Cursor
-from leader.core.model.plan import Notification, Plan, Triggers
+from leader.core.model.plan import Notification, Parameter, Plan, Triggers
 from leader.definition.request import RunRequest
-
-TABLE = "pipelines"
 
 
 class Push(Struct, frozen=True, kw_only=True):
@@ -44,12 +42,13 @@ class Pipeline(Struct, frozen=True, kw_only=True, omit_defaults=True):
     resumed: float | None = None
     """Says when its last pause ended."""
     commit: str = ""
-    """Names the last commit that has loaded. The next six fields are from that commit."""
+    """Names the last commit that has loaded. The next seven fields are from that commit."""
     triggers: Triggers = Triggers()
     notify: tuple[Notification, ...] = ()
     due: float | None = None
     expect_every: float | None = None
     priority: int = 0
+    declared: tuple[Parameter, ...] = ()
     paths_digest: str = ""
     """Holds a digest of the files that `on.push` watches."""
     loaded: float = 0.0
@@ -86,6 +85,7 @@ class Pipeline(Struct, frozen=True, kw_only=True, omit_defaults=True):
             due=plan.due,
             expect_every=plan.expect_every,
             priority=plan.priority,
+            declared=plan.declared,
             paths_digest=paths_digest,
             loaded=now,
             load_error=None,

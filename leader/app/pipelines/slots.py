@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from leader.app.pipelines.history import run_key
 from leader.app.pipelines.record import Pipeline
+from leader.core.model.plan import ScheduleTrigger
 from leader.definition.parsing.cron import Cron
 
 
@@ -17,6 +18,8 @@ class Slot(NamedTuple):
     """Gives the position in `on.schedule` of the entry that it is from."""
     since: float
     """Says from when the pipeline has had such slots. Only a backfill runs an earlier one."""
+    cron: str
+    timezone: str
 
 
 def own_slot(pipeline: Pipeline, entry: int, time: float) -> Slot:
@@ -24,7 +27,8 @@ def own_slot(pipeline: Pipeline, entry: int, time: float) -> Slot:
     earlier = pipeline.triggers.schedules[:entry]
     number = 1 + sum(Cron(each.cron, each.timezone).has(time) for each in earlier)
     key = run_key(time, str(number) if number > 1 else "")
-    return Slot(time, key, entry, pipeline.cursors[entry].since)
+    cursor = pipeline.cursors[entry]
+    return Slot(time, key, entry, cursor.since, cursor.cron, cursor.timezone)
 
 
 def slots_between(
@@ -41,14 +45,18 @@ def slots_between(
 
 def has_slots(pipeline: Pipeline, pipelines: Mapping[str, Pipeline]) -> bool:
     """Tell whether a schedule starts a pipeline, be it its own or one upstream."""
+    return first_schedule(pipeline, pipelines) is not None
+
+
+def first_schedule(pipeline: Pipeline, pipelines: Mapping[str, Pipeline]) -> ScheduleTrigger | None:
     seen, unseen = {pipeline.name}, [pipeline]
     while unseen:
         if (each := unseen.pop()).triggers.schedules:
-            return True
+            return each.triggers.schedules[0]
         names = [name for name in each.triggers.upstream if name in pipelines and name not in seen]
         seen.update(names)
         unseen += (pipelines[name] for name in names)
-    return False
+    return None
 
 
 def circle_through(

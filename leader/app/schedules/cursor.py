@@ -6,6 +6,7 @@ past it. So no crash loses a slot, and no second replica or wrong clock runs one
 
 import functools
 import itertools
+from datetime import UTC, datetime
 
 from msgspec import Struct, structs
 
@@ -74,6 +75,11 @@ class Cursor(Struct, frozen=True, kw_only=True):
         return structs.replace(
             self, time=now if self.is_ahead(now) else max(self.time, now), gaps=()
         )
+
+
+def slot_name(slot: float) -> str:
+    """Return a slot as it is written in its job's id."""
+    return datetime.fromtimestamp(int(slot), UTC).strftime("%Y%m%dT%H%M%SZ")
 
 
 @functools.lru_cache(16384)

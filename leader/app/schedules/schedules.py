@@ -1,11 +1,5 @@
-"""Keeps the schedules, and submits a job for each slot, which is a time that the cron expression names.
+"""Keeps the schedules, and submits a job for each slot, which is a time that the cron expression names."""
 
-A slot's job is stored under an id that is derived from the slot, and only then is the schedule's
-cursor moved past it. So no crash loses a slot, and no second replica or wrong clock runs one twice.
-"""
-
-import functools
-import itertools
 import time
 from collections.abc import Callable
 
@@ -13,27 +7,21 @@ from msgspec import Struct, structs
 
 from leader.app import log
 from leader.app.jobs.session import PlanValidator
-from leader.app.jobs.submit import ScheduleTick, Submissions, Submitter, check_request
-from leader.core.model.state import State
+from leader.app.jobs.submit import Origin, Submissions, Submitter, check_request, room_in_queue
+from leader.app.schedules import backfill, names
+from leader.app.schedules.cursor import Cursor, next_slot, slot_name
+from leader.core.model.state import Job
 from leader.definition.parsing.cron import Cron, split_zone
 from leader.definition.parsing.readers import checked_label
 from leader.definition.request import RunRequest
-from leader.errors import BadInput, Busy, Conflict, LeaderError, NotFound
-from leader.ports.store import Store, WorkQueue
+from leader.definition.schema.triggers import CATCH_UP
+from leader.errors import BadInput, Conflict, LeaderError, NotFound
+from leader.ports.store import Store
 from leader.runtime.events import Json, timestamp
 from leader.runtime.persistence.stored_jobs import read_jobs
 from leader.runtime.persistence.tables import Table
 
-CATCH_UP = ("latest", "all", "none")
-# With `catch-up: none`, a slot still runs if it is no more than this late.
-GRACE_SECONDS = 60.0
-MAX_BACKFILL = 1000
-# A cursor that is further ahead than this was moved by a wrong clock.
-MAX_CLOCK_SKEW = 60.0
-MAX_GAPS = 8
 SHOWN_OF_REQUEST = ("repo", "branch", "path", "env", "params", "unit")
-# This keeps one schedule that is catching up from delaying the others.
-MAX_SLOTS_PER_PASS = 20
 
 
 class ScheduleSpec(Struct, frozen=True, kw_only=True, rename={"request": "order"}):
@@ -58,18 +46,22 @@ class Schedule(ScheduleSpec, frozen=True, kw_only=True, rename={"submitter": "se
     gaps: tuple[tuple[float, float], ...] = ()
     """Holds the latest periods before the cursor whose slots were skipped, and so have no job."""
 
-    def position(self, now: float) -> float:
-        """Return the time after which slots are still to come.
+    @property
+    def progress(self) -> Cursor:
+        return Cursor(
+            cron=self.cron,
+            timezone=self.timezone,
+            since=self.created,
+            time=self.cursor,
+            gaps=self.gaps,
+        )
 
-        This is the cursor, unless a clock that was ahead has moved the cursor past the present.
-        """
-        gap = next((gap for gap in self.gaps if gap[0] <= now < gap[1]), None)
-        return gap[0] if gap and self.cursor > now + MAX_CLOCK_SKEW else self.cursor
+    def at(self, progress: Cursor) -> "Schedule":
+        return structs.replace(self, cursor=progress.time, gaps=progress.gaps)
 
 
 def schedule_json(schedule: Schedule, last_state: str | None = None) -> Json:
-    position = schedule.position(time.time())
-    upcoming = None if schedule.paused else _next_slot(schedule.cron, schedule.timezone, position)
+    upcoming = None if schedule.paused else schedule.progress.upcoming(time.time())
     return {
         "name": schedule.name,
         "cron": schedule.cron,
@@ -85,21 +77,10 @@ def schedule_json(schedule: Schedule, last_state: str | None = None) -> Json:
     }
 
 
-def due_slots(schedule: Schedule, now: float) -> list[float]:
-    cron = Cron(schedule.cron, schedule.timezone)
-    if schedule.catch_up == "all":
-        missed = itertools.takewhile(lambda slot: slot <= now, cron.after(schedule.cursor))
-        return list(itertools.islice(missed, MAX_SLOTS_PER_PASS))
-    latest = cron.before(int(now) + 1)
-    if latest is None or latest <= schedule.cursor:
-        return []
-    return [latest] if schedule.catch_up == "latest" or now - latest <= GRACE_SECONDS else []
-
-
 class Schedules:
     def __init__(self, store: Store, submissions: Submissions, max_queue: int) -> None:
         self._store = store
-        self._table = Table(store.key_values, "schedules", Schedule)
+        self._table = Table(store.key_values, names.SCHEDULES, Schedule)
         self._submissions = submissions
         self._max_queue = max_queue
         self._warned_of: set[str] = set()
@@ -113,7 +94,7 @@ class Schedules:
 
     def find(self, name: str) -> Schedule:
         if not (row := self._table.get(checked_label(name))):
-            raise _unknown(name)
+            raise self._unknown(name)
         return row.record
 
     def add(
@@ -133,7 +114,7 @@ class Schedules:
         wanted = structs.replace(wanted, cron=cron, timezone=zone)
         if wanted.catch_up not in CATCH_UP:
             raise BadInput(f"catch-up is one of {', '.join(CATCH_UP)}")
-        if _next_slot(wanted.cron, wanted.timezone, now := time.time()) is None:
+        if next_slot(wanted.cron, wanted.timezone, now := time.time()) is None:
             raise BadInput(f"{wanted.cron!r} never comes").about("cron")
 
         def change(old: Schedule | None) -> Schedule:
@@ -155,6 +136,7 @@ class Schedules:
             )
 
         # This refuses before anything is fetched.
+        names.refuse_if_taken(self._store, names.PIPELINES, wanted.name)
         stored = self._table.get(wanted.name)
         change(stored.record if stored else None)
         validate_plan(
@@ -162,7 +144,9 @@ class Schedules:
                 wanted.request, wanted.submitter, schedule_zone=wanted.timezone
             )
         )
-        return self._table.update(wanted.name, change) or wanted
+        added = self._table.update(wanted.name, change) or wanted
+        names.confirm(self._store, names.PIPELINES, wanted.name, undo=self.remove)
+        return added
 
     def set_paused(self, name: str, paused: bool) -> Schedule:
         """Pause or resume a schedule. The slots of a pause are not caught up."""
@@ -170,44 +154,39 @@ class Schedules:
         def change(old: Schedule | None) -> Schedule | None:
             if not old or old.paused == paused:
                 return None
-            now = time.time()
-            cursor = now if old.cursor > now + MAX_CLOCK_SKEW else max(old.cursor, now)
-            return structs.replace(old, paused=paused, cursor=cursor, gaps=())
+            return structs.replace(old.at(old.progress.restarted(time.time())), paused=paused)
 
         if not (stored := self._table.update(checked_label(name), change)):
-            raise _unknown(name)
+            raise self._unknown(name)
         return stored
 
     def remove(self, name: str) -> Schedule:
         while row := self._table.get(checked_label(name)):
             if self._table.delete(name, row.version):
                 return row.record
-        raise _unknown(name)
+        raise self._unknown(name)
 
-    def backfill(self, schedule: Schedule, first: str, last: str) -> list[Json]:
+    def backfill(
+        self, schedule: Schedule, first: str, last: str, rerun: str | None = None
+    ) -> list[Json]:
         cron = Cron(schedule.cron, schedule.timezone)
-        start, end = cron.read_time(first, as_end=False), cron.read_time(last, as_end=True)
-        if start > end:
-            raise BadInput(f"{first} is after {last}")
-        within = itertools.takewhile(
-            lambda slot: slot <= min(end, time.time()), cron.after(start - 0.001)
-        )
-        if len(slots := list(itertools.islice(within, MAX_BACKFILL + 1))) > MAX_BACKFILL:
-            raise BadInput(
-                f"that is more than the limit of {MAX_BACKFILL} slots: take a shorter range"
-            )
-        self._check_room(len(slots))
-        submitted = [(slot, *self._submit(schedule, slot)) for slot in slots]
-        states = self._states([job_id for _, job_id, new in submitted if not new])
-        return [
-            {
-                "id": job_id,
-                "slot": timestamp(slot),
-                "new": new,
-                "state": states.get(job_id, State.QUEUED),
-            }
-            for slot, job_id, new in submitted
-        ]
+        slots = backfill.limited(cron.between(*backfill.period(cron, first, last)))
+        backfill.check_room(self._store, self._max_queue, len(slots))
+        found = []
+        for slot in slots:
+            job, new = self._submit(schedule, slot, is_backfill=True)
+            reopened = None if new else self._submissions.reopen(job.id, rerun)
+            state = (reopened or job).state
+            found.append(backfill.slot_json(job.id, slot, state, new=new, rerun=bool(reopened)))
+        return found
+
+    def request_for(self, job: Job) -> RunRequest | None:
+        """Return what the schedule of a job that a backfill has reopened asks for by now."""
+        submission = job.submission
+        if not (submission and submission.schedule and submission.reopened):
+            return None
+        row = self._table.get(submission.schedule)
+        return row.record.request if row else None
 
     def fire(self, now: float, on_submitted: Callable[[Schedule, str], None]) -> None:
         """Submit the jobs that are due. An error in one schedule is raised after the others are done."""
@@ -215,8 +194,7 @@ class Schedules:
         for schedule in (each for each in self.listed() if not each.paused):
             try:
                 self._warn_of_clock(schedule, now)
-                upcoming = _next_slot(schedule.cron, schedule.timezone, schedule.position(now))
-                if upcoming is not None and upcoming <= now:
+                if schedule.progress.is_due(now):
                     self._fire(schedule, now, on_submitted)
             except Exception as error:
                 problems.append(f"{schedule.name}: {error}")
@@ -224,7 +202,7 @@ class Schedules:
             raise LeaderError("; ".join(problems[:5]))
 
     def _warn_of_clock(self, schedule: Schedule, now: float) -> None:
-        if schedule.cursor <= now + MAX_CLOCK_SKEW:
+        if not schedule.progress.is_ahead(now):
             self._warned_of.discard(schedule.name)
         elif schedule.name not in self._warned_of:
             self._warned_of.add(schedule.name)
@@ -237,51 +215,42 @@ class Schedules:
     def _fire(
         self, schedule: Schedule, now: float, on_submitted: Callable[[Schedule, str], None]
     ) -> None:
-        start, job_id = schedule.position(now), schedule.last_job
-        slots = due_slots(structs.replace(schedule, cursor=start), now)
-        slots = slots[: self._check_room(min(len(slots), 1))]
+        start, job_id = schedule.progress.position(now), schedule.last_job
+        slots = schedule.progress.due_slots(schedule.catch_up, now)
+        slots = slots[: room_in_queue(self._store, self._max_queue, min(len(slots), 1))]
         for slot in slots:
-            job_id, new = self._submit(schedule, slot)
+            job, new = self._submit(schedule, slot, is_backfill=False)
+            job_id = job.id
             if new:
-                on_submitted(schedule, job_id)
-        reached = slots[-1] if slots else now
-        passed_over = not slots or slots[0] != _next_slot(schedule.cron, schedule.timezone, start)
+                on_submitted(schedule, job.id)
 
         def advance(stored: Schedule | None) -> Schedule | None:
-            if not stored or stored.position(now) >= reached:
+            if (
+                not stored
+                or (moved := stored.progress.advanced(start, slots, now)) == stored.progress
+            ):
                 return None
-            if stored.cursor > reached:
-                gaps = [(reached if begin == start else begin, end) for begin, end in stored.gaps]
-                return structs.replace(stored, gaps=tuple(gaps), last_job=job_id)
-            gaps = [*stored.gaps, (start, reached)] if passed_over else list(stored.gaps)
-            return structs.replace(
-                stored, cursor=reached, last_job=job_id, gaps=tuple(gaps[-MAX_GAPS:])
-            )
+            return structs.replace(stored.at(moved), last_job=job_id)
 
         self._table.update(schedule.name, advance)
 
-    def _submit(self, schedule: Schedule, slot: float) -> tuple[str, bool]:
-        previous = Cron(schedule.cron, schedule.timezone).before(slot)
-        return self._submissions.submit_slot(
-            schedule.request,
-            schedule.submitter,
-            ScheduleTick(schedule.name, slot, previous, schedule.timezone),
+    def _submit(self, schedule: Schedule, slot: float, *, is_backfill: bool) -> tuple[Job, bool]:
+        origin = Origin(
+            slot=slot,
+            previous=Cron(schedule.cron, schedule.timezone).before(slot),
+            timezone=schedule.timezone,
+            schedule=schedule.name,
+            backfill=is_backfill,
         )
+        job_id = f"{schedule.name}-{slot_name(slot)}"
+        return self._submissions.submit_once(job_id, schedule.request, schedule.submitter, origin)
 
     def _states(self, ids: list[str]) -> dict[str, str]:
         return {job.id: job.state for job, _ in read_jobs(self._store, ids)}
 
-    def _check_room(self, jobs: int) -> int:
-        """Return how many more jobs the queue can take, or raise `Busy` if that is fewer than `jobs`."""
-        if (room := max(self._max_queue - len(self._store.ids_in(WorkQueue.QUEUED)), 0)) < jobs:
-            raise Busy(f"the queue has no room for {jobs} more: max-queue is {self._max_queue}")
-        return room
-
-
-@functools.lru_cache(4096)
-def _next_slot(expression: str, zone: str, moment: float) -> float | None:
-    return next(Cron(expression, zone).after(moment), None)
-
-
-def _unknown(name: str) -> NotFound:
-    return NotFound(f"there is no schedule {name}: see `leader schedule list`")
+    def _unknown(self, name: str) -> NotFound:
+        if names.is_taken(self._store, names.PIPELINES, name):
+            return NotFound(
+                f"{name} is a pipeline, and not a schedule: see `leader pipeline --help`"
+            )
+        return NotFound(f"there is no schedule {name}: see `leader schedule list`")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @options.unit
 @options.until
 @options.no_cache
+@options.priority
 @click.option("--key", help="With a server, a second run with this key starts no second job.")
 @options.report
 @options.detach
@@ -76,7 +77,7 @@ def _resume_instead() -> int:
     context = click.get_current_context()
     given = dict(context.params)
     del given["name"]
-    for flag in ("new-job-id", "unit", "key", "path", "env"):
+    for flag in ("new-job-id", "unit", "key", "path", "env", "priority"):
         if given.pop(flag.replace("-", "_")) is not None:
             raise BadInput(f"a job is pinned when it starts, so --{flag} can't go with --job-id")
     assert resume.callback

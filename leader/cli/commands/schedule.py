@@ -115,27 +115,40 @@ def remove(*, name: str, as_json: bool) -> int:
         return print_one(api.schedules.remove(name), f"{name} is removed", as_json=as_json)
 
 
+backfill_options = options.together(
+    options.name,
+    click.option(
+        "--from",
+        "first",
+        required=True,
+        metavar="TIME",
+        help="The first date or time, such as 2026-01-01, in the schedule's zone.",
+    ),
+    click.option(
+        "--to", "last", required=True, metavar="TIME", help="The last date or time, included."
+    ),
+    click.option(
+        "--rerun",
+        type=click.Choice(["failed", "all"]),
+        help="Also redo the slots whose jobs have failed or were canceled, or all that have ended.",
+    ),
+    options.as_json,
+)
+
+
 @schedule.command()
-@options.name
-@click.option(
-    "--from",
-    "first",
-    required=True,
-    metavar="TIME",
-    help="The first date or time, such as 2026-01-01, in the schedule's zone.",
-)
-@click.option(
-    "--to", "last", required=True, metavar="TIME", help="The last date or time, included."
-)
-@options.as_json
-def backfill(*, name: str, first: str, last: str, as_json: bool) -> int:
-    """Queue a job for each past slot that has none."""
-
-    def row(slot: Json) -> tuple[str, ...]:
-        return slot["id"], slot["state"], "" if slot["new"] else "exists already"
-
+@backfill_options
+def backfill(*, name: str, first: str, last: str, rerun: str | None, as_json: bool) -> int:
+    """Queue a job for each past slot that has none, or redo slots. NAME may be a pipeline's."""
     with open_api() as api:
-        slots = api.schedules.backfill(name, first, last)
+        return print_slots(name, api.schedules.backfill(name, first, last, rerun), as_json=as_json)
+
+
+def print_slots(name: str, slots: list[Json], *, as_json: bool) -> int:
+    def row(slot: Json) -> tuple[str, ...]:
+        remark = "runs again" if slot.get("rerun") else "exists already"
+        return slot["id"], slot["state"], "" if slot["new"] else remark
+
     if_none = f"{name} has no past slot in that range."
     return print_rows(slots, ("JOB", "STATE", ""), row, if_none=if_none, as_json=as_json)
 

@@ -91,7 +91,7 @@ def status(
 
 @options.command("list")
 @click.option("--state", type=click.Choice(["queued", "running", "complete", "failed", "canceled"]))
-@click.option("--pipeline", metavar="NAME", help="List jobs of this name, or of this schedule.")
+@click.option("--pipeline", metavar="NAME", help="List jobs of this pipeline, schedule or name.")
 @click.option("--user", metavar="NAME", help="List the jobs that this user owns.")
 @click.option("--waiting", is_flag=True, help="List jobs that wait for an approval.")
 @click.option(

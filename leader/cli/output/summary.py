@@ -87,6 +87,10 @@ def print_heading(stream: OutputStream, state: JobState, owner: Owner | None) ->
         params = masked_values(job.params)
         shown = (f"{name}={shlex.quote(value)[:200]}" for name, value in params.items())
         stream.line(harmless(f"  with {' '.join(shown)}"))
+    if seen["trigger"]:
+        from leader.cli.output.pipelines import started_by
+
+        stream.line(harmless(f"  {started_by(seen)}"))
     stream.line(harmless(f"  created {moment(job.created)} by {job.user}"))
     stream.line()
 

@@ -1,4 +1,4 @@
-"""Shares the permits of a lock, a pool or a unit among jobs, in the order in which the jobs asked."""
+"""Shares the permits of a lock, a pool or a unit among jobs, by rank and then in the order of asking."""
 
 from collections.abc import Callable
 
@@ -14,6 +14,8 @@ class Allocation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Rises with each new leader of the job, so that an earlier leader's write is ignored."""
     held: int = 0
     wanted: int = 0
+    rank: int = 0
+    """Holds the job's `rank`, which follows from its priority."""
 
 
 def allocate(
@@ -31,9 +33,10 @@ def allocate(
         if each.slug == mine.slug and each.wanted:
             place = index
     free = limit - mine.held - sum(each.held for each in others)
-    for ahead in others[:place]:
-        if mine.wanted and free > 0 and ahead.wanted and can_take(ahead):
-            free -= ahead.wanted
+    for index, other in enumerate(others):
+        is_ahead = other.rank > mine.rank or (other.rank == mine.rank and index < place)
+        if is_ahead and mine.wanted and free > 0 and other.wanted and can_take(other):
+            free -= other.wanted
     if granted := max(min(free, mine.wanted), 0):
         served = structs.replace(mine, held=mine.held + granted, wanted=mine.wanted - granted)
         return [*others, served], granted

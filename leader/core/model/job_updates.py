@@ -26,6 +26,7 @@ from leader.core.model.transaction import Transaction
 UNLOADED = "waits for a server to load it"
 CANCELED_IN_QUEUE = "canceled before it started"
 MAX_CAUSE = 20_000
+MAX_PAUSES = 100
 
 # These changes happen before the job starts.
 
@@ -33,15 +34,38 @@ MAX_CAUSE = 20_000
 def mark_loaded(state: JobState, plan: Plan, now: float, warnings: Collection[str] = ()) -> Changes:
     """Give a submitted job the plan that a server has loaded for it."""
     job, transaction = state.job, Transaction(state, now)
-    assert job.submission
     transaction.set_plan(plan)
-    if not job.submission.named:
-        job.name = plan.name
     for warning in warnings:
         transaction.warn(warning)
-    job.submission.failing_since = None
-    job.message = "waits for its turn" if plan.concurrency else "waits for a server to have room"
+    note_loaded(job, plan)
     return _changes(transaction)
+
+
+def note_loaded(job: Job, plan: Plan) -> None:
+    assert job.submission
+    if not job.submission.named:
+        job.name = plan.name
+    job.submission.failing_since = None
+    _stop_waiting_for_load(job)
+    job.message = "waits for its turn" if plan.concurrency else "waits for a server to have room"
+
+
+def note_upstream(job: Job, ended: float | None) -> None:
+    """Record how recent the upstream results are that a pipeline's job is loaded with."""
+    assert job.submission
+    job.submission.upstream_ended = ended
+
+
+def hold(state: JobState, reason: str, now: float) -> Changes:
+    """Record which slot a pipeline's job waits for before it is loaded."""
+    assert state.job.submission
+    state.job.submission.held = True
+    return wait_in_queue(state, reason, now)
+
+
+def _stop_waiting_for_load(job: Job) -> None:
+    if job.submission:
+        job.submission.rerun, job.submission.held = "", False
 
 
 def note_load_failure(job: Job, now: float) -> float:
@@ -63,9 +87,11 @@ def wait_in_queue(state: JobState, reason: str, now: float) -> Changes:
 def end_unstarted(state: JobState, result: State, cause: str, now: float) -> Changes:
     """End a job of which nothing has run, so that `finally` has nothing to clean up."""
     job, transaction = state.job, Transaction(state, now)
-    for action in list(state.actions.values()):
+    # A job that a backfill has reopened keeps the results that it has.
+    for action in [each for each in state.actions.values() if not each.state.ended]:
         action.state = State.CANCELED
         transaction.save_action(action)
+    _stop_waiting_for_load(job)
     cause = valid_text(cause[:MAX_CAUSE])
     job.barrier, job.message, job.ended = False, cause, now
     transaction.set_job(result, cause.partition("\n")[0])
@@ -91,6 +117,32 @@ def submit_again(state: JobState, plan: Plan, now: float) -> Changes:
     return _changes(transaction)
 
 
+def reopen(state: JobState, rerun: str, now: float) -> Changes:
+    """Put a slot's ended job back in the queue for a backfill, so that it is loaded again."""
+    job = state.job
+    assert job.submission
+    job.submission.backfill, job.submission.reopened = True, now
+    if not job.loaded:
+        source = structs.replace(state.plan.source, commit=None)
+        return submit_again(state, structs.replace(state.plan, source=source, params={}), now)
+    transaction = Transaction(state, now)
+    job.generation += 1
+    clear_end(job, now)
+    job.submission.rerun, job.submission.refusal, job.message = rerun, 0, UNLOADED
+    transaction.set_job(State.QUEUED, "reopened by a backfill")
+    return _changes(transaction)
+
+
+def clear_end(job: Job, now: float) -> None:
+    """Forget how a job has ended, or has begun to, since it goes on."""
+    job.canceling = job.forcing = job.timed_out = job.partial = False
+    if job.ended:
+        job.pauses = (*job.pauses, (job.ended, now))[-MAX_PAUSES:]
+    job.halt_reason, job.deadline, job.ended = "", None, None
+    job.fault = job.failure = ""
+    job.outputs = {}
+
+
 # These changes happen when a leader takes the job over.
 
 
@@ -112,6 +164,12 @@ def wait_for_cleanup(job: Job) -> None:
 
 def set_filter(job: Job, wanted: ActionFilter) -> None:
     job.filter = wanted
+
+
+def set_priority(job: Job, priority: int | None) -> None:
+    """Overrule the priority of the job's definition, if the user has given one."""
+    if priority is not None:
+        job.priority, job.has_own_priority = priority, True
 
 
 def set_broker(job: Job, address: str | None) -> None:

@@ -39,7 +39,7 @@ JOB_TRANSITIONS = {
     JobStage.QUEUED: {JobStage.RUNNING, JobStage.FAILED, JobStage.CANCELED},
     JobStage.RUNNING: {JobStage.CANCELING, JobStage.COMPLETE, JobStage.FAILED, JobStage.CANCELED},
     JobStage.CANCELING: {JobStage.COMPLETE, JobStage.CANCELED},
-    JobStage.COMPLETE: {JobStage.RUNNING},
+    JobStage.COMPLETE: {JobStage.SUBMITTED, JobStage.RUNNING},
     JobStage.FAILED: {JobStage.SUBMITTED, JobStage.RUNNING},
     JobStage.CANCELED: {JobStage.SUBMITTED, JobStage.RUNNING},
 }

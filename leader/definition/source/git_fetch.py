@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from leader.definition.parsing.diagnostics import suggest
@@ -62,31 +63,59 @@ def check_out(repo: str, ref: str | None, folder: Path) -> tuple[str, Remote]:
     return commit, remote
 
 
+class Heads:
+    """Holds where a repository's branches and tags point, from one request to its server."""
+
+    def __init__(self, repo: str, refs: Iterable[str | None], folder: Path) -> None:
+        if not is_installed():
+            raise BadInput(f"git is needed to read {repo}: install it")
+        self._repo = repo
+        try:
+            _, listed = _list_refs(folder, ways_to(repo), *refs)
+        except GitFailed as failure:
+            raise failure.explained(repo) from None
+        lines = (line.partition("\t") for line in listed.splitlines())
+        self._commits = {name: commit for commit, _, name in lines}
+
+    def commit_of(self, ref: str | None) -> str:
+        """Return the commit of a branch, of a tag, or with None of the default branch."""
+        if name := _full_name(ref, self._commits):
+            # An annotated tag is listed twice, and the second line has its commit.
+            return self._commits.get(f"{name}^{{}}", self._commits[name])
+        if ref and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
+            return ref
+        raise _unknown_ref(self._repo, ref, set(self._commits))
+
+
 def _init(folder: Path, algorithm: str) -> None:
     # Unlike --object-format, the variable does no harm in a git that is too old to know it.
     run(folder, Remote("", {"GIT_DEFAULT_HASH": algorithm}), "init", "--quiet", "--template=")
 
 
-def _list_refs(folder: Path, ways: list[Remote], ref: str | None) -> tuple[Remote, str]:
+def _list_refs(folder: Path, ways: list[Remote], *refs: str | None) -> tuple[Remote, str]:
     """Return the first of `ways` that the server accepts, and the refs that it lists."""
     remote, *others = ways
-    patterns = ("HEAD", "refs/heads/*", "refs/tags/*", *([ref] if ref else []))
+    patterns = ("HEAD", "refs/heads/*", "refs/tags/*", *filter(None, refs))
     try:
         command = ("ls-remote", "--", remote.address, *patterns)
         return remote, run(folder, remote, *command, seconds=ANSWER_SECONDS)
     except GitFailed as failure:
         if not others or failure.is_passing:
             raise
-    return _list_refs(folder, others, ref)
+    return _list_refs(folder, others, *refs)
+
+
+def _full_name(ref: str | None, refs: Container[str]) -> str | None:
+    # A branch comes first here, although git itself would prefer a tag.
+    kinds = ("refs/heads/", "refs/tags/", "", "refs/remotes/", "refs/remotes/origin/")
+    candidates = [kind + ref for kind in kinds] if ref else ["HEAD"]
+    return next((name for name in candidates if name in refs), None)
 
 
 def _fetch(folder: Path, remote: Remote, ref: str | None, listed: str) -> str:
     repo = remote.address
     refs = {line.partition("\t")[2] for line in listed.splitlines()}
-    # A branch comes first here, although git itself would prefer a tag.
-    kinds = ("refs/heads/", "refs/tags/", "", "refs/remotes/", "refs/remotes/origin/")
-    candidates = [kind + ref for kind in kinds] if ref else ["HEAD"]
-    wanted = next((name for name in candidates if name in refs), None)
+    wanted = _full_name(ref, refs)
     if not wanted and not re.fullmatch(r"[0-9a-fA-F]{4,64}", ref or ""):
         raise _unknown_ref(repo, ref, refs)
     fetch = ("fetch", "--quiet", "--no-tags")

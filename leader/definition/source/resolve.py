@@ -29,7 +29,12 @@ class Files(Struct, frozen=True, kw_only=True):
 
 
 def find_files(
-    repo: str, ref: str | None, path: str, scratch: Path, restrictions: SourceRestrictions
+    repo: str,
+    ref: str | None,
+    path: str,
+    scratch: Path,
+    restrictions: SourceRestrictions,
+    checkout: Checkout | None = None,
 ) -> Files:
     relative = PurePosixPath(path)
     if relative.is_absolute() or ".." in relative.parts:
@@ -46,9 +51,9 @@ def find_files(
     if remote or ref is not None or _is_bare(Path(repo)):
         top = scratch.resolve() / "checkout"
         address, relative = _from_top(repo, relative) if not remote else (repo, relative)
-        tree = Checkout(address, ref, top, restrictions.submodules)
+        tree = checkout or Checkout(address, ref, top, restrictions.submodules)
         where = f"{shown} at {ref or 'its default branch'}"
-        folder, definition = _job_folder(tree, top, relative, where)
+        folder, definition = _job_folder(tree, tree.top, relative, where)
     else:
         installed = git_fetch.is_installed()
         tree = WorkingFolder(Path(repo), scratch) if installed else Tree(Path(repo))
@@ -80,6 +85,13 @@ def contents(
             names, commit = tree.names(folder), None
         names = _without_tools(list(names), folder, (*restrictions.leave_out, scratch))
     return git_lfs.with_content(collect(tree, folder, names), tree, restrictions.submodules), commit
+
+
+def repository_of(repo: str) -> str:
+    """Return the address that git takes for `--repo`, which may be a folder in a repository."""
+    if git_fetch.is_remote(repo):
+        return repo
+    return _from_top(os.path.realpath(repo), PurePosixPath())[0]
 
 
 def _is_bare(folder: Path) -> bool:

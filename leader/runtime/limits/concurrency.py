@@ -36,8 +36,15 @@ class AdmissionDecision(Struct, frozen=True, kw_only=True):
     ahead: frozenset[str] = frozenset()
 
 
-def queue_position(job: Job) -> tuple[float, str]:
-    return job.created, job.id
+def queue_position(job: Job) -> tuple[int, float, str]:
+    """Return what orders the queue: the higher rank first, and then the older job."""
+    reopened = job.submission.reopened if job.submission else None
+    return -job.rank, reopened or job.created, job.id
+
+
+def policy_of(job: Job) -> str:
+    """Return what a job does when there is no room. A backfill skips no slot and replaces no job."""
+    return job.concurrency.policy if job.concurrency and not job.is_backfill else "queue"
 
 
 def queued_jobs(store: Store) -> list[Job]:
@@ -51,28 +58,38 @@ def decide(store: Store, job: Job, queue: Iterable[Job]) -> AdmissionDecision:
     """Decide whether a job may start, and if so take its permit. Any process may safely ask again."""
     if not (rule := job.concurrency):
         return AdmissionDecision()
+    policy = policy_of(job)
     others = [each for each in queue if each.id != job.id and _may_count_with(each, job)]
-    older = [each for each in others if queue_position(each) < queue_position(job)]
-    newer = [each for each in others if each.loaded and queue_position(each) > queue_position(job)]
-    if rule.policy == "replace" and len(newer) >= rule.limit:
-        return AdmissionDecision(ends=f"replaced by {max(newer, key=queue_position).id}")
+    position = queue_position if policy == "queue" else _arrival
+    if policy != "queue":
+        others = [each for each in others if not each.is_backfill]
+    older = [each for each in others if position(each) < position(job)]
+    newer = [each for each in others if each.loaded and position(each) > position(job)]
+    if policy == "replace" and len(newer) >= rule.limit:
+        return AdmissionDecision(ends=f"replaced by {max(newer, key=_arrival).id}")
     if any(not each.loaded for each in older):
         return AdmissionDecision(waits="waits for an earlier job of its repository to be loaded")
-    running = acquire_permit(store, job, after=older if rule.policy != "replace" else [])
+    running = acquire_permit(store, job, after=older if policy != "replace" else [])
     if not running:
         return AdmissionDecision()
     names = first_few([each.id for each in running], 3)
-    if rule.policy == "skip":
+    # A job is never skipped for a backfill's sake.
+    if policy == "skip" and sum(not each.is_backfill for each in running) >= rule.limit:
         return AdmissionDecision(
             ends=f"{SKIPPED_PREFIX}its concurrency is {rule.limit}, and {names} came first"
         )
-    excess = sorted(running, key=queue_position)[: len(running) - rule.limit + 1]
-    outdated = [each for each in excess if queue_position(each) < queue_position(job)]
+    excess = sorted(running, key=_arrival)[: len(running) - rule.limit + 1]
+    outdated = [each for each in excess if _arrival(each) < _arrival(job)]
     return AdmissionDecision(
         waits=f"waits for {names} to end: its concurrency is {rule.limit}",
-        replaces=outdated if rule.policy == "replace" else [],
+        replaces=outdated if policy == "replace" else [],
         ahead=frozenset(each.id for each in running),
     )
+
+
+def _arrival(job: Job) -> tuple[bool, float, str]:
+    """Return what says which of two jobs is the older. A backfill stands for the past."""
+    return not job.is_backfill, job.created, job.id
 
 
 def acquire_permit(store: Store, job: Job, *, after: list[Job]) -> list[Job]:
@@ -109,6 +126,9 @@ def _groups(store: Store) -> Table[ConcurrencyGroup]:
 
 
 def _may_count_with(other: Job, job: Job) -> bool:
+    # A job that waits for another slot may wait for this very job.
+    if other.submission and other.submission.held:
+        return False
     if not other.loaded:
         where = (other.source.repo, other.source.path, other.source.env)
         return where == (job.source.repo, job.source.path, job.source.env)

@@ -107,7 +107,12 @@ class PermitAllocator:
     ) -> PermitsGranted:
         job = self._job
         mine = Allocation(
-            job=job.id, slug=job.slug, epoch=self._epoch, held=demand.used, wanted=demand.wanted
+            job=job.id,
+            slug=job.slug,
+            epoch=self._epoch,
+            held=demand.used,
+            wanted=demand.wanted,
+            rank=job.rank,
         )
         if key.kind == LOCK:
             return self._sync_lock(key, mine, demand.limit, pruning=pruning)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from leader.core.model.plan import MAX_PRIORITY
 from leader.definition.parsing.readers import LABEL
 from leader.definition.request import RunRequest
 
@@ -25,6 +26,10 @@ WaitForCleanup = Annotated[
 ]
 Until = Annotated[
     list[Text], Field(max_length=100, description="Run only these actions and what they need.")
+]
+Priority = Annotated[
+    int | None,
+    Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="It overrules the job's own `priority`."),
 ]
 
 
@@ -57,6 +62,7 @@ class NewJob(Source):
     owner: Owner = None
     until: Until = []
     no_cache: bool = False
+    priority: Priority = None
     wait_for_cleanup: WaitForCleanup = False
 
 
@@ -107,6 +113,12 @@ class NewSchedule(Source):
 class Backfill(Body):
     first: Text = Field(alias="from", examples=["2026-01-01"])
     last: Text = Field(alias="to", examples=["2026-01-31"])
+    rerun: Literal["failed", "all"] | None = Field(
+        None, description="Also redo the slots whose jobs have failed or were canceled, or all."
+    )
+
+    def as_detail(self) -> str:
+        return f"{self.first} to {self.last}" + (f" --rerun {self.rerun}" if self.rerun else "")
 
 
 class NewUnit(Body):

@@ -14,7 +14,9 @@ class JobQuery(BaseModel):
     name: str | None = None
     user: str | None = None
     schedule: str | None = None
-    pipeline: str | None = Field(None, description="The name of the job, or of its schedule.")
+    pipeline: str | None = Field(
+        None, description="The name of the job, or of its pipeline or schedule."
+    )
     waiting: bool = Field(False, description="Only the jobs that wait for an approval.")
     search: str | None = Field(
         None, description="A part of the id or the name. Spaces round it are dropped."

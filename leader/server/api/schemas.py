@@ -86,6 +86,7 @@ class Slot(BaseModel):
     id: str
     slot: str
     new: bool
+    rerun: bool = Field(description="It had a job, which is now queued again.")
     state: str
 
 

@@ -1,4 +1,4 @@
-"""Finds the jobs that need a replica: queued ones, oldest first, and those whose leader has gone.
+"""Finds the jobs that need a replica: queued ones, in their order, and those whose leader has gone.
 
 Every replica looks, and the job's lease decides which one gets it.
 """
@@ -36,11 +36,13 @@ MAX_LOADING_A_REPOSITORY = 4
 STARTING_SECONDS = 3.0
 MAX_STARTING = {TaskKind.LOAD: 8, TaskKind.LEAD: 8, TaskKind.UPDATE: 8}
 MAX_ADOPTING = 32
+# A backfill starts only while this share of `max-jobs` is free, so that other jobs find room at once.
+KEPT_FROM_BACKFILLS = 0.25
 
 
 class Queued(Struct):
     job: Job
-    queue_position: tuple[float, str]
+    queue_position: tuple[int, float, str]
     kind: TaskKind | None
     """Says what the job needs next, if this replica can do that."""
     taken: bool
@@ -73,6 +75,7 @@ class Dispatcher:
         self._changed: set[str] = set()
         self._reach: dict[tuple[str | None, ...], tuple[bool, float]] = {}
         self._room: dict[TaskKind, int] = {}
+        self._free = self._kept_free = 0
         self._loading = Counter[str]()
         self._skipped: set[str] = set()
         self._unreported: dict[str, Exception] = {}
@@ -96,6 +99,10 @@ class Dispatcher:
                     self._pass_to_job(job, earlier)
                 elif kind is TaskKind.LOAD:
                     self._load(job)
+                elif (
+                    kind is TaskKind.LEAD and job.is_backfill and not self._has_room_for_backfill()
+                ):
+                    continue
                 elif kind is TaskKind.UPDATE:
                     self._begin(job, kind, self._runner.finalize)
                 elif kind and (each.admitted or self._admit(each, queued, held_up)):
@@ -149,6 +156,7 @@ class Dispatcher:
             for job_id in queue.keys() - listed:
                 del queue[job_id]
             self._changed.update(listed - queue.keys())
+            self._runner.admission.forget_all_but(listed)
         unread = [self._changed.pop() for _ in range(len(self._changed))]
         try:
             stored = read_jobs(self._store, unread, self._skip)
@@ -162,7 +170,10 @@ class Dispatcher:
             except Exception as error:
                 self._pass_to_job(job, error)
         fresh = {e.job.id: e for e in found if e.job.state is State.QUEUED or e.job.id in listed}
-        any_new = not queue.keys() >= fresh.keys()
+        any_new = any(
+            job_id not in queue or queue[job_id].queue_position != each.queue_position
+            for job_id, each in fresh.items()
+        )
         queue.update(fresh)
         for job_id in set(unread).difference(fresh):
             queue.pop(job_id, None)
@@ -205,6 +216,9 @@ class Dispatcher:
             (TaskKind.LOAD, MAX_LOADING),
         ):
             self._room[kind] = min(self._room[kind], most - len(self._threads.running(kind)))
+        most = self._settings.max_jobs
+        self._kept_free = min(math.ceil(most * KEPT_FROM_BACKFILLS), most - 1)
+        self._free = most - len(self._threads.running(TaskKind.LEAD))
         self._loading = Counter(
             each.job.source.repo for each in self._threads.running(TaskKind.LOAD)
         )
@@ -218,12 +232,18 @@ class Dispatcher:
     def _begin(self, job: Job, kind: TaskKind, work: Work) -> None:
         if self._room[kind] > 0 and self._threads.is_free(job.id):
             self._room[kind] -= 1
+            if kind is TaskKind.LEAD:
+                self._free -= 1
             self._threads.begin(job, kind, work)
 
+    def _has_room_for_backfill(self) -> bool:
+        """Tell whether a backfill may start. Without room, it takes no `concurrency` permit either."""
+        return self._room[TaskKind.LEAD] > 0 and self._free > self._kept_free
+
     def _load(self, job: Job) -> None:
-        if self._loading[job.source.repo] < MAX_LOADING_A_REPOSITORY and self._threads.is_free(
-            job.id
-        ):
+        most = MAX_LOADING_A_REPOSITORY - (1 if job.is_backfill else 0)
+        has_room = self._loading[job.source.repo] < most and self._threads.is_free(job.id)
+        if has_room and not self._runner.admission.is_held(job, self._queue):
             self._loading[job.source.repo] += 1
             self._begin(job, TaskKind.LOAD, self._runner.load)
 
@@ -233,7 +253,8 @@ class Dispatcher:
         """Apply a job's `concurrency` even with no room, so that `skip` and `replace` act at once."""
         job, rule = each.job, each.job.concurrency
         # Behind a job that waits, only a job that has its permit already can start.
-        if rule and rule.policy == "queue" and job.id not in held_up.get(rule.group, (job.id,)):
+        queues = concurrency.policy_of(job) == "queue"
+        if rule and queues and job.id not in held_up.get(rule.group, (job.id,)):
             return False
         decision = concurrency.decide(self._store, job, queued())
         for outdated in decision.replaces:

@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Iterator
 
 from leader.app import log
 from leader.app.access.policy import AdmissionPolicy
+from leader.app.alerts.channels import unknown_channels
 from leader.app.jobs import faults, load
 from leader.app.jobs.cancel import cancel_if_queued
 from leader.app.jobs.controller import (
@@ -16,6 +18,7 @@ from leader.app.jobs.controller import (
 )
 from leader.app.jobs.runner import JobRunner, Work
 from leader.app.jobs.session import JobSession, ResumeOptions
+from leader.app.pipelines.admission import PipelineAdmission
 from leader.app.views.started import Started
 from leader.bootstrap import backends
 from leader.config.settings import Settings
@@ -45,11 +48,13 @@ class ServerRunner(JobRunner):
         *,
         on_stored: Callable[[JobState, list[Event]], None],
         on_ended: Callable[[JobState], None],
+        admission: PipelineAdmission,
     ) -> None:
         super().__init__(settings)
         self.threads = JobThreads(store, settings.session_timeout, self.holding)
         self._target = target
         self._policy = policy
+        self.admission = admission
         self._on_stored = on_stored
         self._on_ended = on_ended
         self._for_jobs = settings.without(*backends.PINNED_SETTINGS, "parallelism")
@@ -57,7 +62,7 @@ class ServerRunner(JobRunner):
     # The dispatcher starts these in a job's thread.
 
     def load(self, owned: OwnedJob) -> None:
-        """Load a submitted job, unless it is canceled first."""
+        """Load a submitted job, unless it is canceled first or must wait for another slot."""
 
         def should_stop() -> bool:
             return self.threads.leaving or owned.cancel_is_requested
@@ -65,9 +70,20 @@ class ServerRunner(JobRunner):
         if cancel_if_queued(self, owned):
             return
         with self._recording_errors(owned):
+            verdict = self.admission.decide(owned.state, time.time())
+            if not verdict.may_load:
+                if verdict.changes:
+                    self.save(owned, verdict.changes)
+                return
             try:
                 changes = load.load_submitted(
-                    self.settings, self._policy, self._target, owned, should_stop=should_stop
+                    self.settings,
+                    self._policy,
+                    self._target,
+                    owned,
+                    should_stop=should_stop,
+                    warnings_about=lambda plan: unknown_channels(self.settings, plan.notify),
+                    current=verdict.request,
                 )
             except LoadStopped:
                 cancel_if_queued(self, owned)

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from leader.adapters.stores.sqlite.store import SqliteStore
 from leader.app.jobs.submit import Submissions, Submitter
-from leader.app.schedules.schedules import Schedule, Schedules, due_slots
+from leader.app.schedules.schedules import Schedule, Schedules
 from leader.config.settings import Settings
 from leader.definition.parsing.cron import Cron, split_zone
 from leader.definition.request import RunRequest
@@ -91,7 +91,7 @@ def test_the_latest_slot_is_the_one_that_going_forward_finds(expression, change,
     ],
 )
 def test_the_catch_up_rule_says_which_missed_slots_run(rule, late, hours):
-    assert due_slots(schedule(catch_up=rule), 3 * HOUR + late) == [hour * HOUR for hour in hours]
+    assert schedule().progress.due_slots(rule, 3 * HOUR + late) == [hour * HOUR for hour in hours]
 
 
 @pytest.mark.parametrize(

@@ -41,3 +41,9 @@ def test_a_deposed_leader_changes_nothing():
     allocations = [allocation("a", epoch=2, held=1)]
 
     assert allocate(allocations, allocation("a", wanted=1), 5, always) == (allocations, 0)
+
+
+def test_a_higher_rank_is_served_first_although_it_asked_later():
+    waiting = [allocation("backfill", wanted=1, rank=-1), allocation("tonight", wanted=1)]
+
+    assert [allocate(waiting, each, 1, always)[1] for each in waiting] == [0, 1]

@@ -166,6 +166,7 @@ def _checked(principal: Principal, body: bodies.NewJob) -> tuple[RunRequest, sub
         wait_for_cleanup=body.wait_for_cleanup,
         until=tuple(body.until),
         no_cache=body.no_cache,
+        priority=body.priority,
     )
     return request, submitter
 

@@ -3,9 +3,11 @@
 from fastapi import APIRouter, Response
 
 from leader.app.schedules.schedules import Schedule, ScheduleSpec, schedule_json
+from leader.definition.parsing.readers import checked_label
 from leader.server.api import bodies, schemas
 from leader.server.api.auth import CurrentPrincipal, Principal, slow
 from leader.server.api.responses import as_json
+from leader.server.api.routes.pipelines import backfill_pipeline
 
 router = APIRouter(tags=["schedules"])
 
@@ -71,15 +73,17 @@ def resume_schedule(principal: CurrentPrincipal, name: str) -> Response:
 
 @router.post("/schedules/{name}/backfill", response_model=list[schemas.Slot])
 def backfill_schedule(principal: CurrentPrincipal, name: str, body: bodies.Backfill) -> Response:
-    """Submit a job for each past slot in the range that has none. Both ends are included."""
+    """Submit a job for each past slot in the range that has none. Both ends are included.
+
+    The name may also be a pipeline's.
+    """
+    if principal.server.catalog.get(checked_label(name)):
+        return backfill_pipeline(principal, name, body)
     schedule = _own_schedule(principal, "schedule.backfill", name)
     with slow():
-        slots = principal.server.schedules.backfill(schedule, body.first, body.last)
+        slots = principal.server.schedules.backfill(schedule, body.first, body.last, body.rerun)
     principal.record(
-        "schedule.backfill",
-        name,
-        owner=schedule.submitter.owner,
-        detail=f"{body.first} to {body.last}",
+        "schedule.backfill", name, owner=schedule.submitter.owner, detail=body.as_detail()
     )
     return as_json(slots)
 

@@ -60,9 +60,9 @@ class PipelineJobs:
         """Reopen a key's job if `rerun` means it, or submit it anew if `gc` has removed it."""
         if not self.find(pipeline, key):
             run = self._history.run(pipeline.name, key)
-            return bool(run and is_meant_by(rerun, run.state)) and self._submit(
-                pipeline, key, origin
-            )
+            # A job that was removed before it ended would otherwise hold up its followers for ever.
+            is_wanted = run is not None and (not run.state.ended or is_meant_by(rerun, run.state))
+            return is_wanted and self._submit(pipeline, key, origin)
         if job := self._submissions.reopen(job_id(pipeline.name, key), rerun):
             self._note(pipeline, job, new=True)
         return job is not None

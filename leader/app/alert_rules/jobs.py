@@ -11,6 +11,7 @@ from leader.app.alerts.alert import AlertEvent
 from leader.app.alerts.queue import RECEIPT_SECONDS, AlertQueue
 from leader.app.alerts.subjects import Memory, Problem, Subjects, Watched, channels_for
 from leader.app.pipelines.catalog import Catalog
+from leader.app.pipelines.history import pipeline_of
 from leader.app.queries import logs
 from leader.bootstrap import stores
 from leader.config.settings import Settings
@@ -52,7 +53,7 @@ class JobAlerts:
         if not job.submission:
             return
         watched, notify = self._rules(state)
-        if job.submission.schedule and not job.pipeline and job.loaded and not job.is_backfill:
+        if job.submission.schedule and not watched.created and job.loaded:
             self._subjects.remember(watched, lambda old: structs.replace(old, notify=notify))
         if notify and job.state is State.FAILED:
             self._failed(state, watched, notify)
@@ -95,14 +96,14 @@ class JobAlerts:
                 for job, _ in read_jobs(self._store, ids[start : start + JOBS_PER_READ]):
                     if not job.submission or job.submission.held or not job.is_backfill:
                         continue
-                    if name in (job.pipeline, job.submission.schedule):
+                    if pipeline_of(job) == name:
                         return True
         return False
 
     def _rules(self, state: JobState) -> tuple[Watched, Notify]:
         """Return whose job this is, and the last good `notify`, since the job may not have loaded."""
         job = state.job
-        if job.pipeline and (pipeline := self._catalog.get(job.pipeline)):
+        if (name := pipeline_of(job)) and (pipeline := self._catalog.get(name)):
             return self._subjects.of_pipeline(pipeline), pipeline.notify
         if not job.pipeline and job.submission and job.submission.schedule:
             watched = self._subjects.of_schedule(job.submission.schedule)

@@ -116,7 +116,7 @@ class PipelineAlerts:
                 break
             for slot in group:
                 if time > slot.since:
-                    self._hold_to_due(pipeline, slot.key, time, slot.entry)
+                    self._hold_to_due(pipeline, slot.key, time, slot.timezone)
             checked = time
         if checked != memory.checked:
             self._set_checked(pipeline, checked)
@@ -140,10 +140,10 @@ class PipelineAlerts:
             if pipeline and pipeline.due and not pipeline.paused and slot + pipeline.due <= now:
                 # The receipt for an older alert may be gone.
                 if now - slot - pipeline.due < RECEIPT_SECONDS:
-                    self._hold_to_due(pipeline, job_id.removeprefix(f"{name}-"), slot, 0)
+                    self._hold_to_due(pipeline, job_id.removeprefix(f"{name}-"), slot, "UTC")
                 known[job_id] = None
 
-    def _hold_to_due(self, pipeline: Pipeline, key: str, slot: float, entry: int) -> None:
+    def _hold_to_due(self, pipeline: Pipeline, key: str, slot: float, zone: str) -> None:
         channels = channels_for(pipeline.notify, AlertEvent.LATE)
         run = self._history.run(pipeline.name, key)
         if not channels or (run and run.has_completed):
@@ -153,7 +153,6 @@ class PipelineAlerts:
         if job and job.is_finished:
             return
         watched, cause = self._subjects.of_pipeline(pipeline), f"{job_id} {pipeline.created}"
-        zone = job.timezone if job else _zone_of(pipeline, entry)
         alert = messages.slot_late(watched.subject, slot, zone, pipeline.due or 0.0, job)
         self._queue.add(cause, alert, channels)
         self._subjects.note_problem(watched, Problem(cause=cause, slot=slot, job=job_id))
@@ -169,9 +168,7 @@ class PipelineAlerts:
             return since + expected
         if memory.silent_since != since:
             watched, cause = self._subjects.of_pipeline(pipeline), f"{pipeline.name} silent {since}"
-            alert = messages.nothing_completed(
-                watched.subject, _zone_of(pipeline, 0), expected, last
-            )
+            alert = messages.nothing_completed(watched.subject, _zone_of(pipeline), expected, last)
             self._queue.add(cause, alert, channels)
             self._subjects.note_problem(watched, Problem(cause=cause))
             self._subjects.remember(watched, lambda old: structs.replace(old, silent_since=since))
@@ -189,6 +186,6 @@ def _is_unslotted(job: Job) -> bool:
     return not has_slot and job.generation == 1 and not job.is_backfill
 
 
-def _zone_of(pipeline: Pipeline, entry: int) -> str:
+def _zone_of(pipeline: Pipeline) -> str:
     schedules = pipeline.triggers.schedules
-    return schedules[entry].timezone if schedules else "UTC"
+    return schedules[0].timezone if schedules else "UTC"

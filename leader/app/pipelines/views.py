@@ -5,6 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from leader.app.alerts.status import ChannelStatuses, NotifiedJson, notified_json
+from leader.app.alerts.subjects import Problem, Subjects
 from leader.app.pipelines.catalog import Catalog
 from leader.app.pipelines.history import History, Run, Summary, job_id, key_of, pipeline_of, run_of
 from leader.app.pipelines.prerequisites import is_blocked
@@ -50,15 +52,20 @@ class PipelineViews:
                 downstream[upstream].append(name)
         summaries = self._history.summaries([each.name for each in wanted])
         unended = self._unended({name: each.recent for name, each in summaries.items()})
+        statuses = ChannelStatuses(self._store).read()
+        channels = {each.name: notified_json(each.notify, statuses) for each in wanted}
+        problems = Subjects(self._store).problems([each for each in wanted if each.notify])
         now = time.time()
         return [
             {
                 **_record_json(each, now),
                 "downstream": downstream[each.name],
                 **_summary_json(each.name, summaries[each.name], unended[each.name]),
-                "attention": list(
-                    _attention(each, pipelines, summaries[each.name], unended[each.name])
-                ),
+                "channels": channels[each.name],
+                "attention": [
+                    *_attention(each, pipelines, summaries[each.name], unended[each.name]),
+                    *_of_alerts(problems.get(each.name), channels[each.name]),
+                ],
             }
             for each in wanted
         ]
@@ -204,3 +211,15 @@ def _attention(
         yield item("approval", f"{names} waits for an approval", job.id)
     for job in [each for each in jobs if is_blocked(each)][:1]:
         yield item("blocked", job.message, job.id)
+
+
+def _of_alerts(problem: Problem | None, channels: Sequence[NotifiedJson]) -> Iterator[Json]:
+    """Yield what the alerts add to that: a pipeline that is late, and channels that don't work."""
+    if problem and not problem.has_failed:
+        late = f"the slot {timestamp(problem.slot)} was not complete when it was due"
+        message = late if problem.job else "no job has completed within `expect-every`"
+        yield {"kind": "late", "message": message, "job": None}
+    for each in channels:
+        if each["problem"]:
+            message = f"the channel {each['name']} {each['problem']}"
+            yield {"kind": "channel", "message": message, "job": None}

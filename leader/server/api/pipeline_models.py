@@ -87,9 +87,18 @@ class Notification(BaseModel):
     to: list[str]
 
 
+class NotifiedChannel(BaseModel):
+    name: str
+    on: list[str]
+    service: str | None = Field(description="It is null if the server has no such channel.")
+    problem: str | None = Field(description="Why its alerts are not delivered.")
+    failing_since: str | None
+    waiting: int = Field(description="How many alerts are stored for it, of any pipeline.")
+
+
 class Attention(BaseModel):
     kind: str = Field(
-        description="load-error, fetch-error, no-upstream, failed, approval or blocked"
+        description="load-error, fetch-error, no-upstream, failed, approval, blocked, late or channel"
     )
     message: str
     job: str | None
@@ -113,6 +122,7 @@ class Pipeline(BaseModel):
     fetch_error: FetchError | None = Field(description="Why the branch can't be read.")
     triggers: Triggers
     notify: list[Notification]
+    channels: list[NotifiedChannel] = Field(description="The channels that `notify` names.")
     due: float | None
     expect_every: float | None
     priority: int

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support import repos
 from tests.support.receivers import http_receiver, silent_receiver, smtp_receiver
 from tests.support.waiting import until
 
@@ -81,3 +82,68 @@ def test_a_server_does_not_start_with_an_address_that_apprise_refuses(laptop):
 
     assert "can't use the address of team" in refused.err
     assert "SECRET" not in refused.err
+
+
+NIGHTLY = """
+on: {schedule: {cron: "0 0 1 1 *"}}
+notify: [{to: [hook, hok]}]
+due: 1s
+params: {nap: "0"}
+flow:
+  - {name: load, run: 'sleep $PARAM_NAP; echo "ERROR: no rows"; [ $PARAM_NAP != 0 ]'}
+"""
+
+
+def test_a_pipeline_alerts_of_a_backfill_a_failure_lateness_and_a_bad_commit(laptop, serve):
+    repos.commit(repo := laptop.folder / "repo", {"maki.yml": NIGHTLY.replace("due: 1s", "")})
+    with http_receiver() as hook:
+        server = serve(laptop, "--poll-interval", "1s", env=with_channels(hook=hook.address))
+        server("pipeline", "add", "etl", "--repo", repo, "--branch", "main")
+
+        server.call("POST", "/pipelines/etl/backfill", {"from": "2001-01-01", "to": "2008-12-31"})
+        server.call("POST", "/pipelines/etl/runs", {})
+        until(lambda: len(hook.accepted) == 2)
+        assert sorted(hook.titles()) == ["etl has failed", "etl: 8 failures in a backfill"]
+        assert all("ERROR: no rows" in each["message"] for each in hook.accepted)
+
+        repos.commit(repo, {"maki.yml": "flow: 3"})
+        until(lambda: len(hook.accepted) == 3)
+        repos.commit(repo, {"maki.yml": NIGHTLY})
+        until(lambda: len(hook.accepted) == 4)
+        slow = server.call("POST", "/pipelines/etl/runs", {"params": {"nap": "600"}})["id"]
+        until(lambda: len(hook.accepted) == 5)
+        shown = server.call("GET", "/pipelines/etl")
+        server("cancel", slow)
+
+    assert hook.titles()[2:] == [
+        "etl has a commit that doesn't load",
+        "etl loads again",
+        "etl is late",
+    ]
+    assert "maki.yml:1" in hook.accepted[2]["message"]
+    assert [(each["name"], each["service"]) for each in shown["channels"]] == [
+        ("hook", "JSON"),
+        ("hok", None),
+    ]
+    assert {
+        "kind": "channel",
+        "message": "the channel hok is not among the server's channels",
+        "job": None,
+    } in shown["attention"]
+
+
+def test_a_schedules_job_that_does_not_load_alerts_by_the_last_good_notify(laptop, serve):
+    good = "notify: {to: hook}\nflow: [{name: a, run: 'true'}]"
+    repos.commit(repo := laptop.folder / "repo", {"maki.yml": good})
+    with http_receiver() as hook:
+        server = serve(laptop, env=with_channels(hook=hook.address))
+        server("schedule", "add", "etl", "--cron", "* * * * * *", "--repo", repo)
+        until(lambda: server.call("GET", "/jobs?state=complete")["jobs"])
+
+        repos.commit(repo, {"maki.yml": "flow: 3"})
+        until(lambda: hook.accepted)
+        server("schedule", "remove", "etl")
+        until(lambda: all(each["ended"] for each in server.call("GET", "/jobs")["jobs"]))
+
+    assert hook.titles()[0] == "etl has failed"
+    assert "Cause: maki.yml:1" in hook.accepted[0]["message"]

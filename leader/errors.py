@@ -38,6 +38,10 @@ class Forbidden(BadInput):
     """Reports that the user's role, or a server's restrictions, don't allow a request."""
 
 
+class Unauthorized(BadInput):
+    """Reports that a server accepts neither the token nor the session that it was shown."""
+
+
 class Canceled(Conflict):
     """Reports that the job was canceled while the command waited for it."""
 
@@ -56,6 +60,10 @@ class Damaged(Unavailable):
 
 class Refused(Unavailable):
     """Reports that a service refuses the login, or that its certificate can't be trusted."""
+
+
+class Unconfirmed(Unavailable):
+    """Reports that the sign-in provider has not confirmed a session for too long."""
 
 
 class StoreRolledBack(Unavailable):

@@ -38,6 +38,9 @@ existingSecret: ""
 # The server reads it at its start.
 channelsSecret: ""
 
+# This names a Secret with the key `client-secret` for `settings.oidc`, and perhaps `device-client-secret`.
+oidcSecret: ""
+
 jobs:
   # Actions run here. The default is the release's namespace with `-jobs` added. It can't be the
   # release's own, as a job can read every Secret there.

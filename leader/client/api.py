@@ -14,6 +14,7 @@ from leader.ports.checks import CheckResult
 from leader.runtime.events import Json
 
 if TYPE_CHECKING:
+    from leader.app.access.audit import AuditFilter
     from leader.app.schedules.schedules import ScheduleSpec
     from leader.app.shell.request import Shell, ShellRequest
     from leader.app.units import UnitSpec
@@ -85,10 +86,12 @@ class HttpAdminApi:
         self._warn = warn
         self._settings = settings
 
-    def create_token(self, name: str, role: str, teams: Sequence[str]) -> Json:
+    def create_token(self, name: str, role: str, teams: Sequence[str], expires: str | None) -> Json:
         body: Json = {"name": name, "role": role}
         if teams:  # a server of an earlier release refuses this field
             body["teams"] = list(teams)
+        if expires is not None:
+            body["expires"] = expires
         return dict(self._call("POST", "/tokens", body))
 
     def revoke_token(self, name: str) -> Json:
@@ -97,8 +100,14 @@ class HttpAdminApi:
     def tokens(self) -> list[Json]:
         return list(self._call("GET", "/tokens"))
 
-    def audit(self, limit: int) -> list[Json]:
-        return list(self._call("GET", "/audit", limit=limit))
+    def sessions(self) -> list[Json]:
+        return list(self._call("GET", "/sessions"))
+
+    def end_sessions(self, which: str) -> list[Json]:
+        return list(self._call("DELETE", f"/sessions/{segment(which)}"))
+
+    def audit(self, limit: int, wanted: "AuditFilter") -> list[Json]:
+        return list(self._call("GET", "/audit", limit=limit, **structs.asdict(wanted)))
 
     def channels(self) -> list[Json]:
         return list(self._call("GET", "/channels"))

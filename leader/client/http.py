@@ -19,8 +19,9 @@ from urllib3.exceptions import (
 
 from leader.app.http_pool import pool_for, proxy_for, root_cause
 from leader.app.views import http_protocol
+from leader.client import saved_logins
 from leader.config.settings import LOOPBACK, Settings
-from leader.errors import BadInput, Unavailable, Warn
+from leader.errors import BadInput, Unauthorized, Unavailable, Warn
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 60
@@ -62,7 +63,9 @@ class Way(NamedTuple):
 
 
 class HttpClient:
-    def __init__(self, settings: Settings, warn: Warn) -> None:
+    def __init__(self, settings: Settings, warn: Warn, secret: str | None = None) -> None:
+        """Set up the client. A `secret` takes the place of the user's own, and may be empty."""
+        self._secret = secret
         self._settings = settings
         self._warn = warn
         self._servers = list(settings.server)
@@ -73,7 +76,8 @@ class HttpClient:
     def check_settings(self) -> None:
         """Read the token, the certificate and the proxy, or raise `BadInput`."""
         if not self._pools:
-            self._headers["Authorization"] = f"Bearer {_token(self._settings)}"
+            if secret := (_token(self._settings) if self._secret is None else self._secret):
+                self._headers["Authorization"] = f"Bearer {secret}"
             tls = _tls(self._settings)
             self._pools = {server: pool_for(server, tls) for server in self._servers}
 
@@ -169,13 +173,22 @@ class HttpClient:
         if found["code"] == http_protocol.RATE_LIMITED and time.monotonic() < deadline:
             return
         if response.status == 401:
-            raise BadInput(
-                f"{self._servers[0]} does not know the token. An admin can make another, as can whoever "
-                "reaches its store: leader token create NAME --role ROLE --server ''"
-            )
+            raise Unauthorized(self._why_unauthorized(found["message"]))
         if response.headers.get(http_protocol.TRY_ANOTHER):
             raise TryAnotherReplica(str(error))
         raise error
+
+    def _why_unauthorized(self, message: str) -> str:
+        server = self._servers[0]
+        if self._headers.get("Authorization", "").startswith(
+            f"Bearer {http_protocol.SESSION_PREFIX}"
+        ):
+            return f"your session on {server} has ended: run `leader login`"
+        cause = message if " expired " in message else f"{server} does not know the token"
+        return (
+            f"{cause}. An admin can make another, as can whoever reaches its store: "
+            "leader token create NAME --role ROLE --server ''"
+        )
 
     def _unreachable(self, error: BaseException) -> ConnectionLost:
         if isinstance(error, ConnectionLost):
@@ -198,11 +211,13 @@ def _token(settings: Settings) -> str:
     """Return the token. One that a server on this machine has made is sent to no other machine."""
     if settings.token:
         return str(settings.token)
+    if login := saved_logins.read(settings):
+        return login.secret
     if all(urlsplit(server).hostname in LOOPBACK for server in settings.server):
         with contextlib.suppress(OSError, ValueError):
             if (text := settings.token_file.read_text("ascii").strip()).isprintable():
                 return text
-    raise BadInput("the server needs a token: set LEADER_TOKEN")
+    raise BadInput("the server needs a token: set LEADER_TOKEN, or run `leader login`")
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:

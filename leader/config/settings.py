@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from leader.config import cluster_names
 from leader.config import setting_readers as read
+from leader.config.oidc import Oidc, client_secret, read_oidc
 from leader.config.teams import Teams, find_team, read_teams
 from leader.definition.parsing import readers
 from leader.definition.parsing.diagnostics import DefinitionError, Diagnostics, SourceLocation
@@ -23,7 +24,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 FILE_NAME = "leader.yml"
 # These two settings hold action keys, which are applied before a job's own.
 PRESETS = ("pod", "defaults")
-AS_YAML = (*PRESETS, "pools", "channels", "teams")
+AS_YAML = (*PRESETS, "pools", "channels", "teams", "oidc")
 # A job stores the limit of each pool as a setting whose name begins with this.
 PINNED_POOL = "pool."
 # The actions of these frameworks take their default image from another setting than `image`.
@@ -321,13 +322,43 @@ class Settings(NamedTuple):
         Setting(
             read.http_address,
             "URL",
-            "Where browsers reach the server, for the links in alerts.",
+            "Where browsers reach the server, for sign-ins and the links in alerts.",
             server_only=True,
         ),
     ]
     teams: Annotated[
         Teams,
         Setting(read_teams, "YAML", "The teams that share it.", has_flag=False, server_only=True),
+    ]
+    oidc: Annotated[
+        Oidc | None,
+        Setting(
+            read_oidc,
+            "YAML",
+            "The provider that people sign in with.",
+            has_flag=False,
+            server_only=True,
+        ),
+    ]
+    oidc_client_secret: Annotated[
+        str | None,
+        Setting(
+            client_secret,
+            "SECRET",
+            "The `client-secret` of `oidc`.",
+            has_flag=False,
+            server_only=True,
+        ),
+    ]
+    oidc_device_client_secret: Annotated[
+        str | None,
+        Setting(
+            client_secret,
+            "SECRET",
+            "The `device-client-secret` of `oidc`.",
+            has_flag=False,
+            server_only=True,
+        ),
     ]
 
     @classmethod
@@ -445,6 +476,11 @@ def _parse(given: dict[str, Node]) -> Settings:
     values["pools"] = values["pools"] or {}
     values["teams"] = values["teams"] or {}
     values["channels"] = values["channels"] or {}
+    if oidc := values["oidc"]:
+        values["oidc"] = oidc._replace(
+            client_secret=values["oidc_client_secret"] or oidc.client_secret,
+            device_client_secret=values["oidc_device_client_secret"] or oidc.device_client_secret,
+        )
     return Settings(given=given, **values)
 
 

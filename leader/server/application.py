@@ -26,6 +26,7 @@ from leader.server.api.routes import (
     pipelines,
     schedules,
     shells,
+    sign_in,
     units,
 )
 from leader.server.server import Server
@@ -63,6 +64,7 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
             responses={"4XX": problem, 503: problem},
         )
     app.include_router(shells.router, prefix=PREFIX, include_in_schema=False)
+    app.include_router(sign_in.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(session_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(web_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(job_routes.router, prefix=PREFIX, include_in_schema=False)

@@ -4,22 +4,26 @@ import contextlib
 import gc
 import threading
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from leader.app import log
 from leader.app.access.audit import Audit
+from leader.app.access.credentials import Credentials
 from leader.app.access.policy import AdmissionPolicy
 from leader.app.access.sessions import BrowserSessions
 from leader.app.access.tokens import Tokens
 from leader.app.jobs.submit import Submissions
+from leader.app.oidc.records import SessionRecords
 from leader.app.queries.jobs import JobQueries
 from leader.app.queries.listing import Listing
 from leader.app.queries.state_cache import JobStateCache
 from leader.app.schedules.schedules import Schedule, Schedules
+from leader.app.views.http_protocol import PREFIX
 from leader.bootstrap import backends
 from leader.config.settings import Settings
 from leader.core.model.job_state import JobState
 from leader.core.model.state import Event, Job
+from leader.errors import BadInput
 from leader.ports.store import Store
 from leader.server.background.alerting import Alerting
 from leader.server.background.gc import PeriodicGc
@@ -31,6 +35,9 @@ from leader.server.pipelines import ServerPipelines
 from leader.server.scheduler.dispatcher import Dispatcher
 from leader.server.scheduler.job_threads import TaskKind
 from leader.server.scheduler.runner import ServerRunner
+
+if TYPE_CHECKING:
+    from leader.app.oidc.sessions import PeopleSessions
 
 LEAVING_SECONDS = 5.0
 
@@ -64,6 +71,10 @@ class Server:
             else Tokens(store, settings.token)
         )
         self.sessions = BrowserSessions(store)
+        self.public_url = (settings.public_url or "").rstrip("/")
+        self.people = None if single_user else self._people()
+        self.people_sessions = SessionRecords(store)
+        self.credentials = Credentials(self.tokens, self.sessions, self.people)
         self.audit = Audit(store)
         self.metrics = Metrics()
         self.listing = Listing(store)
@@ -146,6 +157,21 @@ class Server:
         self._election.resign()
         self.pipelines.stop()
 
+    def _people(self) -> "PeopleSessions | None":
+        if not (oidc := self.settings.oidc):
+            return None
+        from leader.app.oidc.provider import Provider
+        from leader.app.oidc.sessions import PeopleSessions
+
+        if not self.public_url:
+            raise BadInput("oidc needs public-url, to which the provider sends people back")
+        if not self.public_url.endswith(prefix := self.settings.path_prefix or ""):
+            raise BadInput(f"public-url must end in the path-prefix {prefix}")
+        if oidc.ca and not oidc.ca.is_file():
+            raise BadInput(f"oidc: ca: there is no file {oidc.ca}")
+        provider = Provider(oidc, f"{self.public_url}{PREFIX}/oidc/callback")
+        return PeopleSessions(self.store, oidc, self.settings.teams, provider)
+
     def _other_tasks(self) -> list[PeriodicTask]:
         settings, election = self.settings, self._election
         collector = PeriodicGc(settings, self.store, election, self.audit, self.metrics)
@@ -161,6 +187,7 @@ class Server:
                 "sweep of jobs", collector.collect_jobs, settings.sweep_interval, share=0.02
             ),
             PeriodicTask("sweep of sessions", self._prune_sessions, settings.sweep_interval),
+            PeriodicTask("record of token use", self.tokens.use.write, 1),
             PeriodicTask("index of jobs", self.listing.catch_up, 10),
             # A job's controller and adapters refer to each other, so only Python's collector frees
             # them.
@@ -170,6 +197,7 @@ class Server:
     def _prune_sessions(self) -> None:
         if self._election.is_mine:
             self.sessions.prune()
+            self.people_sessions.prune()
 
     def _fire(self) -> None:
         def submitted(schedule: Schedule, job_id: str) -> None:

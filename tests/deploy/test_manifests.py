@@ -116,6 +116,7 @@ def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics(prefix):
         ("jobs.namespace=ours", "the admin's token"),
         ("settings.teams.data.namespace=ours", "the admin's token"),
         ("settings.token=in-a-config-map", "token"),
+        ("settings.oidc.client-secret=in-a-config-map", "client-secret"),
         ("zookeeper.replicas=2", "replicas"),
         ("zookeeper.caSecret=ca", "set zookeeper.external"),
         ("broker.caSecret=ca", "set broker.externalSecret"),
@@ -126,6 +127,19 @@ def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics(prefix):
 )
 def test_a_wrong_value_is_named(value, named):
     assert named in render(*IMAGE, "--set", value, succeeds=False)
+
+
+def test_single_sign_on_gets_its_address_from_the_ingress_and_its_secret_from_a_secret():
+    values = "ingress.host=a.test,ingress.tlsSecret=t,oidcSecret=sso,settings.oidc.client-id=x"
+    found = {(o["kind"], o["metadata"]["name"]): o for o in objects("--set", values)}
+
+    settings = yaml.safe_load(found["ConfigMap", "leader"]["data"]["leader.yml"])
+    assert (settings["public-url"], settings["oidc"]) == ("https://a.test", {"client-id": "x"})
+    (server,) = found["Deployment", "leader"]["spec"]["template"]["spec"]["containers"]
+    variables = {each["name"]: each.get("valueFrom") for each in server["env"]}
+    assert variables["LEADER_OIDC_CLIENT_SECRET"] == {
+        "secretKeyRef": {"name": "sso", "key": "client-secret"}
+    }
 
 
 def test_compose_takes_its_file_which_has_the_charts_images():

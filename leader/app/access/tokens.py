@@ -8,10 +8,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from leader.app.access.identity import ADMIN, ROLES, Identity
-from leader.definition.parsing.readers import checked_label
+from leader.app.access.token_use import TokenUse
+from leader.definition.parsing.diagnostics import DefinitionError, SourceLocation
+from leader.definition.parsing.node import Node
+from leader.definition.parsing.readers import checked_label, optional_limit
 from leader.errors import BadInput, Conflict, NotFound
 from leader.ports.store import Store
 from leader.runtime.events import Json, timestamp
@@ -30,18 +33,26 @@ class Token(Struct, frozen=True, kw_only=True):
     digest: str
     created: float
     teams: tuple[str, ...] = ()
+    expires: float | None = None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
 
     @property
     def identity(self) -> Identity:
         return Identity(name=self.name, role=self.role, teams=self.teams)
 
 
-def token_json(token: Token) -> Json:
+def token_json(token: Token, last_used: float | None = None) -> Json:
     return {
         "name": token.name,
         "role": token.role,
         "teams": list(token.teams),
         "created": timestamp(token.created),
+        "expires": timestamp(token.expires),
+        "expired": token.has_expired,
+        "last_used": timestamp(last_used),
     }
 
 
@@ -62,6 +73,7 @@ class Tokens:
     ) -> None:
         """Set up the tokens. `configured` is an admin's token from the settings, which is not stored."""
         self._table = Table(store.key_values, "tokens", Token)
+        self.use = TokenUse(store)
         self._configured = [_token(owner, ADMIN, configured)] if configured else []
         self._known: dict[str, Token] = {}
         self._single_use: dict[str, Token] = {}
@@ -99,11 +111,19 @@ class Tokens:
     def listed(self) -> list[Token]:
         return [row.record for row in self._table.rows().values()]
 
-    def create(self, name: str, role: str, teams: Sequence[str] = ()) -> Json:
+    def described(self) -> list[Json]:
+        tokens = self.listed()
+        return list(map(token_json, tokens, self.use.latest([each.digest for each in tokens])))
+
+    def create(
+        self, name: str, role: str, teams: Sequence[str] = (), expires: str | None = None
+    ) -> Json:
         """Store a new token, and return it with its text, which can never be shown again."""
         if role not in ROLES:
             raise BadInput(f"a role is one of {', '.join(ROLES)}")
         token = _token(checked_label(name), role, text := new_text(), teams)
+        if expires is not None and (seconds := _lifetime(expires)):
+            token = structs.replace(token, expires=token.created + seconds)
         if not self._table.put(name, token, None):
             raise Conflict(f"there is a token {name} already: to replace it, revoke it first")
         self._read_at = -CACHE_SECONDS
@@ -113,6 +133,7 @@ class Tokens:
         while row := self._table.get(checked_label(name)):
             if self._table.delete(name, row.version):
                 self._read_at = -CACHE_SECONDS
+                self.use.keep_only([each.digest for each in self.listed()])
                 return row.record
         raise NotFound(f"there is no token {name}: see `leader token list`")
 
@@ -134,6 +155,13 @@ class Tokens:
 
 def new_text() -> str:
     return f"ldr_{secrets.token_urlsafe(32)}"
+
+
+def _lifetime(text: str) -> float | None:
+    try:
+        return optional_limit(Node(SourceLocation("expires"), text))
+    except DefinitionError as error:
+        raise BadInput(f"expires: {error.message}").about("expires", error.message) from None
 
 
 def _token(name: str, role: str, text: str, teams: Sequence[str] = ()) -> Token:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from leader.app.access.audit import Audit
+from leader.app.access.audit import Audit, AuditFilter
 from leader.app.access.tokens import Tokens, rights_text, token_json
+from leader.app.oidc.records import SessionRecords
 from leader.config.paths import user_name
 from leader.config.settings import Settings
 from leader.config.teams import find_team
@@ -18,12 +19,12 @@ class DirectAdminApi:
         self._settings = settings
         self._open_store = open_store
 
-    def create_token(self, name: str, role: str, teams: Sequence[str]) -> Json:
+    def create_token(self, name: str, role: str, teams: Sequence[str], expires: str | None) -> Json:
         for team in map(checked_label, teams):
             # The server's settings may be on another machine.
             if self._settings.teams:
                 find_team(self._settings.teams, team)
-        created = Tokens(store := self._open_store()).create(name, role, teams)
+        created = Tokens(store := self._open_store()).create(name, role, teams, expires)
         Audit(store).record(
             user_name(), "token.create", name, owner=name, detail=rights_text(role, teams)
         )
@@ -35,10 +36,19 @@ class DirectAdminApi:
         return token_json(revoked)
 
     def tokens(self) -> list[Json]:
-        return [token_json(token) for token in Tokens(self._open_store()).listed()]
+        return Tokens(self._open_store()).described()
 
-    def audit(self, limit: int) -> list[Json]:
-        return Audit(self._open_store()).latest(limit)
+    def sessions(self) -> list[Json]:
+        return SessionRecords(self._open_store()).listed()
+
+    def end_sessions(self, which: str) -> list[Json]:
+        ended = SessionRecords(store := self._open_store()).end(which)
+        for each in ended:
+            Audit(store).record(user_name(), "session.end", each["id"], owner=each["name"])
+        return ended
+
+    def audit(self, limit: int, wanted: AuditFilter) -> list[Json]:
+        return Audit(self._open_store()).latest(limit, wanted)
 
     def channels(self) -> list[Json]:
         from leader.app.alerts.status import ChannelStatuses

@@ -19,6 +19,8 @@ from leader.runtime.events import Json, event_json, seconds_of
 from leader.runtime.watch.follower import Item, Notice
 
 PREFIX = "/api/v1"
+# The secret of a person's session begins with this.
+SESSION_PREFIX = "lds_"
 PING_SECONDS = 5.0
 # This header marks a refused request that was not looked at, which another replica may take.
 TRY_ANOTHER = "Leader-Try-Another"

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from msgspec import Struct
 
+from leader.app.access.credentials import RightsWatch
 from leader.app.access.identity import ADMIN, Identity
 from leader.app.access.rights import Ownership, Right, decide
 from leader.app.access.tokens import Token
@@ -31,6 +32,7 @@ class Principal(Struct, frozen=True):
     by_cookie: bool
     token: Token | None = None
     """Is the token that was shown, or that the session stands for."""
+    watch: RightsWatch | None = None
 
     @property
     def name(self) -> str:
@@ -76,7 +78,11 @@ class Principal(Struct, frozen=True):
         )
 
     def is_stopping(self) -> bool:
-        return self.server.is_stopping
+        """Tell whether a stream must end, so that its reader asks again. This may block."""
+        return self.server.is_stopping or self.has_lost_rights()
+
+    def has_lost_rights(self) -> bool:
+        return bool(self.watch and self.watch.has_lost_rights())
 
 
 @contextlib.contextmanager

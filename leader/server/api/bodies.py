@@ -136,6 +136,7 @@ class NewToken(Body):
     name: Name
     role: Literal["viewer", "operator", "admin"]
     teams: list[Name] = Field([], max_length=100, description="The teams that it belongs to.")
+    expires: Text | None = Field(None, description="How long it works.", examples=["90d"])
 
 
 class Sweep(Body):

@@ -11,11 +11,11 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from leader.app.access.tokens import Token
+from leader.app.access.credentials import Credential, Holder, Invalid, RightsWatch
 from leader.app.views.http_protocol import PREFIX, RATE_LIMITED, TRY_ANOTHER
-from leader.errors import LeaderError
+from leader.errors import LeaderError, Unconfirmed
 from leader.server.api.auth import Principal
-from leader.server.api.responses import refusal
+from leader.server.api.responses import failure, refusal
 from leader.server.server import Server
 
 MAX_BODY = 128 * 1024
@@ -30,6 +30,10 @@ FORWARDED = (
     "x-forwarded-proto",
     "x-real-ip",
     "via",
+)
+# Signing in takes these, so they need no token.
+PUBLIC = frozenset(
+    f"{PREFIX}/oidc{path}" for path in ("", "/start", "/callback", "/device", "/device/session")
 )
 ELSEWHERE = {"Retry-After": "1", TRY_ANOTHER: "1"}
 UNLESS_SET = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
@@ -63,9 +67,10 @@ class AuthMiddleware:
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self._server.metrics.requests.labels(message["status"]).inc()
-                message["headers"] = list(
-                    {**UNLESS_SET, **dict(message.get("headers", ()))}.items()
-                )
+                # A response may set several cookies, so its headers can't go through a dict.
+                own = list(message.get("headers", ()))
+                names = {name for name, _ in own}
+                message["headers"] = own + [e for e in UNLESS_SET.items() if e[0] not in names]
             await send(message)
 
         if not scope["path"].startswith(PREFIX):
@@ -94,47 +99,38 @@ class AuthMiddleware:
             # Any site's page can open a WebSocket, and the browser would add the cookie.
             cookies = request.cookies if scope["type"] == "http" else {}
             text = cookies.get(self._server.cookie_name, "")
+        shown, credentials = Credential(text, as_session), self._server.credentials
         try:
-            token = await self._find(text, as_session) if text else None
+            found = None if scope["path"] in PUBLIC else await self._find(shown)
+        except Unconfirmed as error:
+            return failure(error)
         except LeaderError:
             return _store_is_down()
-        if wait := self._buckets.take(token.name if token else f"from {address}", time.monotonic()):
+        caller = found.identity.name if isinstance(found, Holder) else f"from {address}"
+        if wait := self._buckets.take(caller, time.monotonic()):
             message = (
                 f"too many requests: rate-limit is {self._server.settings.rate_limit} a second"
             )
             return refusal(429, RATE_LIMITED, message, {"Retry-After": str(math.ceil(wait))})
-        if not token:
-            message = (
-                "the token is not known"
-                if text
-                else "a token is needed, as `Authorization: Bearer TOKEN`"
-            )
-            return refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+        if isinstance(found, Invalid):
+            return refusal(401, "unauthorized", found.reason, {"WWW-Authenticate": "Bearer"})
+        scope["leader"], scope["credential"] = self._server, shown
+        if found is None:
+            return None
         if as_session and not _is_from_own_page(scope["method"], request.headers):
             return refusal(
                 403, "forbidden", "a cookie counts only in a request from this server's own pages"
             )
-        if as_session and (ended := await self._refuse_if_signed_out(text)):
-            return ended
         is_local = _is_loopback(address) and not any(name in request.headers for name in FORWARDED)
+        watch = RightsWatch(credentials, shown, found.identity)
         scope["principal"] = Principal(
-            self._server, token.identity, address, is_local, as_session, token
+            self._server, found.identity, address, is_local, as_session, found.token, watch
         )
         return None
 
-    async def _refuse_if_signed_out(self, cookie: str) -> Response | None:
-        """Read the session's record on each request, so that a sign-out applies at once everywhere."""
-        try:
-            if await run_in_threadpool(self._server.sessions.is_open, cookie):
-                return None
-        except LeaderError:
-            return _store_is_down()
-        return refusal(401, "unauthorized", "the session has ended", {"WWW-Authenticate": "Bearer"})
-
-    async def _find(self, text: str, as_session: bool) -> Token | None:
-        tokens = self._server.tokens
-        known = tokens.find_cached(text, as_session=as_session)
-        return known or await run_in_threadpool(tokens.find, text, as_session=as_session)
+    async def _find(self, shown: Credential) -> Holder | Invalid:
+        credentials = self._server.credentials
+        return credentials.find_cached(shown) or await run_in_threadpool(credentials.find, shown)
 
 
 def _store_is_down() -> Response:

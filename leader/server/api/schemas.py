@@ -123,6 +123,20 @@ class Token(BaseModel):
     role: str
     teams: list[str]
     created: str
+    expires: str | None
+    expired: bool
+    last_used: str | None = Field(description="It may be a minute behind.")
+
+
+class Session(BaseModel):
+    id: str
+    name: str
+    groups: list[str]
+    client: str = Field(description="browser or command")
+    address: str
+    created: str
+    confirmed: str = Field(description="When the provider last described the person.")
+    expires: str
 
 
 class MadeToken(Token):
@@ -130,6 +144,7 @@ class MadeToken(Token):
 
 
 class AuditEntry(BaseModel):
+    id: str
     time: str
     actor: str
     owner: str | None

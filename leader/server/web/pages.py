@@ -6,7 +6,7 @@ from importlib import resources
 
 from fastapi import FastAPI, Request, Response
 
-PAGES = ("/", "/new", "/jobs", "/jobs/", "/jobs/{id}", "/schedules", "/units")
+PAGES = ("/", "/new", "/jobs", "/jobs/", "/jobs/{id}", "/schedules", "/units", "/audit")
 TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

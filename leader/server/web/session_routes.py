@@ -1,4 +1,4 @@
-"""Serves signing in and out. Only the pages use these routes."""
+"""Serves signing in and out. Only the pages and `leader logout` use these routes."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from leader.app.access.identity import identity_json
 from leader.app.access.sessions import SESSION_SECONDS
 from leader.app.views.http_protocol import PREFIX
 from leader.errors import Forbidden
-from leader.server.api.auth import CurrentPrincipal
+from leader.server.api.auth import CurrentPrincipal, Principal
 from leader.server.api.responses import as_json
 
 router = APIRouter(prefix="/pages")
@@ -29,7 +29,7 @@ def sign_in(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = 
         raise Forbidden("signing in takes a token")
     server = principal.server
     # The browser is about to replace this cookie, and could then never sign it out.
-    server.sessions.close(request.cookies.get(server.cookie_name, ""))
+    _close(principal, request.cookies.get(server.cookie_name, ""))
     schemes = (request.scope["scheme"], request.headers.get("origin", "").partition(":")[0])
     response = get_session(principal)
     response.set_cookie(
@@ -47,7 +47,13 @@ def sign_in(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = 
 @router.delete("/session")
 def sign_out(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = "") -> Response:
     server = principal.server
-    server.sessions.close(request.cookies.get(server.cookie_name, ""))
+    _close(principal, request.cookies.get(server.cookie_name) or request.scope["credential"].text)
     response = as_json({})
     response.delete_cookie(server.cookie_name, path=prefix + PREFIX)
     return response
+
+
+def _close(principal: Principal, secret: str) -> None:
+    principal.server.sessions.close(secret)
+    if principal.server.people:
+        principal.server.people.close(secret, principal.address)

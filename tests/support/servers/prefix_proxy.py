@@ -1,6 +1,7 @@
 """A reverse proxy that offers a server under a path prefix, and answers 404 outside it."""
 
 import contextlib
+import itertools
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -9,8 +10,11 @@ import urllib3
 
 @contextlib.contextmanager
 def under_prefix(url, prefix, *, strip):
-    """Yield the server's address at the proxy, and the list of paths asked for outside the prefix."""
-    outside = []
+    """Yield the server's address at the proxy, and the list of paths asked for outside the prefix.
+
+    With a list of addresses, which may be filled in later, each request goes to the next one.
+    """
+    outside, turns = [], itertools.count()
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self):
@@ -18,9 +22,10 @@ def under_prefix(url, prefix, *, strip):
                 outside.append(self.path)
                 self.send_error(404)
                 return
+            target = url if isinstance(url, str) else url[next(turns) % len(url)]
             answer = urllib3.request(
                 self.command,
-                url + (self.path.removeprefix(prefix) if strip else self.path),
+                target + (self.path.removeprefix(prefix) if strip else self.path),
                 body=self.rfile.read(int(self.headers.get("Content-Length", 0))),
                 headers=dict(self.headers),
                 retries=False,

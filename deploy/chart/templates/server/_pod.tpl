@@ -117,6 +117,11 @@ env:
   {{- with .Values.channelsSecret }}
   - {name: LEADER_CHANNELS, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: channels}}}
   {{- end }}
+  {{- with .Values.oidcSecret }}
+  - {name: LEADER_OIDC_CLIENT_SECRET, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: client-secret}}}
+  - name: LEADER_OIDC_DEVICE_CLIENT_SECRET
+    valueFrom: {secretKeyRef: {name: {{ quote . }}, key: device-client-secret, optional: true}}
+  {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -1,9 +1,10 @@
-"""Defines the routes for tokens, the audit log and garbage collection."""
+"""Defines the routes for tokens, sessions, the audit log and garbage collection."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from leader.app.access.audit import AuditFilter
 from leader.app.access.identity import identity_json
 from leader.app.access.tokens import rights_text, token_json
 from leader.app.gc.discover import collect_all
@@ -13,6 +14,7 @@ from leader.server.api.auth import CurrentPrincipal, slow
 from leader.server.api.responses import as_json
 
 router = APIRouter(tags=["administration"])
+Part = Annotated[str, Query(max_length=500, description="A part of that field, in any case.")]
 
 
 @router.get("/me", response_model=schemas.Identity)
@@ -25,7 +27,7 @@ def create_token(principal: CurrentPrincipal, body: bodies.NewToken) -> Response
     principal.check("token.create", body.name, owner=None)
     for team in body.teams:
         find_team(principal.server.settings.teams, team)
-    made = principal.server.tokens.create(body.name, body.role, body.teams)
+    made = principal.server.tokens.create(body.name, body.role, body.teams, body.expires)
     principal.record(
         "token.create", body.name, owner=body.name, detail=rights_text(body.role, body.teams)
     )
@@ -35,7 +37,7 @@ def create_token(principal: CurrentPrincipal, body: bodies.NewToken) -> Response
 @router.get("/tokens", response_model=list[schemas.Token])
 def list_tokens(principal: CurrentPrincipal) -> Response:
     principal.check("token.list", "", owner=None)
-    return as_json(list(map(token_json, principal.server.tokens.listed())))
+    return as_json(principal.server.tokens.described())
 
 
 @router.delete("/tokens/{name}", response_model=schemas.Token)
@@ -47,13 +49,36 @@ def revoke_token(principal: CurrentPrincipal, name: str) -> Response:
     return as_json(token_json(token))
 
 
+@router.get("/sessions", response_model=list[schemas.Session])
+def list_sessions(principal: CurrentPrincipal) -> Response:
+    """List the sessions of people who have signed in through the provider, newest first."""
+    principal.check("session.list", "", owner=None)
+    return as_json(principal.server.people_sessions.listed())
+
+
+@router.delete("/sessions/{which}", response_model=list[schemas.Session])
+def end_sessions(principal: CurrentPrincipal, which: str) -> Response:
+    """End the session with this id, or all those of the person with this name."""
+    principal.check("session.end", which, owner=None)
+    ended = principal.server.people_sessions.end(which)
+    for each in ended:
+        principal.record("session.end", each["id"], owner=each["name"])
+    return as_json(ended)
+
+
 @router.get("/audit", response_model=list[schemas.AuditEntry])
 def read_audit(
-    principal: CurrentPrincipal, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
+    principal: CurrentPrincipal,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+    actor: Part = "",
+    verb: Part = "",
+    subject: Part = "",
+    before: Annotated[str, Query(description="The `id` of the last entry of a page.")] = "",
 ) -> Response:
     """List the entries of the audit log, newest first."""
     principal.check("audit.read", "", owner=None)
-    return as_json(principal.server.audit.latest(limit))
+    wanted = AuditFilter(actor=actor, verb=verb, subject=subject, before=before)
+    return as_json(principal.server.audit.latest(limit, wanted))
 
 
 @router.post("/sweeps", response_model=schemas.Swept)

@@ -15,7 +15,7 @@ from leader.app.shell.request import OnFrame, ShellRequest
 from leader.app.shell.session import ShellSession
 from leader.app.views import http_protocol
 from leader.core.model.state import Job
-from leader.errors import BadInput, Busy, Conflict, Forbidden, LeaderError, Unavailable
+from leader.errors import BadInput, Busy, Conflict, Forbidden, LeaderError
 from leader.server.api.auth import CurrentPrincipal, Principal
 from leader.server.api.responses import as_json
 from leader_executor.terminal import frames
@@ -23,7 +23,7 @@ from leader_executor.terminal import frames
 VERB = "job.shell"
 MAX_SHELLS = 32
 REQUEST_SECONDS = 30
-TOKEN_CHECK_SECONDS = 2.0
+TOKEN_CHECK_SECONDS = 0.5
 
 router = APIRouter()
 _room = threading.BoundedSemaphore(MAX_SHELLS)
@@ -135,18 +135,17 @@ async def _read(socket: WebSocket, shell: _Shell) -> None:
         while True:
             shell.session.send(await _receive(socket))
     except WebSocketDisconnect:
-        is_stopping = shell.principal.is_stopping()
+        is_stopping = shell.principal.server.is_stopping
         shell.session.stop("the server is stopping" if is_stopping else "its terminal has gone")
 
 
-async def _watch_token(socket: WebSocket, shell: _Shell) -> None:
-    text, tokens = socket.headers["authorization"].partition(" ")[2], shell.principal.server.tokens
-    while True:
+async def _watch_token(_socket: WebSocket, shell: _Shell) -> None:
+    while not await run_in_threadpool(shell.principal.has_lost_rights):
         await asyncio.sleep(TOKEN_CHECK_SECONDS)
-        with contextlib.suppress(Unavailable):
-            if not await run_in_threadpool(tokens.find, text, as_session=False):
-                shell.session.stop("its token is no longer valid")
-                return
+    is_token = shell.principal.token is not None
+    shell.session.stop(
+        "its token is no longer valid" if is_token else "its session has ended, or has lost rights"
+    )
 
 
 async def _receive(socket: WebSocket) -> bytes:

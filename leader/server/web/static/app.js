@@ -1,7 +1,8 @@
 // Signs in, and shows the page that the address names.
 
 import { actionPage } from "./action.js";
-import { call, get, session } from "./api.js";
+import { address, call, get, session } from "./api.js";
+import { auditPage } from "./audit.js";
 import { element, h, render } from "./dom.js";
 import { atOnce, field, ignoreDoubleClicks } from "./forms.js";
 import { jobPage } from "./job.js";
@@ -12,13 +13,15 @@ import { PREFIX, pagePath, withPrefix } from "./prefix.js";
 import { schedulesPage } from "./schedules.js";
 import { unitsPage } from "./units.js";
 
-const PAGES = { "/new": newJobPage, "/schedules": schedulesPage, "/units": unitsPage };
+const PAGES = { "/new": newJobPage, "/schedules": schedulesPage, "/units": unitsPage, "/audit": auditPage };
 const main = document.getElementById("main");
 const signInMain = element("main", { id: "main", tabindex: -1 });
 const SESSION_ENDED = "You were signed out: your token was revoked, or your session has ended. What you typed is kept.";
 let leaving = new AbortController();
 // This holds the page that is kept out of the document until the next sign-in.
 let kept = null;
+// This is the address at which a sign-in through the provider starts, if the server has one.
+let providerStart = null;
 
 function clear() {
   leaving.abort();
@@ -51,7 +54,7 @@ function drawTop() {
   const link = (href, text) => h("a", { href, "aria-current": href === here && "page" }, text);
   render(document.getElementById("top"),
     h("a.brand", { href: "/" }, h("img", { src: "/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", null, "Leader")),
-    user && h("nav", { "aria-label": "Pages" }, link("/", "Jobs"), link("/schedules", "Schedules"), link("/units", "Units")),
+    user && h("nav", { "aria-label": "Pages" }, link("/", "Jobs"), link("/schedules", "Schedules"), link("/units", "Units"), user.role === "admin" && !user.personal && link("/audit", "Audit")),
     h("div.account", null,
       user && h("span.who", null, user.name, user.role !== user.name && h("small", null, user.role)),
       h("button.quiet", { type: "button", onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" },
@@ -85,7 +88,8 @@ function endSession({ byUser }) {
   dialog?.remove();
   dialog?.removeAttribute("open");
   if (session.user) kept = { dialog, title: document.title, onlyFor: byUser ? session.user.name : null };
-  askForToken(session.user && !byUser && SESSION_ENDED);
+  const why = session.user?.sign_in === "oidc" ? "Your session has ended." : SESSION_ENDED;
+  askForToken(session.user && !byUser && why);
 }
 
 /** Puts the kept page back, or shows the page that the address names. */
@@ -105,29 +109,38 @@ function beginSession(user) {
   main.dispatchEvent(new Event("signedin"));
 }
 
-function askForToken(errorText) {
+async function askForToken(errorText) {
   session.ended = true;
   main.replaceWith(signInMain);
   drawTop();
   document.title = "Sign in · Leader";
+  const provider = await get("/oidc").catch(() => ({ start: providerStart }));
+  if (!session.ended) return;
+  providerStart = provider.start;
   const onsubmit = (event) => {
     event.preventDefault();
     signIn(event.target.elements.token.value.trim());
   };
   render(signInMain, h("form.card.sign-in", { onsubmit },
     h("h1", null, "Sign in"),
+    problem(provider.problem && `You are not signed in: ${provider.problem}.`),
+    providerStart && [
+      h("a.button.primary", { href: address(providerStart, { page: pagePath() + location.search }) }, "Sign in with single sign-on"),
+      h("p.dim.or", null, "or with a token"),
+    ],
     field("Token", { name: "token", type: "password", autocomplete: "current-password", pattern: " *[!-~]+ *", required: true }),
-    problem(errorText),
-    h("button.primary", null, "Sign in"),
+    errorText && h("div", null, problem(errorText)),
+    h("button", { class: !providerStart && "primary" }, "Sign in"),
     h("p.dim", null, "An admin makes a token with ", code("leader token create"), ". A server's first is in the file ", code("token"), " in its home. ", code("leader ui"), " prints a link that signs you in.")));
-  signInMain.querySelector("input").select();
+  if (providerStart) signInMain.querySelector("a").focus();
+  else signInMain.querySelector("input").select();
 }
 
 async function signIn(token) {
   try {
     beginSession(await call("POST", "/pages/session", { token, query: { prefix: PREFIX } }));
   } catch (error) {
-    askForToken(error.status === 401 ? "This server doesn't know that token." : error.message);
+    askForToken(error.message === "the token is not known" ? "This server doesn't know that token." : error.message);
   }
 }
 
@@ -141,6 +154,8 @@ async function start() {
     beginSession(await get("/pages/session"));
   } catch (error) {
     if (error.status === 401) return;
+    // While the provider is down, a token must still get someone in.
+    if (error.message.includes("sign-in provider")) return askForToken(error.message);
     render(main, empty("This can't be loaded", `${error.message} Trying again…`));
     setTimeout(start, 2000);
   }

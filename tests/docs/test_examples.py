@@ -1,5 +1,6 @@
 """Does what the manual says."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from leader.config.settings import Settings
 from tests.docs.manual import PAGES, blocks
 from tests.support import repos
 from tests.support.lacking import unavailable
+from tests.support.receivers import http_receiver
 from tests.support.user import LEADER, Running, maki
 from tests.support.waiting import until
 
@@ -42,25 +44,57 @@ class Shell:
         return running.printed
 
 
-def test_the_tutorial(laptop):
-    if not shutil.which("jq"):
-        unavailable("the tutorial needs jq")
-    shell, folder = Shell(laptop), laptop.folder / "sales"
-    for kind, text in blocks("docs/tutorial.md", "yaml", "python", "console"):
+def assert_shows(printed, lines):
+    for line in lines:
+        assert re.search(re.escape(line).replace("…", ".*"), printed), printed
+
+
+def follow(page, user, folder, before=lambda command: None):
+    """Writes a page's files and types its commands. Returns the server that it has started."""
+    shell = Shell(user)
+    for kind, text in blocks(page, "yaml", "python", "console"):
         if kind != "console":
             name, _, continued = text.splitlines()[0].removeprefix("# ").partition(",")
-            with (folder / name).open("a" if continued else "w") as file:
+            with (user.folder / folder / name).open("a" if continued else "w") as file:
                 file.write(text)
             continue
-        for command, *shown in (step.splitlines() for step in text.split("$ ")[1:]):
+        for command, *shown in (step.splitlines() for step in re.split(r"(?m)^\$ ", text)[1:]):
             if command.endswith("&"):
                 server = shell.start("exec " + command.removesuffix("&"))
                 continue
-            if " approve " in command:
-                until(lambda: laptop.states("tuesday")["publish"] == "waiting")
-            printed = shell(command, expect=int("exit code" in "".join(shown)))
-            for line in shown:
-                assert re.search(re.escape(line).replace("…", ".*"), printed), printed
+            before(command)
+            fails = command.startswith("leader run") and "exit code" in "".join(shown)
+            assert_shows(shell(command, expect=int(fails)), shown)
+    return server
+
+
+def test_the_page_on_debugging(laptop):
+    def await_alert(command):
+        if command.startswith("leader status"):
+            until(lambda: receiver.accepted)
+
+    with http_receiver() as receiver:
+        laptop.set(channels=json.dumps({"data-alerts": receiver.address}))
+        server = follow("docs/debugging.md", laptop, "orders", await_alert)
+        until(lambda: len(receiver.accepted) > 1)
+        server.process.terminate()
+        server.finish()
+
+    ((_, alert),) = blocks("docs/debugging.md", "text")
+    failed, recovered = receiver.accepted
+    assert_shows(f"{failed['title']}\n{failed['message']}", alert.splitlines())
+    assert "recovered" in recovered["title"]
+
+
+def test_the_tutorial(laptop):
+    if not shutil.which("jq"):
+        unavailable("the tutorial needs jq")
+
+    def await_question(command):
+        if " approve " in command:
+            until(lambda: laptop.states("tuesday")["publish"] == "waiting")
+
+    server = follow("docs/tutorial.md", laptop, "sales", await_question)
 
     for job, day in ("sales-20260201", "2026-01-31"), ("sales-20260202", "2026-02-01"):
         until(lambda job=job: laptop.states(job).get("publish") == "waiting")
@@ -110,7 +144,7 @@ def test_the_calls_to_the_api(laptop, serve):
     "text",
     [
         pytest.param(text, id=f"{page}-{number}")
-        for page in sorted(PAGES.keys() - {"docs/tutorial.md", "README.md"})
+        for page in sorted(PAGES.keys() - {"docs/tutorial.md", "docs/debugging.md", "README.md"})
         for number, (_, text) in enumerate(blocks(page, "yaml"))
         if not text.startswith(("# values", "# nightly/"))
     ],

@@ -31,7 +31,8 @@ def test_commands_and_their_flags_exist(page):
         while words and hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         known = {name for each in command.params for name in each.opts + each.secondary_opts}
-        assert set(re.findall(r"(?<![\w'-])--?[a-z][\w-]*", line)) <= known | {"--help"}, line
+        flags = line.partition(" -- ")[0]
+        assert set(re.findall(r"(?<![\w'-])--?[a-z][\w-]*", flags)) <= known | {"--help"}, line
 
 
 def named_in(*pages):

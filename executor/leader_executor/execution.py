@@ -100,6 +100,8 @@ class Attempt:
         self._env = env
         self._mark = mark
         self._image: dict[str, Any] | None = config.get("entry_point")
+        self._layout: dict[str, Any] = {}
+        self._working_dir = ""
         self._files: dict[str, str] = {}
         self._own_files: dict[str, str] = {}
         self._stdout: stdout_pipe.StdoutPipe | None = None
@@ -247,14 +249,23 @@ class Attempt:
             places[FILES_KEY_VARIABLE] = self._files_key()
         if "workspace" in self._config:
             places["LEADER_WORKSPACE"] = self._config["workspace"]
-        folder = self._image["folder"] if self._image else self._folder
+        folder = self._working_dir or (self._image["folder"] if self._image else self._folder)
         given = {"PWD": folder, **message["env"], **places}
         encoded = {k.encode(): v.encode(errors="surrogateescape") for k, v in given.items()}
         env = {**self._env, **encoded}
+        for name in message["env"] if "expand" in self._layout else ():
+            if not name.startswith(("LEADER_", "PARAM_")):
+                text = self._expanded(given[name], env)
+                env[name.encode()] = text.encode(errors="surrogateescape")
         for name, folder in message["paths"].items():
             folders = (env.get(name.encode()), os.fsencode(f"{self._folder}/{folder}"))
             env[name.encode()] = b":".join(filter(None, folders))
         return env
+
+    def _expanded(self, text: str, env: dict[bytes, bytes]) -> str:
+        from leader_executor.startup import layout
+
+        return layout.expanded(text, self._layout["expand"], env)
 
     def _files_key(self) -> str:
         contents = dumps([self._config.get("library"), self._own_files])
@@ -266,15 +277,29 @@ class Attempt:
             self._add_own_files(start)
             if "workspace" in self._config:
                 self._make_workspace()
-            if self._image:
-                from leader_executor.startup import working_folder
+            self._layout = start.get("layout", {})
+            self._enter_working_dir()
+            if inputs and not self._fetch(start, inputs):
+                return False
+            if "copies" in self._layout or "files" in self._layout:
+                from leader_executor.startup import layout
 
-                working_folder.enter(self._image["folder"])
+                layout.place(self._layout, self._inputs, self._working_dir or self._folder)
         except FinalFailure as error:
             self._fail(str(error), final=True)
             self._result["run"] = False
             return False
-        return not inputs or self._fetch(start, inputs)
+        return True
+
+    def _enter_working_dir(self) -> None:
+        from_image = self._image["folder"] if self._image else ""
+        self._working_dir = self._layout.get("working_dir", "")
+        if self._working_dir == "image":  # the local cluster has no image
+            self._working_dir = from_image or self._config.get("image_folder", "")
+        if folder := self._working_dir or from_image:
+            from leader_executor.startup import working_folder
+
+            working_folder.enter(folder)
 
     def _make_workspace(self) -> None:
         from leader_executor.startup import workspace
@@ -296,14 +321,20 @@ class Attempt:
             return False
         return True
 
+    def _argv(self, start: dict[str, Any]) -> list[str]:
+        script = self._layout.get("script")
+        argv = [self._folder + word[1:] if word == script else word for word in start["argv"]]
+        if "expand" in self._layout:
+            env = self._environment(start)
+            argv = [self._expanded(word, env) for word in argv]
+        if self._image:
+            return [*self._image["command"], *(argv or self._image["args"])]
+        return shell.with_pipefail(argv)
+
     def _run_command(self, start: dict[str, Any]) -> None:
         in_pod, command = self._config["in_pod"], self._command
         kills_before = _oom_kills() if in_pod else 0
-        if self._image:
-            argv = [*self._image["command"], *(start["argv"] or self._image["args"])]
-        else:
-            argv = shell.with_pipefail(start["argv"])
-        argv = launcher.around(argv, start, self._folder)
+        argv = launcher.around(self._argv(start), start, self._folder)
         if start.get("stdout_outputs"):
             self._stdout = stdout_pipe.StdoutPipe(f"{self._config['scratch']}/stdout")
             command.divert_stdout(self._stdout)
@@ -327,8 +358,9 @@ class Attempt:
             )
             self._log_sender.finish()
         printed = dict.fromkeys(start["stdout_outputs"], self._stdout.kept) if self._stdout else {}
-        files = start.get("output_files", {})
-        written, problems = outputs.collect(self._outputs, self._folder, files, printed)
+        files = {**start.get("output_files", {}), **self._layout.get("output_files", {})}
+        folder, defaults = self._working_dir or self._folder, self._layout.get("output_defaults")
+        written, problems = outputs.collect(self._outputs, folder, files, printed, defaults)
         # A command that was stopped may exit 0 before it has written its outputs.
         if problems and not (result["timed_out"] or result["interrupted"] or result["oom"]):
             self._fail(problems[0])
@@ -356,14 +388,21 @@ class Attempt:
     def _store(self, start: dict[str, Any]) -> None:
         from leader_executor.artifacts.selection import Selection
 
-        selection = Selection(self._folder, start["artifacts"])
+        folder, names = self._working_dir or self._folder, start["artifacts"]
+        if named := self._layout.get("artifacts", {}):
+            from leader_executor.startup import layout
+
+            links = f"{self._config['scratch']}/named"
+            folder, names = links, layout.link_artifacts(self._layout, folder, links)
+        selection = Selection(folder, names)
         if selection.missing:
-            self._fail(f"the command succeeded, but left no {selection.missing[0]!r} to keep")
+            missing = named.get(selection.missing[0], selection.missing[0])
+            self._fail(f"the command succeeded, but left no {missing!r} to keep")
         for name, what in sorted(selection.left_out.items()):
             self._command.say(f"warning: {name!r} is left out of the artifacts: it is {what}")
         self._log_sender.finish()
         if selection.entries:
-            self._result["archive"] = self._transfer(start).store(self._folder, selection.entries)
+            self._result["archive"] = self._transfer(start).store(folder, selection.entries)
 
     def _transfer(self, start: dict[str, Any]) -> Transfer:
         from leader_executor.artifacts.transfer import Transfer

@@ -20,6 +20,7 @@ LATE_IMPORTS = (
     "leader_executor.hosts.unit",
     "leader_executor.hosts.worker",
     "leader_executor.secret_forms",
+    "leader_executor.startup.layout",
     "leader_executor.stomp",
     "leader_executor.terminal.shell_attempt",
     "ctypes",

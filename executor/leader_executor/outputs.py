@@ -20,14 +20,25 @@ class BadOutputs(Exception):
 
 
 def collect(
-    path: str, folder: str, files: dict[str, str], printed: dict[str, bytes]
+    path: str,
+    folder: str,
+    files: dict[str, str],
+    printed: dict[str, bytes],
+    defaults: dict[str, str] | None = None,
 ) -> tuple[dict[str, str], list[str]]:
     """Return the outputs that can be kept, and what is wrong with the others.
 
     `path` is $LEADER_OUTPUTS. `files` maps outputs to their paths in `folder`, and `printed` maps
-    outputs to the standard output.
+    outputs to the standard output. `defaults` are for the outputs that have no file.
     """
     problems = []
+    defaults = {
+        name: text
+        for name, text in (defaults or {}).items()
+        if name not in files or not os.path.exists(_path(folder, files[name]))
+    }
+    files = {name: file for name, file in files.items() if name not in defaults}
+    printed = {**printed, **{name: text.encode() for name, text in defaults.items()}}
     try:
         lines = read(path)
     except BadOutputs as error:
@@ -48,8 +59,12 @@ def collect(
     return found, problems
 
 
+def _path(folder: str, name: str) -> str:
+    return os.path.join(folder, os.fsdecode(name.encode()))  # the locale may not be UTF-8
+
+
 def _read_file(folder: str, name: str) -> bytes:
-    path = f"{folder}/{os.fsdecode(name.encode())}"  # the locale may not be UTF-8
+    path = _path(folder, name)
     try:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):

@@ -46,6 +46,7 @@ def main() -> None:
         scratch=SCRATCH,
         last_words=config.get("last_words", TERMINATION_MESSAGE),
         in_pod=True,
+        image_folder=os.getcwd(),
         jobs_workspace=WORKSPACE,  # a shell looks there
     )
     if os.path.exists(trusted := f"{INTERPRETER}/ca.pem"):

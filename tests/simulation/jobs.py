@@ -54,6 +54,7 @@ class _Generator:
             )
             place = {"member_of": group, "in_finally": in_finally}
             order = {"needs": tuple(needs), "implicit_needs": implicit_needs}
+            order["run_after_skip"] = len(needs) == 2
             specs += self._step(name, depth, {**place, **order})
             earlier.append(name)
             if random.random() < 0.25:

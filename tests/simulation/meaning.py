@@ -124,6 +124,7 @@ class Meaning:
         )
         promise(
             spec.implicit_needs
+            or spec.run_after_skip
             or not needs
             or any(n.state is not State.SKIPPED or _verb(n) is Verb.SKIP for n in needs)
             or (node.children and self.keeps_stale_results),

@@ -138,4 +138,4 @@ def _why_pending(state: JobState, action: ActionStatus) -> str:
 
 def _parallelism(state: JobState, action: ActionStatus) -> int:
     own = state.spec_of(action).policy.parallelism if action.item is not None else None
-    return min(own or state.job.parallelism, state.job.parallelism)
+    return min(own or state.parallelism, state.parallelism)

@@ -239,7 +239,7 @@ class ActionRunner:
         self._transaction.save_action(action)
 
     def _room(self) -> int:
-        return self._transaction.job.parallelism - self.containers.attempts - self.permits.expected
+        return self._state.parallelism - self.containers.attempts - self.permits.expected
 
     def _keep_from_cache_if_moved(self, attempt: Attempt) -> None:
         """Mark an attempt that was asked for with another image than this leader's keys name."""

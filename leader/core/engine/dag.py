@@ -210,7 +210,8 @@ class DagScheduler:
             return State.CANCELED, f"{need.name} failed" if failed else need.message
         if ending := self._conclusions.as_asked(node):
             return ending
-        written = state.siblings(node, () if spec.implicit_needs or node.level else spec.needs)
+        runs_anyway = spec.implicit_needs or spec.run_after_skip or node.level
+        written = state.siblings(node, () if runs_anyway else spec.needs)
         if written and all(map(_skips_followers, written)):
             return State.SKIPPED, "all that it needs was skipped"
         return None

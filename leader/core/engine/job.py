@@ -86,7 +86,7 @@ class JobStateMachine:
 
     @property
     def demands(self) -> dict[PermitKey, PermitDemand]:
-        room = self.state.job.parallelism - self._containers.attempts
+        room = self.state.parallelism - self._containers.attempts
         return self._dag.runs.permits.demands(room=room)
 
     @property

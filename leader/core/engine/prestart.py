@@ -146,7 +146,7 @@ class Prestarts:
 
     def advance(self) -> None:
         containers, on_standby = self._containers, self._containers.on_standby
-        room = self._state.job.parallelism - containers.attempts if self._reserved else math.inf
+        room = self._state.parallelism - containers.attempts if self._reserved else math.inf
         must_give_way = self.quota_contended or bool(containers.needing_room)
         while on_standby and (must_give_way or len(on_standby) > room):
             next(reversed(on_standby.values())).stop(UNWANTED)

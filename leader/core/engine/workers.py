@@ -82,7 +82,7 @@ class WorkerTracker:
             attempt.ticket = self._latest[worker.name].ticket + 1
         else:
             # With an image or a size for each item, every item could leave a worker behind.
-            if self._idle and self._kept >= self._transaction.job.parallelism:
+            if self._idle and self._kept >= self._transaction.state.parallelism:
                 self._retire(self._oldest_idle(next(iter(self._idle))))
             self._kept += 1
             name = worker_name(self._transaction.job.slug, len(self._workers) + 1)

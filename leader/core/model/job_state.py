@@ -43,6 +43,11 @@ class JobState(Struct, dict=True):
     def steps(self) -> Steps:
         return Steps(self.plan, self.specs)
 
+    @property
+    def parallelism(self) -> int:
+        """Return how many attempts may run at once, by the setting and by the job's own key."""
+        return min(self.job.parallelism, self.plan.max_parallelism or self.job.parallelism)
+
     def take_plan(self, plan: Plan) -> None:
         self.plan, self.specs = plan, {spec.name: spec for spec in plan.specs}
         vars(self).pop("steps", None)

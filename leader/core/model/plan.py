@@ -112,6 +112,32 @@ class Repeat(Struct, frozen=True, kw_only=True):
     max: int
 
 
+class Copy(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    path: str
+    source: str
+    """Leads from $LEADER_INPUTS."""
+    optional: bool = False
+    mode: int | None = None
+
+
+class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Says where in its container an action runs, and has its files. Paths may hold expressions."""
+
+    working_dir: str = ""
+    """Is an absolute path or `image`, or is empty for the action's folder."""
+    script: str = ""
+    """Holds the word of `argv` that is a path from the action's folder."""
+    files: dict[str, str] = {}
+    copies: tuple[Copy, ...] = ()
+    artifacts: dict[str, str] = {}
+    """Maps each named artifact to its path."""
+    optional_artifacts: tuple[str, ...] = ()
+    output_files: dict[str, str] = {}
+    output_defaults: dict[str, str] = {}
+    expand: tuple[str, ...] = ()
+    """Names the variables that replace $(NAME) in `argv` and `env`."""
+
+
 class LateKeys(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Holds the keys of an action's container that can't be worked out until the action is ready."""
 
@@ -190,6 +216,8 @@ class ActionSpec(
     needs: tuple[str, ...] = ()
     implicit_needs: bool = False
     """Is true if the action has no `needs` of its own, and just follows the one above it."""
+    run_after_skip: bool = False
+    """Is true if the step runs even if all of its written `needs` were skipped."""
     on_failure_of: str | None = None
     """Names the action whose failure this error action handles."""
     in_finally: bool = False
@@ -205,6 +233,7 @@ class ActionSpec(
     """Maps each output that is read from a file to that file's path."""
     stdout_outputs: tuple[str, ...] = ()
     """Names the outputs whose value is the command's standard output."""
+    layout: Layout | None = None
     entry_point: bool = False
     """Is true if the action runs its image's entry point."""
     library: str = ""
@@ -323,6 +352,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"specs
     """Holds each notice with the first action that it concerns."""
     fail_fast: bool = False
     timeout: float | None = None
+    max_parallelism: int | None = None
     concurrency: Concurrency | None = None
     code_digest: str = ""
     """Holds a digest of all the job's own files except its definition."""

@@ -30,6 +30,7 @@ def optional_keys(spec: ActionSpec) -> dict[str, Any]:
         "files": spec.own_files,
         "output files": spec.output_files,
         "stdout": spec.stdout_outputs,
+        "paths": spec.layout,
         "entry point": spec.entry_point,
         "library": spec.library,
         "requirements": spec.requirements,

@@ -138,7 +138,7 @@ def _shape(spec: ActionSpec) -> tuple[object, ...]:
     ordering = (set(spec.needs), spec.implicit_needs, spec.on_failure_of, spec.in_finally)
     call = _call(spec)
     late_values = (call.late_arguments, call.late_defaults) if call else None
-    return *ordering, *_kind(spec), late_values, spec.for_each, spec.item_name
+    return *ordering, spec.run_after_skip, *_kind(spec), late_values, spec.for_each, spec.item_name
 
 
 def _code(before: ActionSpec, spec: ActionSpec) -> str:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from msgspec import structs
+from msgspec import convert, structs, to_builtins
 
 from leader.core.model.param_types import TRUTH
-from leader.core.model.plan import ActionSpec, LateKeys, LateValue
+from leader.core.model.plan import ActionSpec, LateKeys, LateValue, Layout
 from leader.expressions import exact_json, syntax
 from leader.expressions.syntax import Expression, ExpressionError, Reference
 
@@ -31,7 +31,7 @@ def filled(value: Any, render: Render) -> Any:
     """Return nested lists and mappings with each text rendered."""
     if isinstance(value, dict):
         return {key: filled(member, render) for key, member in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [filled(member, render) for member in value]
     return render(value) if isinstance(value, str) else value
 
@@ -39,6 +39,8 @@ def filled(value: Any, render: Render) -> Any:
 def launch_templates(spec: ActionSpec) -> list[str]:
     """List the texts that are filled in when an action is ready."""
     found = [*spec.argv, *spec.env.values(), *spec.own_files.values()]
+    if spec.layout:
+        found += texts_in(to_builtins(spec.layout))
     if spec.lock:
         found.append(spec.lock.name)
     if spec.late:
@@ -101,6 +103,7 @@ def rendered(spec: ActionSpec, render: Render) -> ActionSpec:
         argv=tuple(map(render, spec.argv)),
         env=filled(spec.env, render),
         own_files=filled(spec.own_files, render),
+        layout=spec.layout and convert(filled(to_builtins(spec.layout), render), Layout),
         lock=spec.lock and structs.replace(spec.lock, name=render(spec.lock.name)),
     )
     if not (late := spec.late):

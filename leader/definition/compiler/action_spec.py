@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from msgspec import to_builtins
+
+from leader.core.model.formatting import show_cpu, show_memory
 from leader.core.model.plan import (
     ActionSpec,
     Approval,
@@ -17,7 +20,7 @@ from leader.core.model.plan import (
 )
 from leader.core.templating.renderer import MAX_LAUNCH_BYTES
 from leader.core.templating.templates import texts_in
-from leader.definition.compiler import step_spec
+from leader.definition.compiler import layout, step_spec
 from leader.definition.compiler.frameworks import Frameworks, Prepared
 from leader.definition.compiler.tree import Flow, Step
 from leader.definition.parsing.diagnostics import DefinitionError, suggest
@@ -48,7 +51,7 @@ def build(
     work: Mapping[str, Any] = action if runs else {}
     secrets, unit, lock = work.get("secrets", {}), work.get("unit"), work.get("lock")
     env = {key: value for key, value in env.items() if runs and key not in secrets}
-    own_files, outputs = work.get("files", {}), work.get("outputs", {})
+    own_files = work.get("files", {})
     question = action.get("approval")
     read = [*filter(None, [prepared.file]), *launch.reads]
     container, late_texts = _container(step, prepared, runs=runs)
@@ -64,9 +67,7 @@ def build(
         env={key: str(value) for key, value in env.items()},
         secrets=secrets,
         files=dict(launch.files),
-        own_files={path: str(text) for path, text in own_files.items()},
-        output_files={name: path for name, path in outputs.items() if path},
-        stdout_outputs=tuple(name for name, path in outputs.items() if not path),
+        **layout.fields_of(step, work, prepared),
         entry_point=prepared.entry_point,
         framework=prepared.group,
         paths=dict(launch.paths),
@@ -92,6 +93,8 @@ def build(
         policy=_policy(step, grow_to, workers=0 if runs_elsewhere else work.get("workers", 0)),
     )
     texts = {"": [text for text in (*launch.command, *env.values()) if OPENING in str(text)]}
+    if spec.layout:
+        texts[""] += [text for text in texts_in(to_builtins(spec.layout)) if OPENING in text]
     if own_files or lock:
         texts |= {"files": list(own_files.values()), "lock": [lock.name] if lock else []}
     return spec, {**texts, **late_texts}
@@ -101,7 +104,10 @@ def _container(step: Step, prepared: Prepared, *, runs: bool) -> tuple[dict[str,
     """Return the fields for an action's image, size and pod, and their texts that have to wait."""
     action, shared = step.keys, prepared.keys
     image = step.own.get("image") or shared.get("image") or action.get("image")
-    patches, written = action.get("pod", ()) if runs else (), action.get("resources", {})
+    if prepared.is_transfer:  # an image from the defaults may have no Python
+        image = step.own.get("image")
+    written = dict(action.get("resources", {}))
+    patches = (*_limits(written), *action.get("pod", ())) if runs else ()
     amounts = {key: each for key, each in written.items() if not isinstance(each, Template)}
     known = {
         "size": Resources(
@@ -135,6 +141,17 @@ def _container(step: Step, prepared: Prepared, *, runs: bool) -> tuple[dict[str,
     return known, texts
 
 
+def _limits(resources: dict[str, Any]) -> list[dict[str, Any]]:
+    """Take `cpu-limit` and `memory-limit` out of `resources`, and return them as a `pod` patch."""
+    limits = {}
+    for name, show in (("cpu", show_cpu), ("memory", show_memory)):
+        if f"{name}-limit" in resources:
+            amount = resources.pop(f"{name}-limit")
+            limits[name] = show(amount) if isinstance(amount, int) else amount
+    main = {"name": "main", "resources": {"limits": limits}}
+    return [{"spec": {"containers": [main]}}] if limits else []
+
+
 def _policy(step: Step, grow_to: int | None, *, workers: int) -> RunPolicy:
     given = step_spec.policy_fields(step)
     # A probe that hangs must not outlast the wait.
@@ -155,6 +172,8 @@ def _check_keys(step: Step, flow: Flow, *, runs: bool) -> None:
     size = own.get("resources", {})
     if isinstance(memory := size.get("memory"), int) and size.get("grow-to", math.inf) < memory:
         problems.add(own.nodes["resources"].place, "resources: grow-to is less than memory")
+    if "grow-to" in step.keys.get("resources", {}) and "memory-limit" in step.keys["resources"]:
+        problems.add(step.keys.nodes["resources"].place, "resources: keep grow-to or memory-limit")
     for key in ("for-each", "repeat", "wait", "artifacts", "lock", "requirements"):
         if not runs and own.get(key) is not None:
             problems.add(own.node.place_of(key), f"{key}: needs `run`, `command` or `file`")

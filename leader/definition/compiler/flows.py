@@ -16,10 +16,11 @@ from leader.definition.compiler.tree import Flow, Step
 from leader.definition.parsing import deadline
 from leader.definition.parsing.diagnostics import DefinitionError
 from leader.definition.parsing.node import Node
-from leader.definition.parsing.readers import Fields
+from leader.definition.parsing.readers import Fields, Unresolved
 from leader.definition.schema.defaults import over
 from leader.definition.schema.group_keys import is_group
 from leader.definition.source.library_address import Address
+from leader.expressions.syntax import OPENING
 
 
 class _Position(Struct, frozen=True, kw_only=True):
@@ -34,6 +35,8 @@ class _Position(Struct, frozen=True, kw_only=True):
     role: Role = Role()
     workers: int | None = None
     """Holds the `workers` of the nearest group around it that has any, which reaches through `uses`."""
+    presets: tuple[Node, ...] = ()
+    """Holds the keys from the settings, and the `pod` of each `uses` that leads here."""
     outside: tuple[dict[str, Step], ...] = ()
     """Holds the steps of the flows around it in the same file."""
 
@@ -49,7 +52,9 @@ class FlowReader:
     def read(self, job: BoundFile) -> Flow:
         self._count.check_ahead(job)
         defaults = Defaults(job, self._presets, None)
-        position = _Position(bound=job, defaults=defaults, users=(job.file.address,))
+        position = _Position(
+            bound=job, defaults=defaults, users=(job.file.address,), presets=self._presets
+        )
         return self._flow(job.file.flow, job.file.top, position)
 
     def _flow(self, nodes: list[Node], holder: Fields, position: _Position) -> Flow:
@@ -96,7 +101,8 @@ class FlowReader:
         if "uses" in own:
             if called := self._calls.bind(step, outer.users):
                 step.call, bound = called
-                defaults = Defaults(bound, self._presets, inner["role"], inner["workers"])
+                presets = inner["presets"] = (*outer.presets, *_pod_preset(step))
+                defaults = Defaults(bound, presets, inner["role"], inner["workers"])
                 users = (*outer.users, bound.file.address)
                 position = _Position(bound=bound, defaults=defaults, users=users, **inner)
                 step.body = self._flow(bound.file.flow, bound.file.top, position)
@@ -115,6 +121,26 @@ class FlowReader:
                 own.node.place,
                 f"{step.name!r} has no actions: list them under `flow`, or name a folder in `uses`",
             )
+
+
+def _pod_preset(step: Step) -> tuple[Node, ...]:
+    """Return the `pod` of a `uses` as defaults for its library, with the caller's values in it."""
+    if "pod" not in step.own:
+        return ()
+    written = step.own.nodes["pod"]
+    try:
+        return (Node(written.place, {"pod": _as_written(step.scope.filled(written))}),)
+    except Unresolved:  # the job is only checked, and a parameter has no value
+        return ()
+
+
+def _as_written(node: Node) -> Node:
+    """Return a node in which nothing would be taken for an expression."""
+    if isinstance(node.value, str):
+        return Node(node.place, node.value.replace(OPENING, "${{ '${{' }}"), node.plain)
+    if isinstance(node.value, list):
+        return node.holding([_as_written(each) for each in node.value])
+    return node.holding({key: _as_written(each) for key, each in node.value.items()})
 
 
 def _add(steps: dict[str, Step], node: Node, position: _Position, *, in_finally: bool) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from leader.core.model.plan import ActionSpec, Resources
 from leader.definition.compiler import plugins
@@ -20,12 +20,13 @@ from leader.definition.parsing.diagnostics import DefinitionError, SourceLocatio
 from leader.definition.parsing.file_errors import is_passing
 from leader.definition.parsing.node import Node
 from leader.definition.parsing.readers import Fields
+from leader.definition.schema import transfer_keys
 from leader.definition.schema.action_keys import ENV_KEY, FRAMEWORK_KEYS, IMAGE_KEY, RESOURCE_KEYS
 from leader.definition.schema.defaults import PROGRAM_KEYS
 from leader.definition.schema.scope import Scope
 from leader.definition.source.job_files import JobFiles
 from leader.errors import BadInput
-from leader_frameworks import Action, Framework, FrameworkError, Launch
+from leader_frameworks import Action, Framework, FrameworkError, Launch, transfers
 
 URL = re.compile(r"(https?|s3a?)://[^/@\s]+/\S+")
 # Programs are found through these variables.
@@ -54,6 +55,9 @@ class Prepared(Struct, frozen=True):
     file: str | None = None
     group: str = "shell"
     entry_point: bool = False
+    is_transfer: bool = False
+    script: str = ""
+    """Holds the word of the command that is a path from the action's folder."""
     requirements: str = ""
     """Names the shared files that say what to install."""
 
@@ -81,7 +85,7 @@ class Frameworks:
         files, environment = flow.bound.file.files, flow.bound.file.environment
         place = action.node.place
         given = [key for key in PROGRAM_KEYS if key in action]
-        if len(given) > 1:
+        if len(given) > 1 and given != ["command", "file"]:
             raise DefinitionError(
                 place, f"{name!r} has both `{given[0]}` and `{given[1]}`: keep one"
             )
@@ -92,8 +96,8 @@ class Frameworks:
                 place,
                 f"{name!r} has nothing to run: give it `run`, `command`, `file` or an `image`",
             )
-        file = _find_file(files, action["file"], action.nodes["file"]) if "file" in action else None
-        group, kind = self._runner(action, file)
+        file = _file_of(action, files)
+        group, kind = self._runner(action, None if "command" in action else file)
         framework = self._framework(group, place)
         if file and "://" in file and not framework.takes_urls:
             raise DefinitionError(
@@ -111,11 +115,8 @@ class Frameworks:
         loaded, args = self._loaded[key], action.get("args", ())
         required = self._requirements.of(step, flow, file)
         size = required.size(loaded.size, framework)
-        if entry_point or "command" in action:
-            launch = Launch(command=[*action.get("command", ()), *args])
-            return Prepared(
-                launch, size, loaded.keys, entry_point=entry_point, requirements=required.name
-            )
+        if plain := _without_framework(action, file, entry_point=entry_point):
+            return structs.replace(plain, size=size, keys=loaded.keys, requirements=required.name)
         request = Action(
             name=name,
             type=kind,
@@ -214,6 +215,25 @@ def check_installed(specs: Iterable[ActionSpec], env: Mapping[str, str]) -> None
 def _environment_data(environment: Environment, stem: str, action: str) -> Mapping[str, Any]:
     file = merged(environment.framework_files(stem, action))
     return file.as_data() or {} if file else {}
+
+
+def _file_of(action: Fields, files: JobFiles) -> str | None:
+    """Return the job's file that an action runs. Beside `command`, it may be one of its `files`."""
+    if "file" not in action or ("command" in action and action["file"] in action.get("files", {})):
+        return None
+    return _find_file(files, action["file"], action.nodes["file"])
+
+
+def _without_framework(action: Fields, file: str | None, *, entry_point: bool) -> Prepared | None:
+    for kind in (each for each in transfer_keys.KINDS if each in action):
+        return Prepared(
+            transfers.launch(kind, action[kind]), is_transfer=True, script=transfers.SCRIPT
+        )
+    if not entry_point and "command" not in action:
+        return None
+    script = [f"./{file or action['file']}"] if "file" in action else []
+    launch = Launch(command=[*action.get("command", ()), *script, *action.get("args", ())])
+    return Prepared(launch, file=file, entry_point=entry_point, script="".join(script))
 
 
 def _find_file(files: JobFiles, written: str, node: Node) -> str:

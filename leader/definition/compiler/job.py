@@ -107,5 +107,6 @@ def read_maki(
         notify=notifications or (),
         due=own.get("due"),
         expect_every=own.get("expect-every"),
+        max_parallelism=own.get("parallelism"),
         priority=own.get("priority", 0),
     )

@@ -46,7 +46,9 @@ class SpecBuilder:
         }
         for name in flow.order:
             step, needs = flow.steps[name], flow.before[name]
-            is_explicit = step.on_failure_of or "needs" in step.keys
+            is_explicit = step.on_failure_of or (
+                "needs" in step.keys and not step.keys.get("run-after-skip")
+            )
             guarded = bool(is_explicit and needs) and skippable.issuperset(needs)
             if guarded or step.on_failure_of or may_be_false(step.keys.get("when"), step.scope):
                 skippable.add(name)

@@ -20,6 +20,7 @@ def placement(step: Step, flow: Flow) -> dict[str, Any]:
         "library": flow.bound.file.library,
         "needs": tuple(map(flow.full_name, needs)) if flow.group else needs,
         "implicit_needs": bool(needs) and "needs" not in step.keys,
+        "run_after_skip": step.keys.get("run-after-skip", False),
         "on_failure_of": step.on_failure_of and flow.full_name(step.on_failure_of),
         "in_finally": step.in_finally,
         "when": when and str(when),
@@ -54,7 +55,8 @@ def check_fan_out_keys(step: Step) -> None:
     if "parallelism" in own:
         problems.add(
             own.nodes["parallelism"].place,
-            "parallelism: is for the instances of `for-each`; for the whole job, use --parallelism",
+            "parallelism: is for the instances of `for-each`; for the whole job, "
+            "write it at the top or use --parallelism",
         )
     if "as" in own:
         problems.add(own.nodes["as"].place, "as: names the item of `for-each`, and there is none")

@@ -19,7 +19,15 @@ from leader.definition.parsing.fields import (
 )
 from leader.definition.parsing.node import Node
 from leader.definition.parsing.readers import Fields, Reader
-from leader.definition.schema import action_values, group_keys, late_values, pod_patch, step_values
+from leader.definition.schema import (
+    action_values,
+    group_keys,
+    late_values,
+    layout_keys,
+    pod_patch,
+    step_values,
+    transfer_keys,
+)
 from leader.definition.schema.scope import Scope
 
 MAX_BUDGET = 1000
@@ -79,6 +87,18 @@ RESOURCE_KEYS = {
         readers.memory, AMOUNT, "After a memory kill, the action gets twice the memory, up to this."
     ),
 }
+LIMIT_KEYS = {
+    "cpu-limit": Key(action_values.limit(readers.cpu), AMOUNT, "The most CPU that it may use."),
+    "memory-limit": Key(
+        action_values.limit(readers.memory), AMOUNT, "A limit above `memory`, or `none`."
+    ),
+}
+TODO_KEY = Key(
+    action_values.todo,
+    one_or_more(TEXT),
+    "What is left to do. The job is refused while it has this key.",
+    BY_READER,
+)
 RUNNER_KEYS = {
     "group": Key(readers.name, TEXT, "The framework, such as shell or python."),
     "type": Key(readers.name, TEXT, "One of the framework's runners."),
@@ -96,7 +116,6 @@ WAIT_KEYS = {
     "timeout": Key(readers.optional_limit, AMOUNT, "How long to go on probing."),
 }
 CACHE_KEYS = {"ttl": Key(readers.optional_limit, AMOUNT, "How old a result may be, such as 7d.")}
-OUTPUT_KEYS = {"file": Key(readers.word, TEXT, "The file that holds the output's value.")}
 ENV_KEY = Key(
     readers.variables,
     fields.by_name(either(TEXT, {"type": "null"})),
@@ -112,6 +131,7 @@ CONFIG_KEY = Key(
 )
 PLAIN_KEYS = {
     "name": Key(readers.name, TEXT, "The name, which is unique in the job or in its group.", NEVER),
+    "todo": TODO_KEY,
     "run": Key(readers.script, TEXT, "A shell script.", BY_READER),
     "command": Key(
         action_values.command,
@@ -156,19 +176,11 @@ PLAIN_KEYS = {
     "approval": Key(
         readers.template, TEXT, "A question that someone must answer first.", BY_READER
     ),
-    "artifacts": Key(
-        action_values.paths, one_or_more(TEXT), "Files, folders and patterns to keep."
-    ),
     "files": Key(
         action_values.files,
         fields.by_name(TEXT),
         "Texts to write into the action's folder, by their paths.",
         BY_READER,
-    ),
-    "outputs": Key(
-        action_values.output_sources,
-        fields.by_name(either({"enum": ["stdout"]}, fields.object_of(OUTPUT_KEYS, "file"))),
-        "Outputs that come from {file: PATH} or from stdout.",
     ),
     "inputs": Key(
         action_values.paths,
@@ -194,10 +206,12 @@ class ActionKeys:
         of = fields.object_of
         amounts = {
             name: key if name == "grow-to" else late_values.early_or_late(key, scope)
-            for name, key in RESOURCE_KEYS.items()
+            for name, key in {**RESOURCE_KEYS, **LIMIT_KEYS}.items()
         }
         self.of_error = {
             **PLAIN_KEYS,
+            **layout_keys.keys(scope),
+            **transfer_keys.keys(scope),
             "image": late_values.early_or_late(IMAGE_KEY, scope),
             "pod": Key(
                 lambda node: (pod_patch.read_early_or_late(node, scope),),
@@ -226,7 +240,7 @@ class ActionKeys:
             ),
             "resources": Key(
                 scope.reader(amounts),
-                of(RESOURCE_KEYS),
+                of({**RESOURCE_KEYS, **LIMIT_KEYS}),
                 "The action's CPU, memory, disk and GPUs.",
                 BY_READER,
             ),
@@ -256,6 +270,9 @@ class ActionKeys:
                 one_or_more(TEXT),
                 "The actions that must end first. The default is the action above.",
                 NEVER,
+            ),
+            "run-after-skip": Key(
+                readers.truth, TRUTH, "The step runs even if all of its `needs` were skipped."
             ),
             "for-each": Key(
                 lambda node: late_values.for_each(node, scope),

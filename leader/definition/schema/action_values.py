@@ -23,6 +23,17 @@ def command(node: Node) -> tuple[str, ...]:
     return argv
 
 
+def todo(node: Node) -> None:
+    """Refuse the job, and say what is left to do."""
+    texts = "; ".join(readers.text(each).strip() for each in readers.one_or_more(node))
+    raise DefinitionError(node.place, f"{texts} (settle this, and then remove the `todo`)")
+
+
+def limit(read: Reader) -> Reader:
+    """Return a reader for a limit of a container, which gives None for `none`."""
+    return lambda node: None if readers.text(node).strip().lower() == "none" else read(node)
+
+
 def needs(node: Node) -> dict[str, Node]:
     return {readers.name(item): item for item in readers.one_or_more(node)}
 
@@ -32,10 +43,10 @@ def exit_codes(node: Node) -> tuple[int, ...]:
 
 
 def paths(node: Node) -> dict[str, Node]:
-    return {_path(item): item for item in readers.one_or_more(node)}
+    return {relative_path(item): item for item in readers.one_or_more(node)}
 
 
-def _path(node: Node) -> str:
+def relative_path(node: Node) -> str:
     path = PurePosixPath(written := readers.word(node).strip())
     if not written or path.is_absolute() or ".." in path.parts:
         raise DefinitionError(node.place, f"{written!r} must be a path within the job's folder")
@@ -46,7 +57,8 @@ def files(node: Node) -> dict[str, str]:
     found: dict[str, str] = {}
     for written, text in readers.mapping(node).items():
         place = node.place_of(written)
-        path = _path(Node(place, written))
+        is_absolute = written.startswith("/")
+        path = str(PurePosixPath(written)) if is_absolute else relative_path(Node(place, written))
         if "${{" in path:
             raise DefinitionError(place, "a path can't hold an expression")
         if path == "." or written.endswith("/") or path.partition("/")[0] == ".leader":
@@ -63,7 +75,7 @@ def files(node: Node) -> dict[str, str]:
 def requirements(node: Node) -> str | tuple[str, ...]:
     """Read a file's path, or the lines of a list."""
     if isinstance(node.value, str):
-        return _path(node)
+        return relative_path(node)
     if not isinstance(node.value, list):
         raise DefinitionError(node.place, "must be a file's path, or a list such as [dbt-duckdb]")
     lines = (line for item in node.value for line in readers.word(item).splitlines())
@@ -77,21 +89,6 @@ def output_name(node: Node, name: str) -> str:
             f"{name[:80]!r} can't be an output's name: use letters, digits, _ and -",
         )
     return name
-
-
-def output_sources(node: Node) -> dict[str, str | None]:
-    """Read where each output comes from: a file's path, or None for the standard output."""
-    found: dict[str, str | None] = {}
-    for name, source in readers.mapping(node).items():
-        if isinstance(source.value, dict) and list(source.value) == ["file"]:
-            found[output_name(node, name)] = _path(source.value["file"])
-        elif isinstance(source.value, str) and source.value.strip().lower() == "stdout":
-            found[output_name(node, name)] = None
-        else:
-            raise DefinitionError(
-                source.place, f"{name} must be `stdout`, or like {{file: out.json}}"
-            )
-    return found
 
 
 def secrets(node: Node) -> dict[str, str]:

@@ -44,7 +44,7 @@ GROUP_KEYS = {
 # A group shares these keys with an action.
 SHARED = (
     "name", "needs", "when", "for-each", "as", "parallelism", "repeat", "timeout", "attempts",
-    "backoff", "max-backoff", "allow-failure", "error", "workers",
+    "backoff", "max-backoff", "allow-failure", "error", "workers", "run-after-skip", "todo",
 )  # fmt: skip
 _ALTERNATIVES = {
     "approval": "put an action with `approval` before it",
@@ -104,7 +104,9 @@ def for_uses(action: Table) -> Table:
     usual = "set it in the job that is used, and pass values to that through `with`"
     ways = {"approval": _ALTERNATIVES["approval"]}
     keys = {
-        name: key if name in SHARED else refused(f"is not for `uses`: {ways.get(name, usual)}")
+        name: key
+        if name in (*SHARED, "pod")
+        else refused(f"is not for `uses`: {ways.get(name, usual)}")
         for name, key in action.items()
     }
     return {**keys, **GROUP_KEYS, **{name: refused(why) for name, why in _NOT_WITH_USES.items()}}

@@ -8,7 +8,7 @@ from leader.definition.parsing.diagnostics import DefinitionError, Diagnostics
 from leader.definition.parsing.fields import AMOUNT, TEXT, TRUTH, Expressions, Key, Schema, Table
 from leader.definition.parsing.node import Node
 from leader.definition.schema import concurrency, notify, params, triggers, workspace
-from leader.definition.schema.action_keys import CONFIG_KEY, ActionKeys
+from leader.definition.schema.action_keys import CONFIG_KEY, POLICY_KEYS, TODO_KEY, ActionKeys
 from leader.definition.schema.group_keys import ACTIONS, GROUP_KEYS, OUTPUTS_KEY, refused
 from leader.definition.schema.scope import Scope
 
@@ -50,6 +50,7 @@ PIPELINE_KEYS = {
         AMOUNT,
         "The pipeline is late if no job has completed for this long.",
     ),
+    "parallelism": POLICY_KEYS["parallelism"]._replace(help="How many actions run at once."),
     "priority": Key(
         _priority,
         fields.either(
@@ -80,6 +81,7 @@ TOP_KEYS = {
         Expressions.BY_READER,
     ),
     **{name: _kept(key.schema, key.help) for name, key in LIMIT_KEYS.items()},
+    "todo": TODO_KEY,
     "outputs": OUTPUTS_KEY,
     "concurrency": concurrency.KEY,
     "workspace": workspace.KEY,

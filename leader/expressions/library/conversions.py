@@ -28,8 +28,13 @@ def to_text(meter: Meter, value: Any, /) -> str:
     return _written(meter, value, text)
 
 
-def to_json(meter: Meter, value: Any, /) -> str:
+def to_json(meter: Meter, value: Any, /, compact: Any = False) -> str:
     pieces = functions.json_pieces(value)
+    if functions.truth(compact):
+        # Only the pieces that separate values end in a space, or begin with a comma.
+        pieces = [
+            each.removesuffix(" ").replace(", ", ",", each.startswith(",")) for each in pieces
+        ]
     if odd := {"NaN", "Infinity", "-Infinity"}.intersection(pieces):
         raise ExpressionError(f"JSON has no number {min(odd)}")
     return _written(meter, value, "".join(pieces))

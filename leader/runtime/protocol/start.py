@@ -5,6 +5,8 @@ import json
 import zlib
 from typing import Any
 
+import msgspec
+
 from leader.core.model.effects import PingExecutor, SendPrepare, SendStart
 from leader.expressions import syntax
 from leader.ports.storage import Artifacts
@@ -43,6 +45,8 @@ def encode_start(
         "output_files": spec.output_files,
         "stdout_outputs": spec.stdout_outputs,
     }
+    if spec.layout:
+        header["layout"] = msgspec.to_builtins(spec.layout)
     if spec.launcher:
         header["launcher"] = spec.launcher
     if sharing:

@@ -267,17 +267,29 @@ class Attempt:
 
         return layout.expanded(text, self._layout["expand"], env)
 
+    def _with_expanded_texts(self, start: dict[str, Any]) -> dict[str, Any]:
+        env = self._environment(start)
+
+        def expanded(texts: dict[str, str]) -> dict[str, str]:
+            return {name: self._expanded(text, env) for name, text in texts.items()}
+
+        for key in {"files", "output_defaults"} & self._layout.keys():
+            self._layout[key] = expanded(self._layout[key])
+        return {**start, "own_files": expanded(start["own_files"])}
+
     def _files_key(self) -> str:
         contents = dumps([self._config.get("library"), self._own_files])
         return hmac_sha256(self._config["digest"].encode(), contents).hex()
 
     def _set_up(self, start: dict[str, Any], inputs: bytes) -> bool:
         """Put the action's `files` and inputs in place, and return whether its command can run."""
+        self._layout = start.get("layout", {})
+        if "expand" in self._layout:
+            start = self._with_expanded_texts(start)
         try:
             self._add_own_files(start)
             if "workspace" in self._config:
                 self._make_workspace()
-            self._layout = start.get("layout", {})
             self._enter_working_dir()
             if inputs and not self._fetch(start, inputs):
                 return False

@@ -135,7 +135,7 @@ class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
     output_files: dict[str, str] = {}
     output_defaults: dict[str, str] = {}
     expand: tuple[str, ...] = ()
-    """Names the variables that replace $(NAME) in `argv` and `env`."""
+    """Names the variables that replace $(NAME) in `argv`, `env`, files and default outputs."""
 
 
 class LateKeys(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -16,7 +16,7 @@ from leader.expressions import functions
 from leader.expressions.syntax import Reference
 
 # Only a step under `finally` sees these parts of `job`.
-ENDING_NAMES = ("state", "failures")
+ENDING_NAMES = ("state", "failures", "duration")
 
 
 def job_names(
@@ -82,10 +82,11 @@ class Names:
         self._gathered: dict[str, tuple[dict[str, str], bool]] = {}
         self._states: dict[str, list[str]] = {}
         self._exit_codes: dict[str, list[Any]] = {}
+        self._moments: dict[str, dict[str, float]] = {}
         self._endings: dict[str, Ending] = {}
 
     def forget(self, name: str) -> None:
-        for known in (self._gathered, self._states, self._exit_codes, self._endings):
+        for known in (self._gathered, self._states, self._exit_codes, self._moments, self._endings):
             known.pop(name, None)
 
     def ending(self, node: ActionStatus) -> Ending | None:
@@ -134,7 +135,25 @@ class Names:
     def _ending(self, view: Viewpoint) -> dict[str, Any]:
         if not view.nodes or not (ending := self.ending(view.nodes[0])):
             return {}
-        return {"state": ending.state.value, "failures": ending.failures}
+        state = self._state
+        last = next(
+            e for e in state.path_up(view.nodes[0]) if not e.level and state.spec_of(e).in_finally
+        )
+        flow = (
+            e for e in state.children_of(state.parent_of(last)) if not state.spec_of(e).in_finally
+        )
+        duration = round(self._times(flow)["ended"] - state.job.created)
+        return {"state": ending.state.value, "failures": ending.failures, "duration": duration}
+
+    def _times(self, nodes: Iterable[ActionStatus]) -> dict[str, float]:
+        """Return when the latest attempts below these nodes ran, or with none, when the job was created."""
+        state, created = self._state, self._state.job.created
+        leaves = (leaf for node in nodes for leaf in state.leaves(node))
+        latest = [each for leaf in leaves for each in state.attempts[leaf.name][-1:]]
+        return {
+            "started": min((each.started for each in latest if each.started), default=created),
+            "ended": max((each.ended for each in latest if each.ended), default=created),
+        }
 
     def _items(self, view: Viewpoint) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -168,6 +187,10 @@ class Names:
             if node.name not in self._states:
                 self._states[node.name] = [n.state.value for n in self._state.children_of(node)]
             known["states"] = self._states[node.name]
+        elif path[0] in ("started", "ended"):
+            if node.name not in self._moments:
+                self._moments[node.name] = self._times([node])
+            known[path[0]] = functions.moment(self._moments[node.name][path[0]])
         elif path[0] == "exit_code":
             known["exit_code"] = self._exit_code(node)
         elif path[0] == "outputs":

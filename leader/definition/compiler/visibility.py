@@ -10,7 +10,7 @@ from leader.definition.parsing.diagnostics import suggest
 from leader.definition.schema.scope import ROOTS, Scope, unknown_name
 from leader.expressions.syntax import ExpressionError, Reference
 
-PARTS = ("outputs", "state", "states", "exit_code")
+PARTS = ("outputs", "state", "states", "exit_code", "started", "ended")
 
 
 class Level:

@@ -28,7 +28,7 @@ flow:
       ROOT/in: make/tree
       ROOT/tool: {from: "make/${{ 'note' }}", mode: 755}
       ROOT/absent: {from: make/absent, optional: true}
-    files: {ROOT/conf/text: "${{ actions.make.outputs.given }}"}
+    files: {ROOT/conf/text: "${{ actions.make.outputs.given }}$(WORD)"}
     env: {WORD: one, BOTH: $(WORD) two}
     expand: [WORD, BOTH]
     command: [sh, -c, 'echo "$0 $1" $(cat ROOT/in/deep/a ROOT/conf/text; ROOT/tool); pwd', $(BOTH), $(HOME)]
@@ -47,7 +47,7 @@ def test_an_action_finds_and_leaves_its_files_at_fixed_paths(cluster, request, t
     outputs = user.outputs()
     said, folder = outputs["read"]["said"].split("\n")
     assert outputs["make"] == {"here": f"{root}/work", "fallback": "none", "given": "2"}
-    assert said == "one two $(HOME) a 2b"
+    assert said == "one two $(HOME) a 2oneb"
     assert folder == "/" if user.in_images else folder.endswith("/job")
 
 

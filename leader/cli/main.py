@@ -28,6 +28,7 @@ COMMANDS = {
     "action": "action.action",
     "cancel": "cancel.cancel",
     "init": "init.init",
+    "import": "import_jobs.import_jobs",
     "validate": "validate.validate",
     "graph": "validate.graph",
     "schema": "validate.schema",

@@ -1,0 +1,1 @@
+"""Translates the templates that do work, each into an action."""

@@ -1,0 +1,68 @@
+"""Translates mutexes and semaphores."""
+
+from typing import NamedTuple
+
+from leader.argo.expressions import values
+from leader.argo.model.scope import Scope
+from leader.argo.model.steps import Keys
+from leader.argo.reading.catalog import dig
+from leader.argo.reading.fields import Fields, scalar_text
+from leader.argo.report import Untranslatable
+
+
+class Lock(NamedTuple):
+    name: str
+    limit: int
+    written: str
+    """Holds its name as the workflow has it."""
+
+
+def of_action(template: Fields, scope: Scope) -> Keys:
+    with template.translating("synchronization"):
+        if lock := _read(template, scope):
+            return {
+                "lock": lock.name if lock.limit == 1 else {"name": lock.name, "limit": lock.limit}
+            }
+    return {}
+
+
+def of_workflow(spec: Fields, scope: Scope) -> Keys:
+    with spec.translating("synchronization"):
+        if not (lock := _read(spec, scope)):
+            return {}
+        workflow = scope.workflow
+        for other in workflow.catalog.workflows:
+            shares = f'"{lock.written}"' in scalar_text(dig(other.spec, "synchronization"))
+            if shares and other not in (workflow.document, workflow.owner):
+                spec.note(
+                    "synchronization",
+                    "`concurrency` counts this job's runs, "
+                    f"and not those of {other.name}, which has the same lock",
+                )
+        per = {"per": lock.name} if "${{" in lock.name else {}
+        return {"concurrency": {"limit": lock.limit, **per} if per else lock.limit}
+    return {}
+
+
+def _read(holder: Fields, scope: Scope) -> Lock | None:
+    given = holder.child("synchronization")
+    mutexes = [*given.children("mutexes"), *filter(None, [given.child("mutex")])]
+    semaphores = [*given.children("semaphores"), *filter(None, [given.child("semaphore")])]
+    given.finish()
+    if len(mutexes) + len(semaphores) > 1:
+        raise Untranslatable("only one lock can be held at a time: keep one")
+    for mutex in mutexes:
+        return Lock(scope.rendered(mutex, "name"), 1, mutex.text("name"))
+    for semaphore in semaphores:
+        reference = semaphore.child("configMapKeyRef")
+        name, key = (values.constant(scope.text(reference, each)) or "" for each in ("name", "key"))
+        limit = (scope.workflow.catalog.config_value(name, key) or "").strip()
+        if not limit.isdecimal() or len(limit) > 9:
+            where = (
+                f"the ConfigMap {name}: add that with --templates"
+                if name
+                else "a database: write it out"
+            )
+            raise Untranslatable(f"the semaphore's limit is in {where}")
+        return Lock(f"{name}/{key}", int(limit), key)
+    return None

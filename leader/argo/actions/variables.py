@@ -1,0 +1,125 @@
+"""Translates a container's variables, and the `$(NAME)` by which Kubernetes reads them."""
+
+import re
+from typing import Any
+
+from leader.argo.expressions import tags, values
+from leader.argo.expressions.tags import Tag
+from leader.argo.expressions.values import Text, Variable
+from leader.argo.model.scope import Scope
+from leader.argo.model.steps import Keys
+from leader.argo.reading.catalog import dig
+from leader.argo.reading.fields import Fields
+
+Pieces = list[str | Tag]
+_REFERENCE = re.compile(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)")
+
+
+class Variables:
+    """Collects an action's `env`, `secrets` and `expand`, and the variables that need its `pod`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.env: dict[str, str] = {}
+        self.secrets: dict[str, str] = {}
+        self.in_pod: dict[str, Any] = {}
+        self._expand: dict[str, None] = {}
+        self._has_unknown_names = False
+
+    def read(self, container: Fields, *, has_outputs: bool) -> None:
+        self._has_unknown_names = "envFrom" in container
+        for entry in container.children("env"):
+            name = entry.text("name")
+            with entry.translating("valueFrom" if "valueFrom" in entry else "value"):
+                if "valueFrom" in entry:
+                    # Leader masks `secrets` in outputs, which would change what later steps get.
+                    source = tags.filled(entry.child("valueFrom").data, self._scope.lookup)
+                    self._set_from(name, source, is_masked=not has_outputs)
+                else:
+                    self.set(name, tags.flattened(self.pieces(entry.text("value"))))
+            entry.finish("value")
+
+    def set(self, name: str, value: Text) -> None:
+        if len(value) == 1 and isinstance(value[0], Variable) and value[0].source:
+            self.in_pod[name] = value[0].source
+        else:
+            self.env[name] = self.word(value)
+
+    def secret(self, name: str, reference: Fields) -> Variable:
+        """Set a variable from the key of a Secret."""
+        source = {"secretKeyRef": tags.filled(reference.data, self._scope.lookup)}
+        self._set_from(name, source, is_masked=True)
+        return Variable(name, "a secret")
+
+    def _set_from(self, name: str, source: Any, *, is_masked: bool) -> None:
+        path = f"{dig(source, 'secretKeyRef', 'name')}/{dig(source, 'secretKeyRef', 'key')}"
+        is_plain = re.fullmatch(r"[A-Za-z_]\w* [a-z0-9.-]+/[\w.-]+", f"{name} {path}")
+        if is_masked and is_plain and not dig(source, "secretKeyRef", "optional"):
+            self.secrets[name] = path
+        else:
+            self.in_pod[name] = source
+
+    def has(self, name: str) -> bool:
+        return name in self.env or name in self.secrets or name in self.in_pod
+
+    def pieces(self, text: str) -> Pieces:
+        """Split a word of a command, in which Kubernetes reads `$(NAME)` and takes `$$` for `$`."""
+        found: Pieces = []
+        for piece in tags.split(text, self._scope.lookup):
+            if isinstance(piece, Tag):
+                found.append(piece)
+                continue
+            position = 0
+            for match in _REFERENCE.finditer(piece):
+                name = match[1] or ""
+                if not name or self.has(name) or (self._has_unknown_names and name.isupper()):
+                    variable = Tag(name, (Variable(name, f"$({name})"),)) if name else "$"
+                    found += [piece[position : match.start()], variable]
+                    position = match.end()
+            found.append(piece[position:])
+        return found
+
+    def word(self, text: Text) -> str:
+        """Return a value for `command`, `args` or `env`."""
+        return values.render(
+            tuple(self._reference(p) if isinstance(p, Variable) else p for p in text)
+        )
+
+    def _reference(self, variable: Variable) -> str:
+        self._expand[self._provide(variable)] = None
+        return f"$({variable.name})"
+
+    def _provide(self, variable: Variable) -> str:
+        if variable.source:
+            self.in_pod[variable.name] = variable.source
+        return variable.name
+
+    def carrying(self, tag: Tag, script: str) -> str:
+        """Return the name of a variable that brings a tag's value to a script."""
+        if len(tag.value) == 1 and isinstance(tag.value[0], Variable):
+            return self._provide(tag.value[0])
+        word = self.word(tag.value)
+        if param := re.fullmatch(r"\$\{\{ params\.([\w-]+) \}\}", word):
+            return f"PARAM_{variable_name(param[1])}"
+        parts = [p for p in tag.name.split(".") if p not in ("inputs", "parameters", "workflow")]
+        # The prefix keeps a parameter such as `path` from replacing a variable that programs read.
+        name = f"INPUT_{variable_name('_'.join(parts) or 'value')}"
+        numbered = (name if n == 1 else f"{name}_{n}" for n in range(1, len(script) + 999))
+        name = next(
+            each
+            for each in numbered
+            if self.env.get(each) == word
+            or not (self.has(each) or re.search(rf"\b{each}\b", script))
+        )
+        self.env[name] = word
+        return name
+
+    def keys(self) -> Keys:
+        return {"env": self.env, "secrets": self.secrets, "expand": list(self._expand)}
+
+    def pod_entries(self) -> list[Keys]:
+        return [{"name": name, "valueFrom": source} for name, source in self.in_pod.items()]
+
+
+def variable_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", name).upper()

@@ -1,0 +1,1 @@
+"""Translates Argo's tags, expressions and conditions into Leader's expressions."""

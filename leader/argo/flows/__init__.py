@@ -1,0 +1,1 @@
+"""Translates the templates that call other templates, each into a flow."""

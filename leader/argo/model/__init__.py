@@ -1,0 +1,1 @@
+"""Holds what is known while a workflow is translated, and what comes of it."""

@@ -1,0 +1,1 @@
+"""Writes translated jobs as a person would."""

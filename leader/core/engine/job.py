@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from leader.core.engine import interventions, reopening
 from leader.core.engine.dag import DagScheduler
+from leader.core.model import job_updates
 from leader.core.model.effects import CleanUp, CreateContainer, Effect
 from leader.core.model.facts import (
     ApprovalDecided,
@@ -35,8 +36,6 @@ from leader.expressions.syntax import ExpressionError
 # The job's end waits this long for its containers to be removed.
 REMOVAL_DEADLINE = 120.0
 
-MAX_PAUSES = 100
-
 
 class JobStateMachine:
     def __init__(
@@ -59,12 +58,10 @@ class JobStateMachine:
         assert rerun_plan or not job.is_finished
         if rerun_plan or job.state.ended:
             reopening.apply(rerun_plan or rerun.plan_rerun(state, state.plan), transaction)
-            job.canceling = job.forcing = job.timed_out = job.partial = False
-            if job.ended:
-                job.pauses = (*job.pauses, (job.ended, now))[-MAX_PAUSES:]
-            job.halt_reason, job.deadline, job.ended = "", None, None
-            job.fault = job.failure = ""
-            job.outputs = {}
+            job_updates.clear_end(job, now)
+        elif job.is_queued and job.pauses:
+            # The time that a reopened job has spent in the queue is no part of its duration.
+            job.pauses = (*job.pauses[:-1], (job.pauses[-1][0], now))
         if job.submission:
             job.submission.refusal = 0
         transaction.set_job(State.RUNNING, "resumed" if job.started else "started")

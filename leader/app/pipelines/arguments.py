@@ -38,7 +38,8 @@ def trigger_params(
         try:
             params[name] = rendered_value(value, lambda text: evaluation.render(text, names, meter))
         except ExpressionError as error:
-            raise BadInput(f"on: the parameter {name} can't be worked out: {error}") from None
+            cause = f"{_without_job(job, pipeline, upstream)}{error}"
+            raise BadInput(f"on: the parameter {name} can't be worked out: {cause}") from None
     return params
 
 
@@ -56,6 +57,14 @@ def check_call(pipeline: Pipeline, params: Mapping[str, str]) -> None:
     for name, param in declared.items():
         if param.required and name not in params and name not in pipeline.request.params:
             raise BadInput(f"the parameter {name} is required: add -p {name}=VALUE").about("params")
+
+
+def _without_job(job: Job, pipeline: Pipeline, upstream: Mapping[str, Run]) -> str:
+    """Name the upstream pipelines that have given no outputs, since that is the likely cause."""
+    missing = [name for name in pipeline.triggers.upstream if name not in upstream]
+    if not missing or kind_of(job) is TriggerKind.PUSH:
+        return ""
+    return f"no job of {' or '.join(missing)} is complete for this slot: "
 
 
 def _trigger_names(store: Store, job: Job, runs: Mapping[str, Run]) -> dict[str, Any]:

@@ -341,3 +341,16 @@ def test_a_git_host_that_hangs_delays_no_other(laptop, serve, tmp_path):
             await_states(server, "p", "complete")
             assert runs(server, "slow") == []
     until(lambda: [each["kind"] for each in show(server, "slow")["attention"]] == ["fetch-error"])
+
+
+def test_a_slot_names_the_upstream_that_has_given_no_outputs(laptop, serve, tmp_path):
+    after = {"pipeline": "up", "params": {"v": "${{ trigger.outputs.v }}"}}
+    down = maki(OK, on={"schedule": "@yearly", "after": after}, params={"v": None})
+    commit(repo := tmp_path / "repo", {"up/maki.yml": maki(OK), "down/maki.yml": down})
+    server = serve(laptop)
+    for name in ("up", "down"):
+        add(server, name, repo)
+
+    [slot] = backfill(server, "down", "2020-01-01", "2020-01-01")
+
+    assert "no job of up is complete for this slot" in server.await_end(slot["id"])["message"]

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from leader.app.views.remaining_failures import blocked_steps, remaining_failures
 from leader.core.model.formatting import counted, first_few
-from leader.core.model.graph import in_running_order
 from leader.core.model.items import name_with_items
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import ActionSpec, Plan
 from leader.core.model.state import ActionStatus, State, Verb
 from leader.core.model.steps import Steps
 from leader.core.policies.filters import NodeFilter
-from leader.core.policies.rerun_plan import RerunPlan
+from leader.core.policies.rerun_plan import FOLLOWS, RerunPlan
 
 MAX_NAMED = 20
 INTERVENES = {Verb.RETRY: "retries", Verb.STOP: "stops", Verb.MARK_COMPLETE: "marks as complete"}
@@ -24,22 +24,21 @@ def rerun_text(state: JobState, rerun_plan: RerunPlan) -> str:
     if rerun_plan.interventions and not (rerun_plan.reset or rerun_plan.partially_reset):
         return "\n".join(lines)
     reruns, rest, skipped, postponed = _sorted_by_fate(state, rerun_plan)
-    by_cause = _by_cause(reruns)
-    lines.append(f"keeps: {_listed(_kept(state, rerun_plan)) or _rest(state, rerun_plan)}")
-    lines += (f"reruns: {_listed(names)} ({cause})" for cause, names in by_cause.items())
-    if finished := _finished_work(state, rerun_plan):
-        lines.append(
-            f"finished work that runs again: {counted(finished, 'action')} (each instance counts as one)"
-        )
-    if finished and rerun_plan.plan != state.plan and not rerun_plan.stale:
-        lines.append("(--keep-complete keeps what is complete despite the change)")
+    if _is_aimed(rerun_plan):
+        lines += _aimed(state, rerun_plan, reruns)
+    else:
+        lines.append(f"keeps: {_listed(_kept(state, rerun_plan)) or _rest(state, rerun_plan)}")
+        lines += _rerun_lines(reruns)
+    lines += _finished_lines(state, rerun_plan)
     if rest:
         lines.append(f"goes on with: {_listed(rest)}")
-    elif not by_cause:
+    elif not (reruns or rerun_plan.interventions):
         lines.append("reruns: nothing")
+    if _is_aimed(rerun_plan) and (failures := remaining_failures(state, rerun_plan)):
+        lines.append(f"leaves failed: {_listed(failures)}")
     lines += (
         f"still can't run: {_listed(names)} ({failed} has failed)"
-        for failed, names in _by_cause(_blocked(state, rerun_plan).items()).items()
+        for failed, names in _by_cause(blocked_steps(state, rerun_plan).items()).items()
     )
     if skipped:
         lines.append(f"skips: {_listed(skipped)}")
@@ -86,6 +85,42 @@ def rerun_json(state: JobState, rerun_plan: RerunPlan) -> dict[str, Any]:
     }
 
 
+def _is_aimed(rerun_plan: RerunPlan) -> bool:
+    """Tell whether the user has named what to act on, and all else stays as it is."""
+    return bool(rerun_plan.interventions or rerun_plan.filter.only)
+
+
+def _aimed(state: JobState, rerun_plan: RerunPlan, reruns: list[tuple[str, str]]) -> Iterator[str]:
+    """Say what runs besides an intervention's own node, what follows, and what stays good."""
+    others = [(name, cause) for name, cause in reruns if name not in rerun_plan.interventions]
+    yield from _rerun_lines(each for each in others if not each[1].startswith(FOLLOWS))
+    if followers := [name for name, cause in others if cause.startswith(FOLLOWS)]:
+        yield f"then runs: {_listed(followers)}"
+    kept = (state.actions[name] for name in _kept(state, rerun_plan))
+    good = [
+        node.name
+        for node in kept
+        if state.is_tolerated(node)
+        and not any(each.name in rerun_plan.stale for each in state.leaves(node))
+    ]
+    if good:
+        yield f"keeps: {_listed(good)}"
+
+
+def _finished_lines(state: JobState, rerun_plan: RerunPlan) -> Iterator[str]:
+    finished, is_aimed = _finished_work(state, rerun_plan), _is_aimed(rerun_plan)
+    # Whoever names one action knows that it runs again.
+    if finished > (1 if is_aimed else 0):
+        actions = counted(finished, "action")
+        yield f"finished work that runs again: {actions} (each instance counts as one)"
+    if finished and rerun_plan.plan != state.plan and not (rerun_plan.stale or is_aimed):
+        yield "(--keep-complete keeps what is complete despite the change)"
+
+
+def _rerun_lines(reruns: Iterable[tuple[str, str]]) -> Iterator[str]:
+    return (f"reruns: {_listed(names)} ({cause})" for cause, names in _by_cause(reruns).items())
+
+
 class _Fates(NamedTuple):
     reruns: list[tuple[str, str]]
     unfinished: list[str]
@@ -98,38 +133,21 @@ def _sorted_by_fate(state: JobState, rerun_plan: RerunPlan) -> _Fates:
     fates = _Fates([], [], list(rerun_plan.filter.skip), list(rerun_plan.postponed))
     node_filter = NodeFilter(state, Steps(rerun_plan.plan), rerun_plan.filter)
     unfinished = ((name, "") for name in _unfinished(state, rerun_plan))
-    blocked = _blocked(state, rerun_plan)
-    for name, cause in (*_reruns(state, rerun_plan), *unfinished):
+    blocked = blocked_steps(state, rerun_plan)
+    reruns = _reset_nodes if _is_aimed(rerun_plan) else _reruns
+    for name, cause in (*reruns(state, rerun_plan), *unfinished):
         node = rerun_plan.added.get(name) or state.actions[name]
         asked = rerun_plan.interventions.get(name)
         if name in blocked or node_filter.skip_of(node) or (asked and asked.verb is not Verb.RETRY):
             continue
-        holds_named = rerun_plan.filter.only and name in rerun_plan.partially_reset
         has_begun = not cause and node.state is not State.PENDING
-        if not (asked or holds_named or has_begun) and node_filter.why_postponed(node):
+        if not (asked or has_begun) and node_filter.why_postponed(node):
             fates.postponed.append(name)
         elif cause:
             fates.reruns.append((name, cause))
         else:
             fates.unfinished.append(name)
     return fates
-
-
-def _blocked(state: JobState, rerun_plan: RerunPlan) -> dict[str, str]:
-    """Map each reopened step at the top to a failure before it that an intervention leaves as it is."""
-    if not rerun_plan.interventions:
-        return {}
-    failures: dict[str, str] = {}
-    for spec in in_running_order(state.steps.members_of(None)):
-        if spec.on_failure_of or (spec.in_finally and spec.implicit_needs):
-            continue
-        node = state.actions[spec.name]
-        has_failed = node.state is State.FAILED and not state.is_tolerated(node)
-        if has_failed and not rerun_plan.reruns(node.name):
-            failures[spec.name] = spec.name
-        elif failed := next((failures[each] for each in spec.needs if each in failures), None):
-            failures[spec.name] = failed
-    return {name: failed for name, failed in failures.items() if name in rerun_plan.reset}
 
 
 def _changes(old: Plan, new: Plan) -> Iterator[str]:
@@ -166,7 +184,8 @@ def _stale_steps(state: JobState, rerun_plan: RerunPlan) -> Iterator[tuple[str, 
     by_step = defaultdict(list)
     for name, cause in rerun_plan.stale.items():
         by_step[state.actions[name].step, cause].append(name)
-    for (step, cause), names in by_step.items():
+    # The counts come last, since `8 results of fit, best` would read as results of both.
+    for (step, cause), names in sorted(by_step.items(), key=lambda each: len(each[1]) > 1):
         if step not in rerun_plan.outdated:
             yield names[0] if len(names) == 1 else f"{len(names)} results of {step}", cause
 
@@ -215,6 +234,15 @@ def _reruns(state: JobState, rerun_plan: RerunPlan) -> Iterator[tuple[str, str]]
         node = rerun_plan.added.get(name) or state.actions[name]
         if node.parent and not node.level and not specs[node.step].on_failure_of:
             yield name, cause
+
+
+def _reset_nodes(state: JobState, rerun_plan: RerunPlan) -> Iterator[tuple[str, str]]:
+    """Yield the nodes that start over, those at the top last, and not those reopened around them."""
+    specs = {spec.name: spec for spec in rerun_plan.plan.specs}
+    nodes = [rerun_plan.added.get(name) or state.actions[name] for name in rerun_plan.reset]
+    for node in sorted(nodes, key=lambda each: not each.parent):
+        if not specs[node.step].on_failure_of or node.name in rerun_plan.forced:
+            yield node.name, rerun_plan.reset[node.name]
 
 
 def _dropped(state: JobState, rerun_plan: RerunPlan) -> list[str]:

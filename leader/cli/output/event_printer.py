@@ -47,6 +47,8 @@ class EventPrinter:
         if event.kind == "note":
             level = self._stream.paint(state, NOTE_COLOURS.get(state))
             return f"{_named(event)}: {level}: {message}"
+        if event.kind == "intervention":
+            return f"{_named(event)} was {message}"
         if event.kind == "attempt":
             return self._describe_attempt(event, message)
         began = self._started.get(event.action or "")

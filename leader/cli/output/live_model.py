@@ -73,8 +73,8 @@ class LiveModel:
             return
         if event.kind == "job" and event.message in ("started", "resumed"):
             self._start_from(self._read())  # its plan may be new, and its actions reset
-        elif event.kind == "warning" and event.action and event.message.startswith("was "):
-            self._start_from(self._read())  # a user has intervened, which may reopen ended nodes
+        elif event.kind == "intervention":
+            self._start_from(self._read())  # it may have reopened nodes that had ended
         elif event.kind == "job":
             if event.state == State.QUEUED or event.message == "canceling":
                 self.remark = event.message

@@ -56,7 +56,7 @@ def _mark(rerun_plan: RerunPlan, transaction: Transaction) -> None:
     for name, intervention in rerun_plan.interventions.items():
         nodes[name].intervention = intervention
         transaction.save_action(nodes[name])
-        transaction.warn(f"was {intervention}", action=name)
+        transaction.report_intervention(name, intervention)
 
 
 def _fresh(node: ActionStatus, rerun_plan: RerunPlan) -> ActionStatus:

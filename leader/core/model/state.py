@@ -466,10 +466,10 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seq: int
     time: float
     kind: str
-    """Is `job`, `action`, `attempt`, `note` or `warning`."""
+    """Is `job`, `action`, `attempt`, `note`, `intervention` or `warning`."""
     message: str = ""
     state: str | None = None
-    """Holds the new state of a job or action, the new phase of an attempt, or a note's level."""
+    """Holds the new state of a job or action, an attempt's new phase, a note's level or a `Verb`."""
     action: str | None = None
     attempt: int | None = None
     log_length: int | None = None

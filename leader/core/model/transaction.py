@@ -6,7 +6,15 @@ from leader.core.model.formatting import valid_text
 from leader.core.model.items import shown_items
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import Plan
-from leader.core.model.state import ActionStatus, Attempt, Changes, Event, State, Worker
+from leader.core.model.state import (
+    ActionStatus,
+    Attempt,
+    Changes,
+    Event,
+    Intervention,
+    State,
+    Worker,
+)
 from leader.core.model.steps import Kind
 from leader.core.model.transitions import JobStage
 
@@ -72,6 +80,9 @@ class Transaction:
 
     def warn(self, message: str, *, action: str | None = None) -> None:
         self._report("warning", message, action=action)
+
+    def report_intervention(self, action: str, intervention: Intervention) -> None:
+        self._report("intervention", str(intervention), state=intervention.verb, action=action)
 
     def note(self, attempt: Attempt, level: str, text: str) -> None:
         self._report("note", text, state=level, attempt=attempt)

@@ -15,9 +15,11 @@ from leader.core.model.steps import Kind
 from leader.core.policies.rerun_plan import (
     CANCELED_BEFORE,
     FAILED_BEFORE,
+    FOLLOWS,
     LIST_CHANGED,
     Refusal,
     RerunPlan,
+    based_on_earlier,
     has_outdated_items,
     is_in_earlier_round,
     is_kept_failure,
@@ -188,9 +190,9 @@ class _Planner:
         if node.state is State.PENDING:
             return
         if is_due:
-            self.result.reset[node.name] = f"follows {origin}"
+            self.result.reset[node.name] = FOLLOWS + origin
         else:
-            self.result.mark_stale(self._state, node, f"{origin} changed after it")
+            self.result.mark_stale(self._state, node, based_on_earlier(origin))
 
     def _check_upstream(self, node: ActionStatus) -> None:
         state, spec = self._state, self._state.spec_of(node)

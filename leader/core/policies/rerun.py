@@ -19,6 +19,7 @@ from leader.core.policies.rerun_plan import (
     POSTPONED_BEFORE,
     RerunOptions,
     RerunPlan,
+    based_on_earlier,
     has_outdated_items,
     is_kept_failure,
     is_marked_complete,
@@ -173,7 +174,7 @@ class _Planner:
         if upstream and upstream == spec.on_failure_of:
             self._result.reset[node.name] = cause or f"{upstream} runs again"
         elif self._is_left_alone(node, spec):
-            why = f"{upstream} changed after it" if upstream else scope.change
+            why = based_on_earlier(upstream) if upstream else scope.change
             self._kept.leave_alone(node, why)
         elif not (upstream or scope.keeps_failures) and has_outdated_items(self._state, node):
             self._result.reset[node.name] = LIST_CHANGED
@@ -322,7 +323,7 @@ class _Planner:
             return False
         if upstream or not node.children:
             # Its children would not wait for what runs again, so it is kept whole or not at all.
-            why = f"{upstream} changed after it" if upstream else cause
+            why = based_on_earlier(upstream) if upstream else cause
             return not self._named.holds(node) and self._kept.keep_whole(node, spec, why)
         if not self._changes.has_other_list(spec):
             self._visit(node, spec, scope._replace(change=cause))

@@ -17,6 +17,7 @@ FAILED_BEFORE = "failed before"
 CANCELED_BEFORE = "canceled before"
 POSTPONED_BEFORE = "left for later before"
 LIST_CHANGED = "its list has changed"
+FOLLOWS = "follows "
 
 
 class Refusal(Exception):
@@ -66,6 +67,11 @@ class RerunPlan(Struct, frozen=True):
             is_idle = each.state is State.SKIPPED and state.spec_of(each).on_failure_of
             if state.is_tolerated(each) and not (is_idle or each.postponed):
                 self.stale.setdefault(each.name, cause)
+
+
+def based_on_earlier(upstream: str) -> str:
+    """Say why a result is stale that is kept while something before it gets a new one."""
+    return f"based on an earlier result of {upstream}"
 
 
 def is_kept_failure(node: ActionStatus, spec: ActionSpec) -> bool:

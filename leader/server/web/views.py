@@ -53,7 +53,9 @@ def overview(state: JobState, owner: Owner | None) -> Json:
         **_about_job(state, owner),
         **_callouts(state, nodes),
         "steps": rows.of_members(None),
-        "counts": Counter(each.state for each in nodes if not each.children),
+        "counts": Counter(
+            "postponed" if each.postponed else each.state for each in nodes if not each.children
+        ),
         "critical": _critical(state, rows, None),
         "advice": startup_advice(state),
         "postponed": _first_few(postponed_names(state)),

@@ -63,7 +63,7 @@ def test_through_a_server_the_token_is_on_record(laptop, serve, tmp_path):
     server("action", "retry", "job", "b", token=viewer, expect=2)
     assert "comes after b" in server("action", "retry", "job", "c", token=ada, expect=2).err
     preview = server("action", "mark-complete", "job", "b", "--dry-run", token=ada).out
-    assert "reruns: c (follows b)\n" in preview
+    assert "then runs: c\n" in preview
     job = server("action", "mark-complete", "job", "b", "--json", token=ada).json
 
     assert (job["state"], job["partial"]) == ("complete", True)

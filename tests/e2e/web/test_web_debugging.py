@@ -52,7 +52,7 @@ def test_an_action_is_stopped_retried_and_marked_while_the_rest_runs(laptop, ser
 
     confirm(page, "Stop…", "stops: load", "Stop it")
     expect(state_of(page)).to_have_text("failed")
-    confirm(page, "Retry…", "reruns: load", "Retry it")
+    confirm(page, "Retry…", "retries: load", "Retry it")
     expect(state_of(page)).to_have_text("running")
     assert "retried by admin" in server("status", "job").out
     press(page, "Mark complete…")
@@ -85,6 +85,7 @@ def test_a_job_runs_until_an_action_and_then_one_is_rerun_alone_or_skipped(lapto
     expect(state_of(page)).to_have_text("partial")
     job = page.url.rpartition("/")[2]
     expect(page.locator(".node").last).to_contain_text("postponed")
+    expect(page.get_by_text("2 complete, 1 postponed")).to_be_visible()
     assert "To run the rest: leader resume" in server("status", job).out
     page.goto(f"{server.url}/jobs/{job}?action=a")
     confirm(page, "Rerun only this…", "keeps as stale: b", "Rerun it")

@@ -11,6 +11,7 @@ from leader.core.policies.interventions import plan_intervention
 from leader.core.policies.rerun import plan_rerun
 from leader.core.policies.rerun_plan import Refusal, RerunOptions
 from tests.support.story import Story
+from tests.support.views import events_of
 
 JOB = """
 flow:
@@ -141,7 +142,7 @@ def test_nothing_changes_upstream_of_an_action_that_is_under_way():
     story.finish("b")
     assert ask(story, "retry", "a") is None
     assert story.run_all() == ["long", "a"]
-    assert story.state.actions["b"].stale == "a changed after it"
+    assert story.state.actions["b"].stale == "based on an earlier result of a"
 
 
 def test_retrying_a_running_fan_out_takes_up_only_what_has_failed_in_it():
@@ -266,6 +267,17 @@ def test_a_loop_that_is_marked_after_its_last_round_keeps_the_outputs_of_that():
     assert (story.gos["b"].spec.env["LOSS"], story.action.children) == ("3", 2)
 
 
+def test_an_intervention_is_an_event_of_its_own_and_no_warning():
+    story = Story.of("flow: [{name: a, run: a}, {name: long, run: long, needs: []}]")
+    story.finish("a", 1)
+    ask(story, "retry", "a")
+
+    told = [each for each in events_of(story) if each.kind in ("intervention", "warning")]
+    assert [(e.kind, e.action, e.state, e.message) for e in told] == [
+        ("intervention", "a", "retry", "retried by ada")
+    ]
+
+
 def test_the_preview_does_not_promise_what_another_failure_holds_up():
     story = Story.of(
         "flow: [{name: a, run: a}, {name: b, run: b}, {name: x, run: x, needs: []},"
@@ -277,11 +289,46 @@ def test_the_preview_does_not_promise_what_another_failure_holds_up():
     story.resume(plan)
 
     assert story.run_all() == ["a", "b"]
-    assert preview[-3:] == [
-        "reruns: a (failed before)",
-        "reruns: b (follows a)",
+    assert preview == [
+        "retries: a",
+        "then runs: b",
+        "leaves failed: x",
         "still can't run: y, z (x has failed)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("verb", "name", "preview", "runs"),
+    [
+        (
+            "mark-complete",
+            "each[1]/y",
+            ["marks as complete: each[1]/y (b)", "then runs: each[1]/z", "keeps: first",
+             "leaves failed: each[2]", "still can't run: last (each[2] has failed)"],
+            ["each[1]/z"],
+        ),
+        (
+            "retry",
+            "each",
+            ["retries: each", "reruns: each[1]/y, each[2]/y (failed before)",
+             "then runs: each[1]/z, each[2]/z, last", "keeps: first"],
+            ["each[1]/y", "each[1]/z", "each[2]/y", "each[2]/z", "last"],
+        ),
+    ],
+)  # fmt: skip
+def test_the_preview_names_just_what_runs_in_a_fan_out(verb, name, preview, runs):
+    story = Story.of("""
+        flow:
+          - {name: first, run: first}
+          - {name: each, for-each: [a, b, c], flow: [{name: y, run: y}, {name: z, run: z}]}
+          - {name: last, run: last}
+    """)
+    story.run_all(failing=["each[1]/y", "each[2]/y"])
+    plan = plan_intervention(story.state, name, asked(verb))
+
+    assert rerun_text(story.state, plan).splitlines() == preview
+    story.resume(plan)
+    assert sorted(story.run_all()) == runs
 
 
 def test_a_resume_does_not_reopen_a_fan_out_ahead_of_a_retry_before_it():

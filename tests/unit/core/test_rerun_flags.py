@@ -64,7 +64,7 @@ def stale(story):
 def test_only_reruns_one_action_and_marks_all_after_it_until_they_run_again():
     story = ended(CHAIN)
 
-    assert "keeps as stale: b, c (a changed after it)" in resume(story, only=("a",))
+    assert "keeps as stale: b, c (based on an earlier result of a)" in resume(story, only=("a",))
     assert story.run_all() == ["a", "tidy"]
     assert (story.state.job.state, story.state.job.partial) == ("complete", False)
     assert stale(story) == ["b", "c"]
@@ -86,6 +86,18 @@ def test_only_leaves_what_never_ran_for_a_plain_resume():
 
     assert story.run_all() == ["c", "tidy"]
     assert story.state.job.is_finished
+
+
+def test_the_preview_of_only_names_the_instance_and_what_stays_failed():
+    flow = "flow: [{name: fit, run: fit, for-each: [a, b, c]}, {name: best, run: best}]"
+    story = ended(flow, failing=["fit[1]", "fit[2]"])
+
+    assert resume(story, only=("fit[1]",)) == [
+        "reruns: fit[1] (--only names it)",
+        "leaves failed: fit[2]",
+        "leaves for a later resume: best",
+    ]
+    assert story.run_all() == ["fit[1]"]
 
 
 def test_only_hides_no_other_failure():

@@ -76,7 +76,7 @@ export function progress(counts) {
 }
 
 export function tally(counts) {
-  return STATES.filter((state) => counts[state]).map((state) => `${count(counts[state])} ${state}`).join(", ");
+  return [...STATES, "postponed"].filter((state) => counts[state]).map((state) => `${count(counts[state])} ${state}`).join(", ");
 }
 
 /** Builds a row of buttons of which one is pressed. Each option is `[value, label]`. */

@@ -25,7 +25,7 @@ _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'\s+File "')
 _LIBRARY = re.compile(r'-packages/|/lib/python\d|/\.leader/|File "<frozen')
 # An attempt's folder has gone by the time that anyone reads this, and its name hides the file's.
-_JOB_FOLDER = re.compile(r'(?<=")/[^"]*/containers/[^"]*?-\d+/job/(\./)?')
+_JOB_FOLDER = re.compile(r'(?<=")(/[^"]*/containers/[^"]*?-\d+|/leader/work)/job/(\./)?')
 _IGNORED = ("Exception ignored", "--- Logging error ---")
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _PYTEST_END = re.compile(r"=* ?\d+ (failed|passed|errors?)\b.* in [\d.]+s")

@@ -12,7 +12,7 @@ from leader.core.model.plan import ActionSpec, Plan
 from leader.core.model.state import ActionStatus, State, Verb
 from leader.core.model.steps import Steps
 from leader.core.policies.filters import NodeFilter
-from leader.core.policies.rerun_plan import FOLLOWS, RerunPlan
+from leader.core.policies.rerun_plan import FOLLOWS, NAMED_BY_SKIP, RerunPlan
 
 MAX_NAMED = 20
 INTERVENES = {Verb.RETRY: "retries", Verb.STOP: "stops", Verb.MARK_COMPLETE: "marks as complete"}
@@ -138,7 +138,8 @@ def _sorted_by_fate(state: JobState, rerun_plan: RerunPlan) -> _Fates:
     for name, cause in (*reruns(state, rerun_plan), *unfinished):
         node = rerun_plan.added.get(name) or state.actions[name]
         asked = rerun_plan.interventions.get(name)
-        if name in blocked or node_filter.skip_of(node) or (asked and asked.verb is not Verb.RETRY):
+        is_skipped = node_filter.skip_of(node) or cause == NAMED_BY_SKIP
+        if name in blocked or is_skipped or (asked and asked.verb is not Verb.RETRY):
             continue
         has_begun = not cause and node.state is not State.PENDING
         if not (asked or has_begun) and node_filter.why_postponed(node):

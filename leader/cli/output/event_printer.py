@@ -71,6 +71,8 @@ class EventPrinter:
         if state in (State.QUEUED, State.WAITING, State.RUNNING):
             return f"{_named(event)}: {message}"
         result = f"{_named(event)}: {painted}{took}"
+        if message.startswith(f"{state} by "):
+            return result + message.removeprefix(state)
         return f"{result}: {message}" if message else result
 
     def _describe_attempt(self, event: Event, message: str) -> str | None:

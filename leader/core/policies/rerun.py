@@ -16,6 +16,7 @@ from leader.core.policies.rerun_plan import (
     CANCELED_BEFORE,
     FAILED_BEFORE,
     LIST_CHANGED,
+    NAMED_BY_SKIP,
     POSTPONED_BEFORE,
     RerunOptions,
     RerunPlan,
@@ -250,7 +251,7 @@ class _Planner:
         if self._named.holds(node) and not node.state.ended:
             result.reset[node.name] = self._named.cause
         elif not node.state.ended and self._named.skips(node):
-            result.reset[node.name] = "--skip names it"
+            result.reset[node.name] = NAMED_BY_SKIP
         elif change and self._keeps_complete and node.state is State.COMPLETE:
             result.stale[node.name] = change
         elif change and node.level:
@@ -289,7 +290,10 @@ class _Planner:
         if spec.runs and not self._changes.of(spec).code:
             self._kept_work.add(spec.name)
         again = self._visit_each(instances, spec, scope)
-        return f"{again} of its {len(instances)} instances" if again else ""
+        if not again:
+            return ""
+        again -= sum(self._result.reruns(e.name) and self._named.skips(e) for e in instances)
+        return f"{again} of its {len(instances)} instances" if again else NAMED_BY_SKIP
 
     def _visit_each(self, instances: list[ActionStatus], spec: ActionSpec, scope: _Scope) -> int:
         # New code is taken to be the mend for the items that failed, if there are any.

@@ -17,6 +17,7 @@ FAILED_BEFORE = "failed before"
 CANCELED_BEFORE = "canceled before"
 POSTPONED_BEFORE = "left for later before"
 LIST_CHANGED = "its list has changed"
+NAMED_BY_SKIP = "--skip names it"
 FOLLOWS = "follows "
 
 

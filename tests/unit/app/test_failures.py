@@ -8,6 +8,7 @@ from leader.app.failures.grouping import MAX_LOGS, failures_among, grouped
 from leader.app.failures.next_commands import resume_with_fix
 from leader.core.model.state import Intervention, State, Verb
 from leader.errors import Unavailable
+from leader_executor.pod import SCRATCH
 from tests.support.story import Story
 from tests.support.views import run_for
 
@@ -127,3 +128,9 @@ def test_a_cause_is_shown_without_its_log_and_not_below_a_node_that_was_marked_c
     marked = Intervention(verb=Verb.MARK_COMPLETE, user="ada", time=0)
     state.add(structs.replace(state.actions["each"], state=State.COMPLETE, intervention=marked))
     assert groups_of(state, unreachable) == []
+
+
+def test_a_traceback_from_a_pod_names_files_as_the_job_does():
+    log = TRACEBACK.replace("/home/containers/1b/job-5a/job-5a-load-1", SCRATCH)
+
+    assert '  File "load.py", line 8, in load' in excerpt_of(log.encode()).lines

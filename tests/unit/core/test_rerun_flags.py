@@ -100,6 +100,18 @@ def test_the_preview_of_only_names_the_instance_and_what_stays_failed():
     assert story.run_all() == ["fit[1]"]
 
 
+@pytest.mark.parametrize(
+    ("skip", "reruns"),
+    [(("fit[1]",), ["reruns: fit (1 of its 3 instances)"]), (("fit[1]", "fit[2]"), [])],
+)
+def test_the_preview_does_not_count_a_skipped_instance_as_a_rerun(skip, reruns):
+    flow = "flow: [{name: fit, run: fit, for-each: [a, b, c]}, {name: best, run: best}]"
+    story = ended(flow, failing=["fit[1]", "fit[2]"])
+
+    assert [line for line in resume(story, skip=skip) if line.startswith("reruns: fit")] == reruns
+    assert story.run_all() == ["fit[2]"] * len(reruns) + ["best"]
+
+
 def test_only_hides_no_other_failure():
     story = ended(CHAIN, failing=["b", "side"])
     resume(story, only=("b",))

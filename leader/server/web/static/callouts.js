@@ -76,7 +76,9 @@ function failure(job, found, resume) {
 function others(job, { count: size, alike, unread }) {
   const named = alike.slice(0, MAX_NAMED);
   const rest = size - 1 - named.length;
-  const link = ({ action, item }) => [", ", h("a", { href: jobLink(job.id, { action }), title: action }, item.slice(0, 40) || action)];
+  // The items of a matrix have commas of their own.
+  const separator = named.some(({ item }) => item.includes(",")) ? "; " : ", ";
+  const link = ({ action, item }) => [separator, h("a", { href: jobLink(job.id, { action }), title: action }, item.slice(0, 40) || action)];
   return (size > 1 || unread > 0) && h("p.said.alike", null,
     size > 1 && [h("b", null, `${count(size)} failed alike:`), " this one", named.map(link), rest > 0 && ` and ${count(rest)} more`, ". "],
     unread > 0 && `${count(unread)} more failed with the same cause, and their logs were not read.`);

@@ -90,7 +90,7 @@ def test_a_job_runs_until_an_action_and_then_one_is_rerun_alone_or_skipped(lapto
     page.goto(f"{server.url}/jobs/{job}?action=a")
     confirm(page, "Rerun only this…", "keeps as stale: b", "Rerun it")
     server.await_end(job)
-    assert "stale: a " in server("status", job).out
+    assert "stale: based on an earlier result of a" in server("status", job).out
     page.goto(f"{server.url}/jobs/{job}?action=c")
     confirm(page, "Skip…", "skips: c", "Skip it")
 

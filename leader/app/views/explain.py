@@ -56,8 +56,15 @@ def progress_of(state: JobState, node: ActionStatus) -> str:
 
 
 def state_counts(nodes: Iterable[ActionStatus]) -> str:
-    counts = Counter("cached" if each.cached_from else each.state for each in nodes)
-    return ", ".join(f"{counts[each]} {each}" for each in (*State, "cached") if counts[each])
+    counts = Counter(map(_counted_as, nodes))
+    words = (*State, "cached", "postponed")
+    return ", ".join(f"{counts[each]} {each}" for each in words if counts[each])
+
+
+def _counted_as(node: ActionStatus) -> str:
+    if node.postponed:
+        return "postponed"
+    return "cached" if node.cached_from else node.state
 
 
 def failures(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from leader.app.views.explain import state_counts
 from leader.app.views.rerun import rerun_text
 from leader.core.model.effects import CacheLookup, CacheStore, CleanUp
 from leader.core.model.state import ActionFilter, Intervention, Verb
@@ -81,6 +82,7 @@ def test_only_leaves_what_never_ran_for_a_plain_resume():
     assert "leaves for a later resume: c" in resume(story, only=("b",))
     assert story.run_all() == ["b", "tidy"]
     assert (story.state.job.state, story.state.job.partial) == ("complete", True)
+    assert state_counts(story.state.children_of(None)).endswith(" complete, 1 postponed")
 
     resume(story)
 

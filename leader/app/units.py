@@ -42,23 +42,33 @@ class UnitSpec(Struct, frozen=True, kw_only=True):
     cpu: str | None = None
     memory: str | None = None
     secrets: dict[str, str] = {}
+    team: str | None = None
+
+
+def find_unit(store: Store, name: str) -> Unit:
+    if not (unit := UnitRepository(store).find(readers.checked_label(name))):
+        raise unknown_unit(name)
+    return unit
+
+
+def unknown_unit(name: str) -> NotFound:
+    return NotFound(f"there is no unit {name}: see `leader unit list`")
 
 
 class UnitManager:
     def __init__(self, settings: Settings, store: Store) -> None:
         self.units = UnitRepository(store)
         self._settings = settings
+        self._store = store
         self._installation = store.installation()
         self._places: dict[tuple[str | None, ...], UnitHosts | None] = {}
 
     def find(self, name: str) -> Unit:
-        if not (unit := self.units.find(readers.checked_label(name))):
-            raise NotFound(f"there is no unit {name}: see `leader unit list`")
-        return unit
+        return find_unit(self._store, name)
 
     def start(self, wanted: UnitSpec, owner: str) -> Unit:
         """Store a unit and create its host, without waiting for the host to start."""
-        settings = self._settings
+        settings = self._settings.for_team(wanted.team)
         with contextlib.ExitStack() as stack:
             backend = backends.open_backend(settings, stack, self._installation)
             backend.transport.check()
@@ -146,6 +156,7 @@ class UnitManager:
             name=name,
             id=f"unit-{names.job_slug(name, os.urandom(4).hex())}",
             owner=owner,
+            team=wanted.team,
             secret=os.urandom(32).hex(),
             target=target,
             size=size,

@@ -50,6 +50,9 @@ detach = click.option(
     "--detach", is_flag=True, help="Lead the job in the background, and print its id."
 )
 unit = click.option("--unit", metavar="NAME", help="Run its actions in this unit.")
+team = click.option(
+    "--team", metavar="TEAM", help="The team that it belongs to. [default: your only team]"
+)
 assume_lost = click.option(
     "--assume-lost",
     is_flag=True,
@@ -113,7 +116,7 @@ def request(fields: dict[str, Any]) -> "RunRequest":
     """Return the request that a command's flags make up. They are named as its fields are."""
     from leader.definition.request import RunRequest
 
-    for flag in ("repo", "branch", "path", "env"):
-        if fields[flag] == "":
+    for flag in ("repo", "branch", "path", "env", "team"):
+        if fields.get(flag) == "":
             raise BadInput(f"--{flag} is empty")
     return RunRequest(**{flag: value for flag, value in fields.items() if value is not None})

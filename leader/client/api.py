@@ -68,7 +68,10 @@ class HttpUnitsApi:
         self._call = client.call
 
     def start(self, spec: "UnitSpec") -> Json:
-        return dict(self._call("POST", "/units", structs.asdict(spec)))
+        body = structs.asdict(spec)
+        if spec.team is None:  # a server of an earlier release refuses this field
+            del body["team"]
+        return dict(self._call("POST", "/units", body))
 
     def get(self, name: str) -> Json:
         return dict(self._call("GET", f"/units/{segment(name)}"))

@@ -47,6 +47,8 @@ def source_json(request: RunRequest) -> Json:
     """Return the fields of a request that a job and a schedule share, as a server takes them."""
     fields = structs.asdict(request) | {"repo": absolute_address(request.repo)}
     only_a_jobs = ("commit", "name", "wait_for_cleanup", "until", "no_cache", "priority")
+    if request.team is None:  # a server of an earlier release refuses this field
+        del fields["team"]
     return {name: value for name, value in fields.items() if name not in only_a_jobs}
 
 

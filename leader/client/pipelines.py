@@ -20,7 +20,6 @@ class HttpPipelinesApi:
         body = {
             **source_json(spec.request),
             "name": spec.name,
-            "team": spec.team,
             "replace": replace,
         }
         return dict(self._call("POST", "/pipelines", body, slow=True))

@@ -19,6 +19,7 @@ class Team(NamedTuple):
     private: bool = False
     channels: tuple[str, ...] = ()
     """Names the server's channels that only the teams which list them may use."""
+    namespace: str | None = None
     overrides: Mapping[str, Node] = {}
     """Holds the settings that take the place of the server's own, for what the team runs."""
 
@@ -68,8 +69,14 @@ def _read_team(node: Node) -> Team:
         groups=given.get("groups", ()),
         private=given.get("private", False),
         channels=given.get("channels", ()),
+        namespace=given.get("namespace"),
         overrides={key: given.nodes[key] for key in OVERRIDES if key in given},
     )
+
+
+def named_team(asked: str | None) -> str | None:
+    """Return the team that the value of `--team` names."""
+    return None if asked is None or asked.lower() == NO_TEAM else asked
 
 
 def find_team(teams: Teams, name: str) -> Team:

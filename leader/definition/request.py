@@ -25,6 +25,8 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     wait_for_cleanup: bool = False
     until: tuple[str, ...] = ()
     no_cache: bool = False
+    team: str | None = None
+    """Holds `--team` as it was given. Who asks decides which team that leaves."""
     priority: int | None = None
     """Overrules the `priority` of the definition."""
 

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from leader.app.views.http_protocol import PREFIX
 from leader.errors import BadInput, LeaderError
 from leader.server.api import schemas
+from leader.server.api.guard import guard, public
 from leader.server.api.middleware import AuthMiddleware
 from leader.server.api.path_prefix import StripPathPrefix
 from leader.server.api.responses import as_json, failure, refusal
@@ -27,6 +28,7 @@ from leader.server.api.routes import (
     schedules,
     shells,
     sign_in,
+    teams,
     units,
 )
 from leader.server.server import Server
@@ -53,10 +55,11 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        dependencies=[Depends(guard)],
         generate_unique_id_function=lambda route: route.name,
     )
     problem = {"model": schemas.Problem, "description": "It was refused, or could not be done."}
-    for routes in (jobs, output, inspection, pipelines, schedules, units, channels, admin):
+    for routes in (jobs, output, inspection, pipelines, schedules, units, channels, teams, admin):
         app.include_router(
             routes.router,
             prefix=PREFIX,
@@ -85,16 +88,19 @@ def _add_probes(app: FastAPI, server: Server) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
 
     @app.get("/healthz", include_in_schema=False)
+    @public
     async def health() -> Response:
         return as_json({"status": "ok"})
 
     @app.get("/readyz", include_in_schema=False)
+    @public
     async def readiness() -> Response:
         if problem := server.problem:
             return refusal(503, "unavailable", problem)
         return as_json({"status": "ok"})
 
     @app.get("/metrics", include_in_schema=False)
+    @public
     async def metrics() -> Response:
         return Response(generate_latest(server.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 

@@ -82,7 +82,8 @@ def _check_settings(settings: Settings) -> None:
     except BadInput as error:
         raise BadInput(f"git-{error}") from None
     Channels(settings)
-    AdmissionPolicy(settings)
+    for team in (None, *settings.teams):
+        AdmissionPolicy(settings.for_team(team))
 
 
 def _await_services(

@@ -45,12 +45,11 @@ class ServerPipelines(Pipelines):
         self.on_change: list[OnChange] = [_log_change]
         """Lists who hears that a commit has loaded or failed to, once that is stored."""
         self._is_primary = is_primary
-        self._policy = AdmissionPolicy(settings)
         self._stopping = False
         catalog, history = self.catalog, self.history
         self.admission = PipelineAdmission(store, catalog, history, schedules)
-        self._firing = Firing(store, catalog, self.jobs, settings.max_queue)
-        self._completions = Completions(store, catalog, history, self.jobs, settings.max_queue)
+        self._firing = Firing(catalog, self.jobs)
+        self._completions = Completions(store, catalog, history, self.jobs)
         self._fire = self._task(
             "scheduler of pipelines", lambda: self._firing.fire(time.time()), 0.5
         )
@@ -93,9 +92,10 @@ class ServerPipelines(Pipelines):
 
         return PeriodicTask(name, on_primary, seconds, share=0.25)
 
-    def _check_plan(self, plan: Plan) -> None:
-        self._policy.check_repo(plan.source.repo)
-        self._policy.check_plan(plan)
+    def _check_plan(self, plan: Plan, team: str | None) -> None:
+        policy = AdmissionPolicy(self._settings.for_team(team))
+        policy.check_repo(plan.source.repo)
+        policy.check_plan(plan)
 
     def _changed(self, before: Pipeline, after: Pipeline) -> None:
         for listener in self.on_change:

@@ -10,6 +10,7 @@ from leader.app import log
 from leader.app.access.audit import Audit
 from leader.app.access.credentials import Credentials
 from leader.app.access.policy import AdmissionPolicy
+from leader.app.access.rights import is_private
 from leader.app.access.sessions import BrowserSessions
 from leader.app.access.tokens import Tokens
 from leader.app.jobs.submit import Submissions
@@ -64,7 +65,6 @@ class Server:
             backend.transport.check()
             target, timeout = backend.target(settings.storage), settings.session_timeout
         self.jobs = JobQueries(settings, lambda: store, log.warn)
-        self.policy = AdmissionPolicy(settings)
         self.tokens = (
             Tokens(store, single_user.token, single_user.name)
             if single_user
@@ -80,7 +80,7 @@ class Server:
         self.listing = Listing(store)
         self.states = JobStateCache(store)
         self.submissions = Submissions(settings, store)
-        self.schedules = Schedules(store, self.submissions, settings.max_queue)
+        self.schedules = Schedules(store, self.submissions)
         self._election = PrimaryElection(store, timeout)
         self.pipelines = ServerPipelines(
             settings,
@@ -104,7 +104,6 @@ class Server:
             settings,
             store,
             target,
-            self.policy,
             on_stored=self._stored,
             on_ended=self._ended,
             admission=self.pipelines.admission,
@@ -130,9 +129,13 @@ class Server:
     def is_stopping(self) -> bool:
         return self._threads.leaving
 
-    @property
-    def has_room(self) -> bool:
-        return bool(self._dispatcher.depth < self.settings.max_queue)
+    def has_room(self, team: str | None) -> bool:
+        if self._dispatcher.depth < self.settings.max_queue:
+            return True
+        return bool(self.settings.teams) and self.submissions.room.left_for(team) > 0
+
+    def policy_for(self, team: str | None) -> AdmissionPolicy:
+        return AdmissionPolicy(self.settings.for_team(team))
 
     def note_submitted(self, job_id: str) -> None:
         self._dispatcher.depth += 1
@@ -219,7 +222,8 @@ class Server:
     def _ended(self, state: JobState) -> None:
         self.pipelines.record_end(state.job)
         self.alerting.ended(state)
-        self._webhooks.post(state)
+        if not is_private(state.job.team, self.settings.teams):
+            self._webhooks.post(state)
 
     def _stored(self, state: JobState, events: list[Event]) -> None:
         self.metrics.observe(state, events)

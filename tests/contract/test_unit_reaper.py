@@ -67,7 +67,7 @@ class World:
 
     def sweep(self, now):
         sweep = UnitReaper(self.store, now=now, stuck_timeout=STUCK, orphan_timeout=3600)
-        sweep.run(self.hosts, lambda _: self.hosts)
+        sweep.run([self.hosts], lambda _: self.hosts)
         return sweep
 
     def standing(self, name="u"):

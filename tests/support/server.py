@@ -55,8 +55,8 @@ class Server:
     def await_end(self, job_id):
         return until(lambda: (job := self.job(job_id))["ended"] and job)
 
-    def new_token(self, name, role):
-        return self.call("POST", "/tokens", {"name": name, "role": role})["token"]
+    def new_token(self, name, role, *teams):
+        return self.call("POST", "/tokens", {"name": name, "role": role, "teams": teams})["token"]
 
     def metric(self, name):
         lines = urllib3.request("GET", f"{self.url}/metrics").data.decode().splitlines()

@@ -80,8 +80,9 @@ class JobAlerts:
             return True
         pipelines, names = self._catalog.all(), [name]
         for each in names:
-            upstream = pipelines[each].triggers.upstream if each in pipelines else ()
-            names += [other for other in upstream if other not in names]
+            if pipeline := pipelines.get(each):
+                seen, upstream = self._catalog.seen_by(pipeline.team), pipeline.triggers.upstream
+                names += [other for other in upstream if other in seen and other not in names]
         if any(map(self._has_backfill_job, names)):
             self._backfilling_until[name] = time.monotonic() + BACKFILL_RECHECK_SECONDS
             return True
@@ -120,7 +121,7 @@ class JobAlerts:
             alert = messages.job_failed(
                 watched.subject, state, lambda attempt: logs.tail(storage(), attempt)
             )
-            self._queue.add(cause, alert, channels)
+            self._queue.add(cause, alert, channels, job.team)
         if not job.is_backfill:
             problem = Problem(cause=cause, slot=job.slot, job=job.id, has_failed=True)
             self._subjects.note_problem(watched, problem)
@@ -132,7 +133,9 @@ class JobAlerts:
         channels = channels_for(notify, AlertEvent.RECOVERED)
         if not problem.has_failed:
             channels &= channels_for(notify, AlertEvent.LATE)
-        self._queue.add(problem.cause, messages.job_recovered(watched.subject, job), channels)
+        self._queue.add(
+            problem.cause, messages.job_recovered(watched.subject, job), channels, job.team
+        )
 
         def without_problem(old: Memory) -> Memory:
             if old.problem in (None, problem):
@@ -154,4 +157,4 @@ class JobAlerts:
             if time.time() - (node.asked or 0) < RECEIPT_SECONDS:
                 alert = messages.approval_needed(watched.subject, state, node)
                 channels = channels_for(notify, AlertEvent.APPROVAL)
-                self._queue.add(f"{job.slug} {key}", alert, channels)
+                self._queue.add(f"{job.slug} {key}", alert, channels, job.team)

@@ -58,7 +58,9 @@ class PipelineAlerts:
             if known and now < known.time and _is_same(known.pipeline, pipeline):
                 continue
             try:
-                self._next[name] = NextCheck(pipeline, self._check(pipeline, pipelines, now))
+                self._next[name] = NextCheck(
+                    pipeline, self._check(pipeline, self._catalog.seen_by(pipeline.team), now)
+                )
             except (BadInput, Damaged) as error:
                 problems.append(f"{name}: {error}")
         if any(each.due for each in pipelines.values()):
@@ -92,7 +94,7 @@ class PipelineAlerts:
         else:
             return math.inf
         cause = f"{pipeline.name} definition {since or memory.broken_since}"
-        self._queue.add(cause, alert, channels_for(pipeline.notify, alert.event))
+        self._queue.add(cause, alert, channels_for(pipeline.notify, alert.event), pipeline.team)
         self._subjects.remember(watched, lambda old: structs.replace(old, broken_since=since))
         return math.inf
 
@@ -154,7 +156,7 @@ class PipelineAlerts:
             return
         watched, cause = self._subjects.of_pipeline(pipeline), f"{job_id} {pipeline.created}"
         alert = messages.slot_late(watched.subject, slot, zone, pipeline.due or 0.0, job)
-        self._queue.add(cause, alert, channels)
+        self._queue.add(cause, alert, channels, pipeline.team)
         self._subjects.note_problem(watched, Problem(cause=cause, slot=slot, job=job_id))
 
     def _check_silence(self, pipeline: Pipeline, memory: Memory, now: float) -> float:
@@ -169,7 +171,7 @@ class PipelineAlerts:
         if memory.silent_since != since:
             watched, cause = self._subjects.of_pipeline(pipeline), f"{pipeline.name} silent {since}"
             alert = messages.nothing_completed(watched.subject, _zone_of(pipeline), expected, last)
-            self._queue.add(cause, alert, channels)
+            self._queue.add(cause, alert, channels, pipeline.team)
             self._subjects.note_problem(watched, Problem(cause=cause))
             self._subjects.remember(watched, lambda old: structs.replace(old, silent_since=since))
         # A job that completes before then can't be overdue any earlier.

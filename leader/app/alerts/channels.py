@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from leader.app.access.rights import may_send
 from leader.app.alerts.alert import Alert, AlertEvent
 from leader.app.alerts.text import Style, body_of
 from leader.app.extra import needing_extra
@@ -125,12 +126,15 @@ class Channels:
         return service
 
 
-def unknown_channels(settings: Settings, notify: Sequence[Notification]) -> list[str]:
-    """Return a warning for each channel that `notify` names and the server doesn't have."""
-    known = list(settings.channels)
+def unknown_channels(
+    settings: Settings, notify: Sequence[Notification], team: str | None
+) -> list[str]:
+    """Return a warning for each channel that `notify` names and the team can't send to."""
+    known = [name for name in settings.channels if may_send(team, name, settings.teams)]
+    whose = f" for the team {team}" if team else ""
     named = dict.fromkeys(name for each in notify for name in each.channels)
     return [
-        f"notify: the server has no channel {name}{suggest(name, known)}"
+        f"notify: the server has no channel {name}{whose}{suggest(name, known)}"
         for name in named
         if name not in known
     ]

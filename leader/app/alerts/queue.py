@@ -9,8 +9,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from leader.app.access.rights import may_send
 from leader.app.alerts.alert import Alert
 from leader.app.outbox import Outbox, Result
+from leader.config.teams import Teams
 from leader.ports.store import Store
 from leader.runtime.persistence.tables import Row, Table
 
@@ -29,13 +31,16 @@ Deliveries = Mapping[str, Row[AlertDelivery]]
 
 
 class AlertQueue:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, teams: Teams | None = None) -> None:
+        self.teams = teams or {}
         self.outbox = Outbox(store, "alerts", AlertDelivery, GIVE_UP_SECONDS)
         self._receipts = Table(store.key_values, "alert-receipts", float)
 
-    def add(self, cause: str, alert: Alert, channels: Iterable[str]) -> None:
-        """Queue an alert. Its `cause` is the same whenever the same thing is noticed again."""
-        for channel in channels:
+    def add(
+        self, cause: str, alert: Alert, channels: Iterable[str], team: str | None = None
+    ) -> None:
+        """Queue a team's alert. Its `cause` is the same whenever the same thing is noticed again."""
+        for channel in (each for each in channels if may_send(team, each, self.teams)):
             key = hashlib.sha256(f"{channel} {alert.event} {cause}".encode()).hexdigest()[:32]
             if not self._receipts.get(key):
                 self.outbox.add(key, AlertDelivery(channel, time.time(), alert))

@@ -8,6 +8,7 @@ from leader.app.queries.jobs import JobQueries, until_ended
 from leader.app.views.started import Started
 from leader.config.paths import user_name
 from leader.config.settings import Settings
+from leader.config.teams import named_team
 from leader.core.model.job_state import JobState
 from leader.core.model.state import ApprovalDecision, Attempt, Intervention, Job
 from leader.definition.request import RunRequest
@@ -42,9 +43,10 @@ class DirectJobsApi(JobQueries):
         from leader.app.jobs import run
 
         _refuse_key(key)
-        identity = JobIdentity(user=user_name(), job_id=job_id, name=request.name)
+        identity = _identity(request, job_id)
+        settings = self._settings.for_team(identity.team)
         try:
-            return run.run(self._settings, self._open_store, self._new_runner(), request, identity)
+            return run.run(settings, self._open_store, self._new_runner(), request, identity)
         except Fault as fault:
             return self._ended_by(fault)
 
@@ -52,8 +54,9 @@ class DirectJobsApi(JobQueries):
         from leader.app.jobs import create
 
         _refuse_key(key)
-        identity = JobIdentity(user=user_name(), job_id=job_id, name=request.name)
-        return create.dry_run(self._settings, request, identity)
+        identity = _identity(request, job_id)
+        settings = self._settings.for_team(identity.team)
+        return create.dry_run(settings, request, identity)
 
     def resume(self, prefix: str, options: "ResumeOptions") -> Started:
         from leader.app.jobs import resume
@@ -128,6 +131,11 @@ class DirectJobsApi(JobQueries):
         if not state.job.state.ended:
             raise fault
         return Started(fault.job_id, state=state)
+
+
+def _identity(request: RunRequest, job_id: str | None) -> JobIdentity:
+    team = named_team(request.team)
+    return JobIdentity(user=user_name(), team=team, job_id=job_id, name=request.name)
 
 
 def _refuse_key(key: str | None) -> None:

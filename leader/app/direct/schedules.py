@@ -2,11 +2,10 @@
 
 from msgspec import structs
 
-from leader.app.direct.pipelines import NEEDS_SERVER, DirectPipelinesApi
-from leader.app.jobs.submit import Submissions, Submitter
+from leader.app.direct.pipelines import NEEDS_SERVER, DirectPipelinesApi, submitter_for
+from leader.app.jobs.submit import Submissions
 from leader.app.schedules import names
 from leader.app.schedules.schedules import Schedules, ScheduleSpec, schedule_json
-from leader.config.paths import user_name
 from leader.config.settings import Settings
 from leader.definition.parsing.readers import checked_label
 from leader.definition.source.git_fetch import absolute_address
@@ -17,7 +16,7 @@ from leader.runtime.events import Json
 
 class DirectSchedulesApi:
     def __init__(self, settings: Settings, store: Store, note: Warn) -> None:
-        self._schedules = Schedules(store, Submissions(settings, store), settings.max_queue)
+        self._schedules = Schedules(store, Submissions(settings, store))
         self._settings = settings
         self._store = store
         self._note = note
@@ -26,7 +25,9 @@ class DirectSchedulesApi:
         # A server has another working directory.
         request = structs.replace(spec.request, repo=absolute_address(spec.request.repo))
         spec = structs.replace(spec, request=request)
-        added = self._schedules.add(spec, Submitter(user_name(), any_unit=True), replace=replace)
+        old = self._schedules.get(spec.name)
+        submitter = submitter_for(self._settings, request, old.submitter if old else None)
+        added = self._schedules.add(spec, submitter, replace=replace)
         self._note(NEEDS_SERVER)
         return schedule_json(added)
 

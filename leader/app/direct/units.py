@@ -1,10 +1,13 @@
 """Implements `UnitsApi` on the store and the cluster."""
 
+from msgspec import structs
+
 from leader.app.units import UnitManager, UnitSpec
 from leader.app.views.jobs import unit_json
 from leader.bootstrap import backends
 from leader.config.paths import user_name
 from leader.config.settings import Settings
+from leader.config.teams import named_team
 from leader.core.model.unit import ENDED
 from leader.errors import Unavailable, Warn
 from leader.ports.store import Store
@@ -19,6 +22,7 @@ class DirectUnitsApi:
 
     def start(self, spec: UnitSpec) -> Json:
         backends.check_broker_setting(self._settings, self._warn)
+        spec = structs.replace(spec, team=named_team(spec.team))
         return unit_json(self._manager.start(spec, user_name()))
 
     def get(self, name: str) -> Json:

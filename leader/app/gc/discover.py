@@ -97,7 +97,7 @@ def _sort_out_shells(
 def collect_units(
     settings: Settings, store: Store, *, dry_run: bool, sparing_stuck: bool = False
 ) -> UnitReaper:
-    manager, own = UnitManager(settings, store), None
+    manager, own = UnitManager(settings, store), []
     collector = UnitReaper(
         store,
         now=time.time(),
@@ -105,11 +105,12 @@ def collect_units(
         orphan_timeout=settings.orphan_timeout,
         dry_run=dry_run,
     )
-    # Its units report the error.
-    with contextlib.ExitStack() as stack, contextlib.suppress(LeaderError):
-        own = manager.hosts_of(
-            backends.open_backend(settings, stack, store.installation()).target("")
-        )
+    for team in (None, *(name for name, each in settings.teams.items() if each.namespace)):
+        # Its units report the error.
+        with contextlib.ExitStack() as stack, contextlib.suppress(LeaderError):
+            backend = backends.open_backend(settings.for_team(team), stack, store.installation())
+            if hosts := manager.hosts_of(backend.target("")):
+                own.append(hosts)
     collector.run(own, lambda unit: manager.hosts_of(unit.target))
     return collector
 

@@ -88,6 +88,7 @@ def new_job(
         installation=installation,
         name=identity.name or plan.name,
         user=identity.user,
+        team=identity.team,
         secret=os.urandom(32).hex(),
         source=plan.source,
         target=target,

@@ -14,6 +14,7 @@ class JobIdentity(Struct, frozen=True, kw_only=True):
     """Decides a new job's id, name and owner. The id may depend on the name, which loading gives."""
 
     user: str
+    team: str | None = None
     job_id: str | None = None
     name: str | None = None
     suffix: str = field(default_factory=lambda: os.urandom(3).hex())

@@ -10,6 +10,7 @@ from msgspec import structs
 from leader.app.access.policy import AdmissionPolicy
 from leader.app.jobs import create, rerun
 from leader.app.jobs.rerun import ResumeChanges
+from leader.bootstrap import backends
 from leader.config.paths import Home, scratch_folder
 from leader.config.settings import Settings
 from leader.core.engine import reloading
@@ -28,7 +29,6 @@ from leader_executor.files import remove_tree
 
 def load_submitted(
     settings: Settings,
-    policy: AdmissionPolicy,
     target: ExecutionTarget,
     owned: OwnedJob,
     *,
@@ -44,7 +44,11 @@ def load_submitted(
     with contextlib.ExitStack() as stack:
         try:
             scratch = stack.enter_context(scratch_folder())
-            plan, bundle = _fetch(settings, policy, state, current, scratch, should_stop)
+            of_team = settings.for_team(job.team)
+            plan, bundle = _fetch(of_team, state, current, scratch, should_stop)
+            if of_team.namespace != settings.namespace:
+                backend = backends.open_backend(of_team, stack, job.installation)
+                target = backend.target(settings.storage)
         except BadInput as error:
             return refuse(state, error)
         except Unavailable as error:
@@ -66,7 +70,6 @@ def refuse(state: JobState, error: LeaderError) -> Changes:
 
 def _fetch(
     settings: Settings,
-    policy: AdmissionPolicy,
     state: JobState,
     current: RunRequest | None,
     scratch: Path,
@@ -84,6 +87,7 @@ def _fetch(
     context = rerun.load_context_of(state, asked)
     if not is_rerun:
         context = structs.replace(context, presets=(*settings.presets(), *context.presets))
+    policy = AdmissionPolicy(settings)
     policy.check_repo(request.repo)
     plan, bundle = load(request, scratch, context, settings.restrictions, should_stop)
     policy.check_plan(plan)

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from msgspec import Struct, structs
 
+from leader.app.access.rights import Ownership, check_unit_use, is_hidden_from
 from leader.app.jobs.validate import unpinned_images, warnings_about
 from leader.bootstrap.backends import Backend, brokers_of
 from leader.config.settings import IMAGE_SETTINGS, Settings
@@ -15,7 +16,7 @@ from leader.definition.compiler import plugins
 from leader.definition.late_size import late_size
 from leader.definition.parsing.diagnostics import suggest
 from leader.definition.schema import pod_patch
-from leader.errors import BadInput, Forbidden
+from leader.errors import BadInput
 from leader.ports.store import Store
 from leader.runtime.controller.sizes import size_actions
 from leader.runtime.persistence.units import UnitRepository
@@ -109,10 +110,12 @@ def _unit_pods(
 
 
 def _check(backend: Backend, job: Job, spec: ActionSpec, unit: Unit | None) -> None:
+    if unit and is_hidden_from(job.team, unit.team, backend.settings.teams):
+        unit = None
     if (problem := why_unusable(spec.unit or "", unit)) or not unit:
         raise BadInput(problem)
-    if job.submission and not job.submission.any_unit and unit.owner != job.user:
-        raise Forbidden(f"the unit {unit.name} belongs to {unit.owner}")
+    any_owner = not job.submission or job.submission.any_unit
+    check_unit_use(Ownership(job.user, job.team), unit, any_owner=any_owner)
     if problem := _why_out_of_reach(backend, unit) or _what_it_lacks(backend.settings, spec, unit):
         raise BadInput(f"{spec.name} can't run in the unit {unit.name}: {problem}")
 

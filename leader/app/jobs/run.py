@@ -59,4 +59,4 @@ def _create(
         if identity.job_id:
             raise create.id_in_use(identity.job_id)
         # The definition may have used the random id, so it is loaded again with another.
-        identity = JobIdentity(user=identity.user, name=identity.name)
+        identity = JobIdentity(user=identity.user, team=identity.team, name=identity.name)

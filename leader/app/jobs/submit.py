@@ -10,8 +10,10 @@ from pathlib import PurePosixPath
 from msgspec import Struct, structs
 
 from leader.app.access.policy import local_path
+from leader.app.access.rights import Ownership
 from leader.app.jobs import create
 from leader.app.jobs.identity import JobIdentity, check_name
+from leader.app.jobs.queue_room import QueueRoom
 from leader.app.jobs.session import ResumeOptions
 from leader.config.paths import scratch_folder
 from leader.config.settings import Settings
@@ -29,6 +31,7 @@ from leader.runtime.persistence.owned_job import OwnedJob
 from leader.runtime.persistence.tables import Table
 
 SLOT_ID = re.compile(r".*-[0-9]{8}T[0-9]{6}Z")
+RUN_ID = re.compile(SLOT_ID.pattern + "(-[0-9a-f]+)?")
 # Another request with the same key may take this long to store its job.
 SAME_KEY_SECONDS = 10.0
 # A leader lets go of a job that has ended within this time.
@@ -40,6 +43,19 @@ class Submitter(Struct, frozen=True):
     owner: str
     any_unit: bool = False
     """Is true if the job may use the units of other owners."""
+    team: str | None = None
+
+    @property
+    def ownership(self) -> Ownership:
+        return Ownership(self.owner, self.team)
+
+    def given_to(self, team: str | None, name: str) -> "Submitter":
+        """Return who owns a replaced schedule or pipeline. Its history keeps it in its first team."""
+        if self.team not in (None, team):
+            raise Conflict(
+                f"{name} belongs to the team {self.team}, and can't move: add it under another name"
+            ).about("team")
+        return structs.replace(self, team=team)
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -82,6 +98,7 @@ class Submissions:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
+        self.room = QueueRoom(settings, store)
         self._installation = store.installation()
         self._keys = Table(store.key_values, "keys", IdempotencyRecord)
 
@@ -97,9 +114,14 @@ class Submissions:
     ) -> tuple[Job, bool]:
         """Store a job, and return it and whether it is new. The same key gives the same job."""
         check_request(request)
-        if job_id and SLOT_ID.fullmatch(job_id):
+        # With such an id, one team could take the place of another's next job.
+        reserved = RUN_ID if self._settings.teams and not origin else SLOT_ID
+        if job_id and reserved.fullmatch(job_id):
             raise BadInput(f"ids like {job_id} are for the slots of schedules: choose another")
         scope = [submitter.owner, key, origin.pipeline] if origin else [submitter.owner, key]
+        # Whoever has left a team must not get its job back by repeating a key.
+        if submitter.team:
+            scope.append(f"team {submitter.team}")
         hashed = hashlib.sha256(json.dumps(scope).encode()).hexdigest()[:40]
         deadline = time.monotonic() + SAME_KEY_SECONDS
         while time.monotonic() < deadline:
@@ -134,13 +156,13 @@ class Submissions:
             raise Unavailable(f"{job_id} is still being stored by another request")
         return known, False
 
-    def reopen(self, job_id: str, rerun: str | None) -> Job | None:
-        """Put an ended job back in the queue and return it, if it is one that `rerun` means."""
+    def reopen(self, job_id: str, rerun: str | None, team: str | None) -> Job | None:
+        """Put a team's ended job back in the queue and return it, if it is one that `rerun` means."""
         me = ownership.this_process(self._settings.session_timeout)
         deadline = time.monotonic() + REOPEN_SECONDS
         while time.monotonic() < deadline:
             header = self._store.header(job_id)
-            if not _may_reopen(journal.decode_job(header), rerun):
+            if (job := journal.decode_job(header)).team != team or not _may_reopen(job, rerun):
                 return None
             if lease := ownership.try_to_take_over(self._store, job_id, me, header.owner):
                 try:
@@ -159,16 +181,15 @@ class Submissions:
         to_run: bool = True,
     ) -> Plan:
         """Load a job and store nothing. Unless it is `to_run`, values may be missing or left over."""
-        context = create.load_context_for(
-            self._settings, request, JobIdentity(user=submitter.owner)
-        )
+        settings = self._settings.for_team(submitter.team)
+        context = create.load_context_for(settings, request, JobIdentity(user=submitter.owner))
         if schedule_zone:
             # A slot's job has a previous slot, and its expressions may count on that.
             context = structs.replace(context, previous_slot=context.slot, timezone=schedule_zone)
         if not to_run:
             context = structs.replace(context, to_run=False, params={}, kept_params=request.params)
         with scratch_folder() as scratch:
-            return load(request, scratch, context, self._settings.restrictions)[0]
+            return load(request, scratch, context, settings.restrictions)[0]
 
     def find(self, job_id: str) -> Job | None:
         return next(map(journal.decode_job, self._store.headers([job_id])), None)
@@ -206,7 +227,9 @@ class Submissions:
             cluster_id=None,
             settings={"cluster": settings.cluster},
         )
-        identity = JobIdentity(user=submitter.owner, job_id=job_id, name=request.name)
+        identity = JobIdentity(
+            user=submitter.owner, team=submitter.team, job_id=job_id, name=request.name
+        )
         origin = origin or Origin(slot=time.time())
         submission = Submission(
             named=request.name is not None,
@@ -237,13 +260,6 @@ class Submissions:
             return False
         owned.lease.release()
         return True
-
-
-def room_in_queue(store: Store, max_queue: int, jobs: int, *, reserved: int = 0) -> int:
-    """Return how many more jobs the queue can take, or raise `Busy` if that is fewer than `jobs`."""
-    if (room := max(max_queue - reserved - len(store.ids_in(WorkQueue.QUEUED)), 0)) < jobs:
-        raise Busy(f"the queue has no room for {jobs} more: max-queue is {max_queue}")
-    return room
 
 
 def is_meant_by(rerun: str | None, state: State) -> bool:

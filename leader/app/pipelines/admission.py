@@ -55,7 +55,8 @@ class PipelineAdmission:
         self._history = history
         self._schedules = schedules
         self._holds: dict[str, Hold] = {}
-        self._pipelines: Mapping[str, Pipeline] = {}
+        self._pipelines: dict[str | None, Mapping[str, Pipeline]] = {}
+        """Holds the pipelines as each team sees them."""
         self._read_at = -math.inf
 
     def decide(self, state: JobState, now: float) -> Verdict:
@@ -64,13 +65,19 @@ class PipelineAdmission:
         self._holds.pop(job.id, None)
         if not (name := pipeline_of(job)):
             return Verdict(True)
-        if not (pipeline := (pipelines := self._catalog.all()).get(name)):
+        if not (pipeline := self._catalog.all().get(name)):
             if not job.pipeline:
                 return Verdict(True, self._schedules.request_for(job))
             cause = f"its pipeline {name} was removed before it started"
             return Verdict(
                 False, changes=job_updates.end_unstarted(state, State.CANCELED, cause, now)
             )
+        if job.team != pipeline.team:
+            cause = "its pipeline was given to a team before it started"
+            return Verdict(
+                False, changes=job_updates.end_unstarted(state, State.CANCELED, cause, now)
+            )
+        pipelines = self._catalog.seen_by(job.team)
         # Whoever queued the job may have been killed before this, or may not know of pipelines.
         self._history.record(name, run_of(job, key_of(job)))
         if before := prerequisites.slot_before(job, pipeline, self._history):
@@ -90,15 +97,20 @@ class PipelineAdmission:
             return False
         now = time.monotonic()
         if now - self._read_at > MIN_CHECK_SECONDS:
-            self._pipelines, self._read_at = self._catalog.all(), now
-        if hold.loads != _loads(hold.loads, self._pipelines):
+            self._pipelines, self._read_at = {}, now
+        if job.team not in self._pipelines:
+            self._pipelines[job.team] = self._catalog.seen_by(job.team)
+        if hold.loads != _loads(hold.loads, pipelines := self._pipelines[job.team]):
             return False
         if all(not each.needs_person and each.job in queued for each in hold.awaited):
             return True
         if now < hold.next_check:
             return True
         waited = now - hold.since
-        runs = [self._history.run(each.pipeline, each.key) for each in hold.awaited]
+        runs = [
+            self._history.run(each.pipeline, each.key) if each.pipeline in pipelines else None
+            for each in hold.awaited
+        ]
         if waited > DECIDE_AGAIN_SECONDS or runs != [each.run for each in hold.awaited]:
             self._holds.pop(job.id, None)
             return False

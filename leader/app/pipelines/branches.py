@@ -59,7 +59,7 @@ class Branches:
     def _follow(self, repo: str, pipelines: list[Pipeline]) -> list[str]:
         """Return the names of the pipelines that another process has changed meanwhile."""
         results: dict[str, Callable[[Pipeline], Pipeline]] = {}
-        by_commit = defaultdict[str, list[Pipeline]](list)
+        by_commit = defaultdict[tuple[str, str | None], list[Pipeline]](list)
         try:
             heads = self._loader.heads(repo, {each.request.branch for each in pipelines})
         except (BadInput, Unavailable, OSError) as error:
@@ -72,12 +72,12 @@ class Branches:
                 continue
             is_retry = each.load_error and self._retry_at.get(each.name, 0.0) <= time.monotonic()
             if commit != each.head or is_retry:
-                by_commit[commit].append(each)
+                by_commit[commit, each.team].append(each)
             else:
                 results[each.name] = _fetched
-        for commit, group in by_commit.items():
+        for (commit, team), group in by_commit.items():
             try:
-                with self._loader.checked_out(repo, commit) as checkout:
+                with self._loader.checked_out(repo, commit, team) as checkout:
                     results |= self._load_all(group, checkout)
             except (BadInput, Unavailable, OSError) as error:
                 results |= {each.name: _unfetched(error) for each in group}
@@ -103,7 +103,7 @@ class Branches:
             for each in group
             if each.name in loaded
         }
-        pipelines = {**self._catalog.all(), **new}
+        pipelines = {**self._catalog.seen_by(group[0].team), **new}
         for name, one in loaded.items():
             try:
                 refuse_circle(name, one.plan, pipelines)

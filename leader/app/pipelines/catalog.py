@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 
+from leader.app.access.rights import is_hidden_from
 from leader.app.pipelines.record import Pipeline
 from leader.app.schedules.names import PIPELINES
+from leader.config.teams import Teams
 from leader.definition.parsing.readers import checked_label
 from leader.errors import NotFound
 from leader.ports.store import Store
@@ -30,7 +32,9 @@ class ChangeLog(Struct, frozen=True):
 
 
 class Catalog:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, teams: Teams | None = None) -> None:
+        self.teams = teams or {}
+        self._seen: dict[str | None, tuple[object, Mapping[str, Pipeline]]] = {}
         self._table = Table(store.key_values, PIPELINES, Pipeline)
         self._log = Table(store.key_values, "pipeline-changes", ChangeLog)
         self._lock = threading.Lock()
@@ -51,6 +55,19 @@ class Catalog:
                 self._reread(sorted(set(log.names[-missed:])))
             self._count = log.count
             return self._known
+
+    def seen_by(self, team: str | None) -> Mapping[str, Pipeline]:
+        """Return the pipelines that a team's `after` can name. To it, the others don't exist."""
+        pipelines = self.all()
+        source, seen = self._seen.get(team, (None, {}))
+        if source is not pipelines:
+            seen = {
+                name: each
+                for name, each in pipelines.items()
+                if not is_hidden_from(team, each.team, self.teams)
+            }
+            self._seen[team] = pipelines, seen
+        return seen
 
     def get(self, name: str) -> Pipeline | None:
         """Read one pipeline from the store."""

@@ -9,13 +9,12 @@ import time
 
 from msgspec import Struct
 
-from leader.app.jobs.submit import Origin, room_in_queue
+from leader.app.jobs.submit import Origin
 from leader.app.pipelines.catalog import Catalog, downstream_of
 from leader.app.pipelines.history import SLOT_KEY, History, job_id, key_of, pipeline_of, run_of
 from leader.app.pipelines.record import Pipeline
 from leader.app.pipelines.slots import circle_through, own_slot
 from leader.app.pipelines.submitting import PipelineJobs, slot_origin
-from leader.app.schedules import backfill
 from leader.app.schedules.cursor import next_slot
 from leader.core.model.state import Job, Trigger, TriggerKind
 from leader.errors import LeaderError
@@ -40,14 +39,12 @@ class Completion(Struct, frozen=True, kw_only=True):
 
 class Completions:
     def __init__(
-        self, store: Store, catalog: Catalog, history: History, jobs: PipelineJobs, max_queue: int
+        self, store: Store, catalog: Catalog, history: History, jobs: PipelineJobs
     ) -> None:
-        self._store = store
         self._table = Table(store.key_values, "pipeline-completions", Completion)
         self._catalog = catalog
         self._history = history
         self._jobs = jobs
-        self._max_queue = max_queue
         self._retry_at: dict[str, float] = {}
 
     def record_end(self, job: Job) -> None:
@@ -60,6 +57,8 @@ class Completions:
             return
         reopened = job.submission.reopened
         for each in downstream_of(name, pipelines):
+            if name not in self._catalog.seen_by(each.team):
+                continue
             # A schedule has made the job already, which then waits for this one.
             if each.paused or (each.triggers.schedules and not reopened):
                 continue
@@ -93,10 +92,10 @@ class Completions:
 
     def _act_on(self, done: Completion) -> bool:
         """Return False if the completion must wait for a downstream job to end."""
-        pipelines = self._catalog.all()
-        pipeline = pipelines.get(done.downstream)
+        pipeline = self._catalog.all().get(done.downstream)
         if not pipeline or pipeline.paused or done.upstream not in pipeline.triggers.upstream:
             return True
+        pipelines = self._catalog.seen_by(pipeline.team)
         # Commits to two repositories at the same moment may each have passed the check for this.
         if circle_through(pipeline.name, pipeline.triggers.upstream, pipelines):
             return True
@@ -115,7 +114,7 @@ class Completions:
             return self._redo(pipeline, done.key, origin, done)
         is_forgotten = done.slot <= self._history.summary(pipeline.name).forgotten
         if (done.backfill or not is_forgotten) and self._others_are_complete(pipeline, done):
-            self._check_room(is_backfill=done.backfill)
+            self._jobs.room.check(1, pipeline.team, is_backfill=done.backfill)
             self._jobs.submit_once(pipeline, done.key, origin)
         return True
 
@@ -123,7 +122,8 @@ class Completions:
         after = pipeline.triggers.after
         assert after
         others = (name for name in after.pipelines if after.needs_all and name != done.upstream)
-        runs = (self._history.run(name, done.key) for name in others)
+        seen = self._catalog.seen_by(pipeline.team)
+        runs = (name in seen and self._history.run(name, done.key) for name in others)
         return all(run and run.is_complete for run in runs)
 
     def _redo_covering_slots(self, pipeline: Pipeline, done: Completion) -> bool:
@@ -150,11 +150,5 @@ class Completions:
             return True
         if job and not job.state.ended:
             return False
-        self._check_room(is_backfill=True)
+        self._jobs.room.check(1, pipeline.team, is_backfill=True)
         return self._jobs.redo(pipeline, key, origin, "all") or not job
-
-    def _check_room(self, *, is_backfill: bool) -> None:
-        if is_backfill:
-            backfill.check_room(self._store, self._max_queue, 1)
-        else:
-            room_in_queue(self._store, self._max_queue, 1)

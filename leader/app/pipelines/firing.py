@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from leader.app.jobs.submit import Origin, room_in_queue
+from leader.app.jobs.submit import Origin
 from leader.app.pipelines.catalog import Catalog
 from leader.app.pipelines.history import run_key
 from leader.app.pipelines.record import Pipeline
@@ -14,15 +14,12 @@ from leader.app.pipelines.submitting import PipelineJobs, slot_origin
 from leader.app.schedules.cursor import MAX_SLOTS_PER_PASS
 from leader.core.model.state import Trigger, TriggerKind
 from leader.errors import LeaderError
-from leader.ports.store import Store
 
 
 class Firing:
-    def __init__(self, store: Store, catalog: Catalog, jobs: PipelineJobs, max_queue: int) -> None:
-        self._store = store
+    def __init__(self, catalog: Catalog, jobs: PipelineJobs) -> None:
         self._catalog = catalog
         self._jobs = jobs
-        self._max_queue = max_queue
         self._idle: Mapping[str, Pipeline] | None = None
         """Holds the pipelines for which nothing is due between the next two times."""
         self._idle_from = self._idle_until = 0.0
@@ -49,7 +46,7 @@ class Firing:
         if not (pipeline := self._catalog.get(name)):
             return
         for push in pipeline.pushes:
-            room_in_queue(self._store, self._max_queue, 1)
+            self._jobs.room.check(1, pipeline.team)
             trigger = Trigger(kind=TriggerKind.PUSH, commit=push.commit, before=push.before)
             # An upstream job of the same push passes its key on, and `after` must find that free.
             key = run_key(
@@ -87,9 +84,8 @@ class Firing:
         )
         ordered = sorted((time, n) for n, slots in due.items() for time in slots if time <= horizon)
         fired: dict[int, list[float]] = {n: [] for n, slots in due.items() if not slots}
-        for time, entry in ordered[
-            : room_in_queue(self._store, self._max_queue, min(len(ordered), 1))
-        ]:
+        room = self._jobs.room.check(min(len(ordered), 1), pipeline.team)
+        for time, entry in ordered[:room]:
             slot = own_slot(pipeline, entry, time)
             self._jobs.submit_once(pipeline, slot.key, slot_origin(pipeline, slot, backfill=False))
             fired.setdefault(entry, []).append(time)

@@ -2,13 +2,12 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
-from leader.app.jobs.session import PlanValidator
 from leader.app.pipelines.record import Pipeline
 from leader.app.pipelines.slots import circle_through
 from leader.config.paths import scratch_folder
@@ -40,9 +39,10 @@ class Loader:
     def __init__(
         self,
         settings: Settings,
-        validate_plan: PlanValidator,
+        validate_plan: Callable[[Plan, str | None], None],
         should_stop: ShouldStop | None = None,
     ) -> None:
+        """Set up loading. `validate_plan` also gets the pipeline's team."""
         self._settings = settings
         self._validate_plan = validate_plan
         self._should_stop = should_stop
@@ -52,10 +52,10 @@ class Loader:
             return Heads(repository_of(repo), branches, scratch)
 
     @contextlib.contextmanager
-    def checked_out(self, repo: str, commit: str) -> Iterator[Checkout]:
-        """Fetch a commit once, for all the pipelines that are in it."""
+    def checked_out(self, repo: str, commit: str, team: str | None) -> Iterator[Checkout]:
+        """Fetch a commit once, for all of a team's pipelines that are in it."""
         with scratch_folder() as scratch:
-            top, allowed = scratch.resolve() / "checkout", self._settings.allowed_repos
+            top, allowed = scratch.resolve() / "checkout", self._settings_for(team).allowed_repos
             with deadline.limited(self._should_stop), file_errors.explained():
                 checkout = Checkout(repository_of(repo), commit, top, allowed)
             yield checkout
@@ -71,11 +71,10 @@ class Loader:
             # A slot's job has a previous slot, and its expressions may count on that.
             previous_slot=now,
         )
+        restrictions = self._settings_for(pipeline.team).restrictions
         with scratch_folder() as scratch:
-            plan, _ = load(
-                request, scratch, context, self._settings.restrictions, self._should_stop, checkout
-            )
-        self._validate_plan(plan)
+            plan, _ = load(request, scratch, context, restrictions, self._should_stop, checkout)
+        self._validate_plan(plan, pipeline.team)
         _check_required(plan, request.params)
         if len(msgspec.json.encode((plan.triggers, plan.declared))) > MAX_RECORD_BYTES:
             raise BadInput(
@@ -84,6 +83,10 @@ class Loader:
         push = plan.triggers.push
         digest = watched_paths.digest(checkout, push.paths) if push and push.paths else ""
         return Loaded(plan, checkout.commit, digest)
+
+    def _settings_for(self, team: str | None) -> Settings:
+        # A command may lack the server's teams. A server's validation refuses a team that it lacks.
+        return self._settings.for_team(team if team in self._settings.teams else None)
 
 
 def refuse_circle(name: str, plan: Plan, pipelines: Mapping[str, Pipeline]) -> None:

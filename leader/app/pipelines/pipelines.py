@@ -31,7 +31,6 @@ class PipelineSpec(Struct, frozen=True, kw_only=True):
 
     name: str
     request: RunRequest
-    team: str | None = None
 
 
 class Pipelines:
@@ -44,7 +43,7 @@ class Pipelines:
     ) -> None:
         self._settings = settings
         self._store = store
-        self.catalog = Catalog(store)
+        self.catalog = Catalog(store, settings.teams)
         self.history = History(store)
         self.jobs = PipelineJobs(submissions, self.history, on_submitted)
         self.views = PipelineViews(store, self.catalog, self.history)
@@ -68,7 +67,6 @@ class Pipelines:
                     name=name,
                     request=request,
                     submitter=submitter,
-                    team=spec.team,
                     created=time.time(),
                 )
             if not replace:
@@ -76,15 +74,20 @@ class Pipelines:
                     f"the pipeline {name} exists already: to change it, add --replace"
                 ).about("name", "a pipeline has this name already")
             check_replaced(old)
-            return structs.replace(old, request=request, team=spec.team or old.team)
+            return structs.replace(
+                old, request=request, submitter=old.submitter.given_to(submitter.team, name)
+            )
 
         # These refuse before anything is fetched.
         names.refuse_if_taken(self._store, names.SCHEDULES, name)
-        wanted, loader = unloaded(self.catalog.get(name)), Loader(self._settings, validate_plan)
+        wanted = unloaded(replaced := self.catalog.get(name))
+        if not replaced:
+            names.refuse_if_another_teams(self._store, name, wanted.team)
+        loader = Loader(self._settings, lambda plan, _: validate_plan(plan))
         commit = loader.heads(request.repo, [request.branch]).commit_of(request.branch)
-        with loader.checked_out(request.repo, commit) as checkout:
+        with loader.checked_out(request.repo, commit, wanted.team) as checkout:
             loaded = loader.load(wanted, checkout)
-        refuse_circle(name, loaded.plan, self.catalog.all())
+        refuse_circle(name, loaded.plan, self.catalog.seen_by(wanted.team))
         stored = self.catalog.update(
             name, lambda old: loaded.applied_to(unloaded(old), time.time())
         )
@@ -124,7 +127,8 @@ class Pipelines:
 
     def backfill(self, name: str, first: str, last: str, rerun: str | None) -> list[Json]:
         """Queue a job for each past slot that has had none, and redo those that `rerun` means."""
-        pipeline, pipelines = self.catalog.find(name), self.catalog.all()
+        pipeline = self.catalog.find(name)
+        pipelines = self.catalog.seen_by(pipeline.team)
         if not (schedule := first_schedule(pipeline, pipelines)):
             raise BadInput(f"{name} has no slots, as neither it nor an upstream has a `schedule`")
         if rerun and (failure := pipeline.load_error):
@@ -133,7 +137,7 @@ class Pipelines:
             )
         period = backfill.period(Cron(schedule.cron, schedule.timezone), first, last)
         slots = backfill.limited(slots_between(pipeline, pipelines, *period))
-        backfill.check_room(self._store, self._settings.max_queue, len(slots))
+        self.jobs.room.check(len(slots), pipeline.team, is_backfill=True)
         found = []
         for slot in slots:
             origin = slot_origin(pipeline, slot, backfill=True)

@@ -94,7 +94,11 @@ def upstream_of(
         return Upstream([], {}, None)
     awaited, runs, ends = [], {}, list[float]()
     for name in after.pipelines:
-        if kind is TriggerKind.AFTER or name not in pipelines:
+        if name not in pipelines:
+            # It may be a private team's, so its history is not read.
+            awaited.append(Awaited(name, key_of(job), None))
+            continue
+        if kind is TriggerKind.AFTER:
             keys = [key_of(job)] if job.slot > history.summary(name).forgotten else []
             found = history.runs(name, [key_of(job)])
             latest = found.get(key_of(job))

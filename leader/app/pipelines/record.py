@@ -36,7 +36,6 @@ class Pipeline(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     request: RunRequest
     submitter: Submitter
-    team: str | None = None
     paused: bool = False
     created: float = 0.0
     resumed: float | None = None
@@ -61,6 +60,10 @@ class Pipeline(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def owner(self) -> str:
         return self.submitter.owner
+
+    @property
+    def team(self) -> str | None:
+        return self.submitter.team
 
     @property
     def head(self) -> str:

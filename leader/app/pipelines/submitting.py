@@ -42,6 +42,7 @@ class PipelineJobs:
         self, submissions: Submissions, history: History, on_submitted: OnSubmitted = lambda _: None
     ) -> None:
         self._submissions = submissions
+        self.room = submissions.room
         self._history = history
         self._on_submitted = on_submitted
 
@@ -63,7 +64,7 @@ class PipelineJobs:
             # A job that was removed before it ended would otherwise hold up its followers for ever.
             is_wanted = run is not None and (not run.state.ended or is_meant_by(rerun, run.state))
             return is_wanted and self._submit(pipeline, key, origin)
-        if job := self._submissions.reopen(job_id(pipeline.name, key), rerun):
+        if job := self._submissions.reopen(job_id(pipeline.name, key), rerun, pipeline.team):
             self._note(pipeline, job, new=True)
         return job is not None
 

@@ -5,7 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from leader.app.alerts.status import ChannelStatuses, NotifiedJson, notified_json
+from leader.app.access.rights import Visibility, may_send
+from leader.app.alerts.status import ChannelStatus, ChannelStatuses, NotifiedJson, notified_json
 from leader.app.alerts.subjects import Problem, Subjects
 from leader.app.pipelines.catalog import Catalog
 from leader.app.pipelines.history import History, Run, Summary, job_id, key_of, pipeline_of, run_of
@@ -28,11 +29,14 @@ class PipelineViews:
         self._catalog = catalog
         self._history = history
 
-    def listed(self) -> list[Json]:
-        return self._shown([each for _, each in sorted(self._catalog.all().items())])
+    def listed(self, visibility: Visibility) -> list[Json]:
+        pipelines = (each for _, each in sorted(self._catalog.all().items()))
+        return self._shown(
+            [each for each in pipelines if visibility.includes(each.team)], visibility
+        )
 
-    def one(self, pipeline: Pipeline) -> Json:
-        return self._shown([pipeline])[0]
+    def one(self, pipeline: Pipeline, visibility: Visibility) -> Json:
+        return self._shown([pipeline], visibility)[0]
 
     def runs(self, pipeline: Pipeline, limit: int, cursor: str | None) -> Json:
         """Return a page of a pipeline's history, latest slot first."""
@@ -45,15 +49,16 @@ class PipelineViews:
             "next": page[-1] if len(keys) > limit else None,
         }
 
-    def _shown(self, wanted: Sequence[Pipeline]) -> list[Json]:
+    def _shown(self, wanted: Sequence[Pipeline], visibility: Visibility) -> list[Json]:
         pipelines, downstream = self._catalog.all(), defaultdict[str, list[str]](list)
         for name, each in sorted(pipelines.items()):
             for upstream in each.triggers.upstream:
-                downstream[upstream].append(name)
+                if visibility.includes(each.team) and upstream in self._catalog.seen_by(each.team):
+                    downstream[upstream].append(name)
         summaries = self._history.summaries([each.name for each in wanted])
         unended = self._unended({name: each.recent for name, each in summaries.items()})
         statuses = ChannelStatuses(self._store).read()
-        channels = {each.name: notified_json(each.notify, statuses) for each in wanted}
+        channels = {each.name: self._channels_of(each, statuses) for each in wanted}
         problems = Subjects(self._store).problems([each for each in wanted if each.notify])
         now = time.time()
         return [
@@ -63,12 +68,28 @@ class PipelineViews:
                 **_summary_json(each.name, summaries[each.name], unended[each.name]),
                 "channels": channels[each.name],
                 "attention": [
-                    *_attention(each, pipelines, summaries[each.name], unended[each.name]),
+                    *_attention(
+                        each,
+                        self._catalog.seen_by(each.team),
+                        summaries[each.name],
+                        unended[each.name],
+                    ),
                     *_of_alerts(problems.get(each.name), channels[each.name]),
                 ],
             }
             for each in wanted
         ]
+
+    def _channels_of(
+        self, pipeline: Pipeline, statuses: dict[str, ChannelStatus] | None
+    ) -> list[NotifiedJson]:
+        """Describe the channels that a pipeline names. To it, another team's doesn't exist."""
+        team, teams = pipeline.team, self._catalog.teams
+        if statuses and pipeline.notify:
+            statuses = {
+                name: each for name, each in statuses.items() if may_send(team, name, teams)
+            }
+        return notified_json(pipeline.notify, statuses)
 
     def _unended(self, shown: Mapping[str, Sequence[Run]]) -> dict[str, dict[str, Job]]:
         """Read the running jobs of these pipelines, and of the queued the oldest and those shown."""

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from leader.app.queries.period import Period
+from leader.config.teams import NO_TEAM
 from leader.core.model.state import Job, State
 from leader.ports.job_index import JobSummary
 
@@ -11,6 +12,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     state: State | None = None
     name: str | None = None
     user: str | None = None
+    team: str | None = None
+    """Is `none` to match the jobs of no team."""
     schedule: str | None = None
     pipeline: str | None = None
     """Matches a job's pipeline, its schedule or its name."""
@@ -46,6 +49,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         return (
             self.state in (None, job.state)
             and self.schedule in (None, schedule)
+            and self.team in (None, job.team or NO_TEAM)
             and (waits or not self.waiting)
             and self.may_match(summary)
         )

@@ -5,10 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import TypeVar
 
-from leader.app.jobs.submit import room_in_queue
 from leader.definition.parsing.cron import Cron
 from leader.errors import BadInput
-from leader.ports.store import Store
 from leader.runtime.events import Json, timestamp
 
 MAX_BACKFILL = 1000
@@ -28,11 +26,6 @@ def limited(slots: Iterator[Slot]) -> list[Slot]:
     if len(found := list(itertools.islice(slots, MAX_BACKFILL + 1))) > MAX_BACKFILL:
         raise BadInput(f"that is more than the limit of {MAX_BACKFILL} slots: take a shorter range")
     return found
-
-
-def check_room(store: Store, max_queue: int, jobs: int) -> None:
-    """Raise `Busy` unless a tenth of the queue stays free, which is for the slots that are to come."""
-    room_in_queue(store, max_queue, jobs, reserved=max_queue // 10)
 
 
 def slot_json(job_id: str, slot: float, state: str, *, new: bool, rerun: bool) -> Json:

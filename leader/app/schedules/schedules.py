@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from leader.app import log
 from leader.app.jobs.session import PlanValidator
-from leader.app.jobs.submit import Origin, Submissions, Submitter, check_request, room_in_queue
+from leader.app.jobs.submit import Origin, Submissions, Submitter, check_request
 from leader.app.schedules import backfill, names
 from leader.app.schedules.cursor import Cursor, next_slot, slot_name
 from leader.core.model.state import Job
@@ -69,6 +69,7 @@ def schedule_json(schedule: Schedule, last_state: str | None = None) -> Json:
         "catch_up": schedule.catch_up,
         "paused": schedule.paused,
         "owner": schedule.submitter.owner,
+        "team": schedule.submitter.team,
         **{name: getattr(schedule.request, name) for name in SHOWN_OF_REQUEST},
         "next_slot": timestamp(upcoming),
         "last_job": schedule.last_job,
@@ -78,11 +79,10 @@ def schedule_json(schedule: Schedule, last_state: str | None = None) -> Json:
 
 
 class Schedules:
-    def __init__(self, store: Store, submissions: Submissions, max_queue: int) -> None:
+    def __init__(self, store: Store, submissions: Submissions) -> None:
         self._store = store
         self._table = Table(store.key_values, names.SCHEDULES, Schedule)
         self._submissions = submissions
-        self._max_queue = max_queue
         self._warned_of: set[str] = set()
 
     def listed(self) -> list[Schedule]:
@@ -92,10 +92,14 @@ class Schedules:
         states = self._states([each.last_job for each in schedules if each.last_job])
         return [schedule_json(each, states.get(each.last_job or "")) for each in schedules]
 
+    def get(self, name: str) -> Schedule | None:
+        row = self._table.get(checked_label(name))
+        return row.record if row else None
+
     def find(self, name: str) -> Schedule:
-        if not (row := self._table.get(checked_label(name))):
+        if not (found := self.get(name)):
             raise self._unknown(name)
-        return row.record
+        return found
 
     def add(
         self,
@@ -132,6 +136,7 @@ class Schedules:
                 timezone=wanted.timezone,
                 catch_up=wanted.catch_up,
                 request=wanted.request,
+                submitter=old.submitter.given_to(submitter.team, old.name),
                 cursor=old.cursor if same_slots else max(old.cursor, now),
             )
 
@@ -139,6 +144,8 @@ class Schedules:
         names.refuse_if_taken(self._store, names.PIPELINES, wanted.name)
         stored = self._table.get(wanted.name)
         change(stored.record if stored else None)
+        if not stored:
+            names.refuse_if_another_teams(self._store, wanted.name, submitter.team)
         validate_plan(
             self._submissions.try_loading(
                 wanted.request, wanted.submitter, schedule_zone=wanted.timezone
@@ -171,11 +178,12 @@ class Schedules:
     ) -> list[Json]:
         cron = Cron(schedule.cron, schedule.timezone)
         slots = backfill.limited(cron.between(*backfill.period(cron, first, last)))
-        backfill.check_room(self._store, self._max_queue, len(slots))
+        team = schedule.submitter.team
+        self._submissions.room.check(len(slots), team, is_backfill=True)
         found = []
         for slot in slots:
             job, new = self._submit(schedule, slot, is_backfill=True)
-            reopened = None if new else self._submissions.reopen(job.id, rerun)
+            reopened = None if new else self._submissions.reopen(job.id, rerun, team)
             state = (reopened or job).state
             found.append(backfill.slot_json(job.id, slot, state, new=new, rerun=bool(reopened)))
         return found
@@ -217,7 +225,7 @@ class Schedules:
     ) -> None:
         start, job_id = schedule.progress.position(now), schedule.last_job
         slots = schedule.progress.due_slots(schedule.catch_up, now)
-        slots = slots[: room_in_queue(self._store, self._max_queue, min(len(slots), 1))]
+        slots = slots[: self._submissions.room.check(min(len(slots), 1), schedule.submitter.team)]
         for slot in slots:
             job, new = self._submit(schedule, slot, is_backfill=False)
             job_id = job.id
@@ -253,4 +261,8 @@ class Schedules:
             return NotFound(
                 f"{name} is a pipeline, and not a schedule: see `leader pipeline --help`"
             )
-        return NotFound(f"there is no schedule {name}: see `leader schedule list`")
+        return unknown_schedule(name)
+
+
+def unknown_schedule(name: str) -> NotFound:
+    return NotFound(f"there is no schedule {name}: see `leader schedule list`")

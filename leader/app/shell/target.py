@@ -74,7 +74,11 @@ def start_of(
     try:
         spec = renderer.spec(node.name)
         size = sizes.fit_late(spec).first if spec.late else sizes.first[node.step]
-        if spec.unit and (unit := UnitRepository(store).find(spec.unit)):
+        if (
+            spec.unit
+            and (unit := UnitRepository(store).find(spec.unit))
+            and unit.team == state.job.team
+        ):
             usual = tuple(settings.preset("pod", pod_patch.read))
             patches = usual if unit.patches is None else unit.patches
             spec, size = structs.replace(spec, image=unit.image, patches=patches), unit.size

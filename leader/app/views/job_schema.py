@@ -41,6 +41,7 @@ class JobJson(TypedDict):
     params: Annotated[dict[str, str], "They are text, whatever their `type` is."]
     outputs: Annotated[dict[str, str], "The job's own `outputs`, once it is complete."]
     user: Annotated[str, "Its owner."]
+    team: str | None
     cluster: str
     namespace: str | None
     tag: str

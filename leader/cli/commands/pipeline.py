@@ -29,10 +29,10 @@ def pipeline() -> None:
 @click.option("--env", metavar="NAME", help="The environment, under env/. [default: default]")
 @options.params
 @options.unit
-@click.option("--team", metavar="TEAM", help="The team that it belongs to.")
+@options.team
 @click.option("--replace", is_flag=True, help="Change the pipeline if it exists.")
 @options.as_json
-def add(*, name: str, team: str | None, replace: bool, as_json: bool, **fields: Any) -> int:
+def add(*, name: str, replace: bool, as_json: bool, **fields: Any) -> int:
     """Add a pipeline. From then on, its triggers are those in git.
 
     \b
@@ -41,11 +41,7 @@ def add(*, name: str, team: str | None, replace: bool, as_json: bool, **fields: 
     """
     from leader.app.pipelines.pipelines import PipelineSpec
 
-    spec = PipelineSpec(
-        name=checked_label(name),
-        request=options.request(fields),
-        team=None if team is None else checked_label(team),
-    )
+    spec = PipelineSpec(name=checked_label(name), request=options.request(fields))
     with open_api() as api:
         added = api.pipelines.add(spec, replace=replace)
     for each in added["attention"]:

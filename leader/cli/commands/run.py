@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--new-job-id", metavar="ID", help="The new job's id.")
 @click.option("--job-id", metavar="ID", help="The same as `leader resume ID`.")
 @options.unit
+@options.team
 @options.until
 @options.no_cache
 @options.priority
@@ -77,7 +78,7 @@ def _resume_instead() -> int:
     context = click.get_current_context()
     given = dict(context.params)
     del given["name"]
-    for flag in ("new-job-id", "unit", "key", "path", "env", "priority"):
+    for flag in ("new-job-id", "unit", "team", "key", "path", "env", "priority"):
         if given.pop(flag.replace("-", "_")) is not None:
             raise BadInput(f"a job is pinned when it starts, so --{flag} can't go with --job-id")
     assert resume.callback

@@ -8,7 +8,7 @@ import click
 
 from leader.cli import options
 from leader.cli.api import open_api
-from leader.cli.output.tables import print_one, print_rows
+from leader.cli.output.tables import owned_by, print_one, print_rows
 from leader.cli.setting_flags import Commands
 from leader.definition.parsing.readers import checked_label
 from leader.runtime.events import Json
@@ -36,6 +36,7 @@ def schedule() -> None:
 )
 @options.source
 @options.unit
+@options.team
 @click.option(
     "--catch-up",
     type=click.Choice(["latest", "all", "none"]),
@@ -80,7 +81,7 @@ def list_schedules(*, as_json: bool) -> int:
         source = " ".join(filter(None, (each["repo"], each["path"].strip("."), each["branch"])))
         state = "paused" if each["paused"] else "active"
         last = f"{each['last_job']} {each['last_state'] or ''}" if each["last_job"] else ""
-        return each["name"], state, each["cron"], _next_slot(each), each["owner"], last, source
+        return each["name"], state, each["cron"], _next_slot(each), owned_by(each), last, source
 
     heading = ("NAME", "STATE", "CRON", "NEXT", "OWNER", "LAST JOB", "SOURCE")
     if_none = "No schedules yet. Add one with `leader schedule add`."

@@ -93,6 +93,7 @@ def status(
 @click.option("--state", type=click.Choice(["queued", "running", "complete", "failed", "canceled"]))
 @click.option("--pipeline", metavar="NAME", help="List jobs of this pipeline, schedule or name.")
 @click.option("--user", metavar="NAME", help="List the jobs that this user owns.")
+@click.option("--team", metavar="TEAM", help="List the jobs of this team, or of `none`.")
 @click.option("--waiting", is_flag=True, help="List jobs that wait for an approval.")
 @click.option(
     "--since",
@@ -111,6 +112,7 @@ def list_jobs(
     state: str | None,
     pipeline: str | None,
     user: str | None,
+    team: str | None,
     waiting: bool,
     since: str | None,
     until: str | None,
@@ -136,6 +138,7 @@ def list_jobs(
         state=State(state) if state else None,
         pipeline=pipeline,
         user=user,
+        team=team,
         waiting=waiting,
         period=read_period(since, until, zone=None),
     )

@@ -8,7 +8,7 @@ import click
 from leader.cli import options
 from leader.cli.api import open_api
 from leader.cli.output import terminal
-from leader.cli.output.tables import print_one, print_rows, shown_time
+from leader.cli.output.tables import owned_by, print_one, print_rows, shown_time
 from leader.cli.setting_flags import Commands, take_flag
 from leader.core.model.formatting import show_duration
 from leader.definition.parsing.readers import checked_label
@@ -42,6 +42,7 @@ def unit() -> None:
     metavar="NAME=SECRET/KEY",
     help="A secret that its actions may ask for.",
 )
+@options.team
 @options.as_json
 def start(*, name: str, secrets: tuple[str, ...], as_json: bool, **fields: Any) -> int:
     """Start a unit, and wait until it is ready. --image chooses its image.
@@ -78,7 +79,7 @@ def list_units(*, ended_too: bool, as_json: bool) -> int:
         if each["reason"]:
             remark = f"{each['reason']}: {each['message']}"
         actions, active = str(each["actions"]), shown_time(each["last_active"])
-        return each["name"], each["state"], each["owner"], actions, active, timeout, remark
+        return each["name"], each["state"], owned_by(each), actions, active, timeout, remark
 
     with open_api() as api:
         units = api.units.listed(ended_too=ended_too)

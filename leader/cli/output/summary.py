@@ -35,18 +35,21 @@ MAX_ON_PATH = 6
 
 
 def print_list(stream: OutputStream, jobs: Sequence[Json]) -> None:
+    has_teams = any(job.get("team") for job in jobs)
     rows = [
         (
             job["id"],
             State.SKIPPED if job.get("skipped") else job["state"],
             shown_time(job["created"]),
             took(seconds_of(job["started"]), seconds_of(job["ended"])),
+            *([job.get("team") or ""] if has_teams else []),
             _origin(job),
             _remarks(job),
         )
         for job in jobs
     ]
-    table(stream, ("ID", "STATE", "CREATED", "TIME", "SOURCE", ""), rows)
+    team = ["TEAM"] if has_teams else []
+    table(stream, ("ID", "STATE", "CREATED", "TIME", *team, "SOURCE", ""), rows)
 
 
 def none_found(wanted: Filter) -> str:
@@ -56,6 +59,8 @@ def none_found(wanted: Filter) -> str:
     subject = "No job"
     if wanted.pipeline is not None:
         subject += f" of the pipeline {wanted.pipeline!r}"
+    if wanted.team is not None:
+        subject += f" of the team {wanted.team!r}"
     claims = [
         f"is owned by {wanted.user!r}" if wanted.user is not None else "",
         f"is {wanted.state}" if wanted.state else "",
@@ -91,7 +96,8 @@ def print_heading(stream: OutputStream, state: JobState, owner: Owner | None) ->
         from leader.cli.output.pipelines import started_by
 
         stream.line(harmless(f"  {started_by(seen)}"))
-    stream.line(harmless(f"  created {moment(job.created)} by {job.user}"))
+    team = f", for the team {job.team}" if job.team else ""
+    stream.line(harmless(f"  created {moment(job.created)} by {job.user}{team}"))
     stream.line()
 
 

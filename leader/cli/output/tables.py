@@ -33,6 +33,11 @@ def print_one(found: Json, text: str, *, as_json: bool) -> int:
     return 0
 
 
+def owned_by(found: Json) -> str:
+    """Return the owner of a unit, a schedule or a pipeline, with its team."""
+    return f"{found['owner']} ({found['team']})" if found.get("team") else str(found["owner"])
+
+
 def shown_time(stamp: str | None) -> str:
     return moment(seconds_of(stamp))
 

@@ -1,6 +1,6 @@
 """Shares the permits of a lock, a pool or a unit among jobs, by rank and then in the order of asking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct, structs
 
@@ -16,6 +16,7 @@ class Allocation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     wanted: int = 0
     rank: int = 0
     """Holds the job's `rank`, which follows from its priority."""
+    team: str | None = None
 
 
 def allocate(
@@ -33,9 +34,8 @@ def allocate(
         if each.slug == mine.slug and each.wanted:
             place = index
     free = limit - mine.held - sum(each.held for each in others)
-    for index, other in enumerate(others):
-        is_ahead = other.rank > mine.rank or (other.rank == mine.rank and index < place)
-        if is_ahead and mine.wanted and free > 0 and other.wanted and can_take(other):
+    for other in _ahead_of(mine, [*others[:place], mine, *others[place:]]):
+        if mine.wanted and free > 0 and can_take(other):
             free -= other.wanted
     if granted := max(min(free, mine.wanted), 0):
         served = structs.replace(mine, held=mine.held + granted, wanted=mine.wanted - granted)
@@ -43,3 +43,15 @@ def allocate(
     if not mine.held and not mine.wanted:
         return others, 0
     return [*others[:place], mine, *others[place:]], 0
+
+
+def _ahead_of(mine: Allocation, line: list[Allocation]) -> Iterator[Allocation]:
+    """Yield the allocations that are served first. Rank only swaps the places that a team has."""
+    waiting = [each for each in line if each.wanted]
+    by_rank = sorted(waiting, key=lambda each: -each.rank)
+    teams = {each.team for each in waiting}
+    of_team = {team: iter([each for each in by_rank if each.team == team]) for team in teams}
+    for place in waiting:
+        if (served := next(of_team[place.team])) is mine:
+            return
+        yield served

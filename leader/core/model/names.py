@@ -41,3 +41,12 @@ def worker_name(slug: str, number: int) -> str:
 def is_container_of(name: str, slug: str, action: str, attempt: int) -> bool:
     spare = re.search(r"-[0-9]+x([0-9]{1,9})\Z", name)
     return name == container_name(slug, action, attempt, int(spare[1]) if spare else 0)
+
+
+def for_team(team: str | None, digest: str) -> str:
+    """Return a digest of the same length that only this team's jobs arrive at."""
+    if team is None:
+        return digest
+    import hashlib
+
+    return hashlib.sha256(f"{team} {digest}".encode()).hexdigest()[: len(digest)]

@@ -60,6 +60,8 @@ class Unit(
     last_start: float = 0.0
     last_report: float = 0.0
     ended: float | None = None
+    team: str | None = None
+    """Names the team whose jobs alone may run in it."""
 
     @property
     def is_over(self) -> bool:

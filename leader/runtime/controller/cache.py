@@ -1,6 +1,7 @@
 """Reads and writes the cache, outside the controller's thread.
 
 A hit gives the job its own copy of the artifacts, so removing one job's history harms no other.
+Each team has its own entries, so none can read or plant another's results.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from msgspec import Meta, Struct, structs
 from leader.core.model.effects import CacheLookup, CacheStore, KeyParts
 from leader.core.model.facts import CacheResult
 from leader.core.model.formatting import first_few
+from leader.core.model.names import for_team
 from leader.core.model.state import ActionResult, Job
 from leader.ports.storage import Storage
 from leader.runtime.thread_pool import Background
@@ -65,19 +67,24 @@ class Cache:
 
         def write() -> None:
             with contextlib.suppress(OSError):  # a failed write only costs a later job a miss
-                self._storage.write_cache(effect.key, msgspec.json.encode(entry))
-                self._storage.write_cache(effect.parts.action_key, msgspec.json.encode(latest))
+                self._storage.write_cache(self._own(effect.key), msgspec.json.encode(entry))
+                self._storage.write_cache(
+                    self._own(effect.parts.action_key), msgspec.json.encode(latest)
+                )
             self.unwritten.discard(effect.key)
             self._post(None)
 
         self.unwritten.add(effect.key)
         self._background(write)
 
+    def _own(self, key: str) -> str:
+        return for_team(self._job.team, key)
+
     def _read_entry(self, effect: CacheLookup) -> CacheResult:
         miss = functools.partial(CacheResult, effect.action, effect.key)
         try:
             entry = msgspec.json.decode(
-                self._storage.read_cache(effect.key) or b"", type=CacheEntry
+                self._storage.read_cache(self._own(effect.key)) or b"", type=CacheEntry
             )
         except (msgspec.DecodeError, UnicodeError):
             return miss(miss=self._what_differs(effect.parts))
@@ -100,7 +107,7 @@ class Cache:
 
     def _what_differs(self, parts: KeyParts) -> str:
         try:
-            stored = self._storage.read_cache(parts.action_key) or b""
+            stored = self._storage.read_cache(self._own(parts.action_key)) or b""
             latest = msgspec.json.decode(stored, type=LatestKey)
         except (msgspec.DecodeError, UnicodeError):
             return "it has no earlier result"

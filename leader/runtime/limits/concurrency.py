@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from leader.core.model.formatting import first_few
+from leader.core.model.names import for_team
 from leader.core.model.state import SKIPPED_PREFIX, Job
 from leader.ports.store import JobHeader, Store, WorkQueue
 from leader.runtime.persistence import ownership
@@ -110,7 +111,7 @@ def acquire_permit(store: Store, job: Job, *, after: list[Job]) -> list[Job]:
             return None
         return ConcurrencyGroup([*holding, mine], time.time())
 
-    _groups(store).update(rule.group, change)
+    _groups(store).update(for_team(job.team, rule.group), change)
     return ahead
 
 
@@ -126,6 +127,9 @@ def _groups(store: Store) -> Table[ConcurrencyGroup]:
 
 
 def _may_count_with(other: Job, job: Job) -> bool:
+    # Otherwise one team's job could hold up, name or cancel another's.
+    if other.team != job.team:
+        return False
     # A job that waits for another slot may wait for this very job.
     if other.submission and other.submission.held:
         return False

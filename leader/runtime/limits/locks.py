@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from leader.core.model.allocation import Allocation
+from leader.core.model.names import for_team
 from leader.ports.store import Store
 from leader.runtime.persistence.tables import Table
 
@@ -16,7 +17,9 @@ class LockRecord(Struct, frozen=True):
 
 
 class LockTable:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, team: str | None = None) -> None:
+        """Open one team's locks. Another team's lock of the same name is another lock."""
+        self._team = team
         self._table = Table(store.key_values, "locks", LockRecord)
 
     def used_by(self, slug: str) -> list[str]:
@@ -27,7 +30,7 @@ class LockTable:
     def update(self, name: str, change: Callable[[list[Allocation]], list[Allocation]]) -> None:
         """Change a lock's allocations. It calls `change` again whenever another process was first."""
         # A lock's name may be any text, and a key may not.
-        key = hashlib.sha256(name.encode()).hexdigest()[:32]
+        key = for_team(self._team, hashlib.sha256(name.encode()).hexdigest()[:32])
         while True:
             record, version = self._table.get(key) or (LockRecord(name), None)
             if (after := change(record.allocations)) == record.allocations:

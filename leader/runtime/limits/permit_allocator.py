@@ -50,7 +50,7 @@ class PermitAllocator:
         self._job = job
         self._limits = limits
         self._pools = Table(store.key_values, "pools", Pool)
-        self._locks = LockTable(store)
+        self._locks = LockTable(store, job.team)
         self._records = UnitRepository(store).current
         self._checked = dict(units)
         self._epoch = 0
@@ -113,6 +113,7 @@ class PermitAllocator:
             held=demand.used,
             wanted=demand.wanted,
             rank=job.rank,
+            team=job.team,
         )
         if key.kind == LOCK:
             return self._sync_lock(key, mine, demand.limit, pruning=pruning)
@@ -172,7 +173,7 @@ class PermitAllocator:
                 last_report=max(unit.last_report, reported),
             )
 
-        if unit := self._records.update(key.name, change):
+        if (unit := self._records.update(key.name, change)) and unit.team == self._job.team:
             self.units[key.name] = unit
         else:
             self.units.pop(key.name, None)
@@ -181,6 +182,8 @@ class PermitAllocator:
     def _refusal(self, name: str, unit: Unit | None) -> str:
         """Return why the job can't use a unit. A restarted unit will do if it is like the checked one."""
         checked = self._checked.get(name)
+        if unit and unit.team != self._job.team:
+            return why_unusable(name, None)
         if unit and not unit.is_over and (not checked or _traits(checked) != _traits(unit)):
             return (
                 f"the unit {name} is not the one that the job began with: resume the job to use it"

@@ -30,7 +30,8 @@ class UnitRepository:
     def add(self, unit: Unit) -> None:
         def take_name(before: Unit | None) -> Unit:
             if before and before.state != ENDED:
-                how = "is still stopping" if before.state == STOPPING else "exists already"
+                is_stopping = before.state == STOPPING and before.team == unit.team
+                how = "is still stopping" if is_stopping else "exists already"
                 raise Conflict(f"the unit {unit.name} {how}: see `leader unit list`")
             if before:
                 self.earlier.put(before.id, before, None)

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import structs
 
@@ -38,10 +38,10 @@ class UnitReaper:
         self._orphan_timeout = max(stuck_timeout, orphan_timeout)
         self._dry_run = dry_run
 
-    def run(self, own: UnitHosts | None, hosts_of: Callable[[Unit], UnitHosts | None]) -> None:
+    def run(self, own: Iterable[UnitHosts], hosts_of: Callable[[Unit], UnitHosts | None]) -> None:
         """Check all units. `hosts_of` returns None for a unit that can't be seen from here."""
         rows = self._units.current.rows()
-        by_place: dict[UnitHosts, list[Row[Unit]]] = {own: []} if own else {}
+        by_place: dict[UnitHosts, list[Row[Unit]]] = {hosts: [] for hosts in own}
         for row in (row for row in rows.values() if row.record.state != ENDED):
             with self._noting_errors(row.record.name):
                 if hosts := hosts_of(row.record):

@@ -6,12 +6,20 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Depends, Request
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from leader.app.access.credentials import RightsWatch
 from leader.app.access.identity import ADMIN, Identity
-from leader.app.access.rights import Ownership, Right, decide
+from leader.app.access.rights import (
+    Ownership,
+    Right,
+    Visibility,
+    check_unit_use,
+    choose_team,
+    decide,
+)
 from leader.app.access.tokens import Token
+from leader.app.jobs.session import PlanValidator
 from leader.app.jobs.submit import Submitter
 from leader.core.model.plan import Plan
 from leader.definition.parsing.readers import checked_label
@@ -42,35 +50,63 @@ class Principal(Struct, frozen=True):
     def role(self) -> str:
         return self.identity.role
 
-    def check(self, verb: str, subject: str, *, owner: str | None) -> None:
-        """Raise `Forbidden` unless this token may act on the owner's things. No `owner` means admins only."""
-        teams = self.server.settings.teams
-        if not (refusal := decide(self.identity, Right.OPERATE, Ownership(owner), teams)):
+    @property
+    def own(self) -> Ownership:
+        return Ownership(self.name)
+
+    @property
+    def visibility(self) -> Visibility:
+        return Visibility(self.identity, self.server.settings.teams)
+
+    def may(self, right: Right, thing: Ownership) -> bool:
+        return not decide(self.identity, right, thing, self.server.settings.teams)
+
+    def check(self, right: Right, verb: str, subject: str, thing: Ownership) -> None:
+        """Raise `Forbidden` unless the caller has a right, and record that in the audit log."""
+        if not (refusal := decide(self.identity, right, thing, self.server.settings.teams)):
             return
-        why = refusal.reason.replace("it belongs", f"{subject} belongs")
-        self.record(verb, subject, owner=owner, detail="refused")
-        raise Forbidden(f"{self.identity.described} may not do that: {why}")
+        self.record(verb, subject, owner=thing.owner, detail="refused")
+        raise Forbidden(f"{self.identity.described} may not do that: {refusal.about(subject)}")
 
-    def submitter(self, verb: str, subject: str, owner: str | None) -> Submitter:
-        """Return who owns what this request makes. An admin may name another owner."""
-        self.check(verb, subject, owner=self.name if owner in (None, self.name) else None)
-        owner = self.name if owner is None else checked_label(owner)
-        return Submitter(owner, any_unit=self.role == ADMIN and owner == self.name)
-
-    def check_repo(self, verb: str, repo: str, *, is_read: bool = True) -> None:
+    def submitter(self, verb: str, subject: str, owner: str | None, team: str | None) -> Submitter:
+        """Return who owns what this request makes. An admin may name another owner, and any team."""
+        if owner not in (None, self.name):
+            self.check(Right.ADMINISTER, verb, subject, Ownership())
         try:
-            self.server.policy.check_repo(repo, from_this_machine=self.is_local or not is_read)
+            team = choose_team(self.identity, team, self.server.settings.teams)
+        except Forbidden:
+            self.record(verb, subject, owner=None, detail="refused")
+            raise
+        owner = self.name if owner is None else checked_label(owner)
+        return Submitter(owner, any_unit=self.role == ADMIN and owner == self.name, team=team)
+
+    def replacer(self, verb: str, subject: str, old: Submitter, team: str | None) -> Submitter:
+        """Return who owns a thing once this request has replaced it. Only `team` can move it."""
+        self.check(Right.OPERATE, verb, subject, old.ownership)
+        if team is None:
+            return old
+        return structs.replace(old, team=self.submitter(verb, subject, None, team).team)
+
+    def check_repo(self, verb: str, repo: str, team: str | None, *, is_read: bool = True) -> None:
+        policy = self.server.policy_for(team)
+        try:
+            policy.check_repo(repo, from_this_machine=self.is_local or not is_read)
         except Forbidden:
             self.record(verb, repo, owner=None, detail="refused")
             raise
 
-    def validate_plan(self, plan: Plan) -> None:
-        """Apply the server's policy to a plan, which in a resume may never have passed through a server."""
-        self.server.policy.check_plan(plan)
-        names = {spec.unit for spec in plan.specs if spec.unit} if self.role != ADMIN else ()
-        for unit in filter(None, map(UnitRepository(self.server.store).find, names)):
-            if unit.owner != self.name:
-                raise Forbidden(f"the unit {unit.name} belongs to {unit.owner}")
+    def plan_validator(self, team: str | None) -> PlanValidator:
+        """Return the check of a team's plan, which in a resume may never have passed through a server."""
+
+        def validate(plan: Plan) -> None:
+            self.server.policy_for(team).check_plan(plan)
+            names = {spec.unit for spec in plan.specs if spec.unit}
+            for unit in filter(None, map(UnitRepository(self.server.store).find, names)):
+                # A hidden unit is refused later, as one that doesn't exist.
+                if self.visibility.includes(unit.team):
+                    check_unit_use(Ownership(self.name, team), unit, any_owner=self.role == ADMIN)
+
+        return validate
 
     def record(self, verb: str, subject: str, *, owner: str | None, detail: str = "") -> None:
         self.server.audit.record(

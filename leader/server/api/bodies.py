@@ -13,6 +13,10 @@ Name = Annotated[str, Field(pattern=f"^{LABEL}$")]
 Owner = Annotated[
     Name | None, Field(description="The owner to give it. Only an admin may set this.")
 ]
+Team = Annotated[
+    Name | None,
+    Field(description="The team to give it. The default is the caller's team, if they have one."),
+]
 Commit = Annotated[
     str | None,
     Field(
@@ -47,6 +51,7 @@ class Source(Body):
     env: Text = "default"
     params: dict[str, str] = {}
     unit: Name | None = None
+    team: Team = None
 
     def request(self, **others: Any) -> RunRequest:
         return RunRequest(**self.model_dump(include=set(Source.model_fields)), **others)
@@ -130,6 +135,7 @@ class NewUnit(Body):
     memory: Text | None = None
     secrets: dict[Text, Text] = {}
     owner: Owner = None
+    team: Team = None
 
 
 class NewToken(Body):

@@ -13,6 +13,7 @@ class JobQuery(BaseModel):
     state: Literal["queued", "running", "complete", "failed", "canceled"] | None = None
     name: str | None = None
     user: str | None = None
+    team: str | None = Field(None, description="A team, or `none` for the jobs of no team.")
     schedule: str | None = None
     pipeline: str | None = Field(
         None, description="The name of the job, or of its pipeline or schedule."

@@ -11,7 +11,6 @@ from leader.server.api.bodies import Body, Name, Owner, Priority, Source, Text
 
 class NewPipeline(Source):
     name: Name
-    team: Name | None = None
     replace: bool = False
     owner: Owner = None
 

@@ -70,6 +70,7 @@ class Schedule(BaseModel):
     catch_up: str
     paused: bool
     owner: str
+    team: str | None
     repo: str
     branch: str | None
     path: str
@@ -94,6 +95,7 @@ class Unit(BaseModel):
     name: str
     state: str = Field(description="starting, idle, busy, stopping or ended")
     owner: str
+    team: str | None
     reason: str | None = Field(description="user-requested, idle, vanished or stuck")
     message: str
     container: str

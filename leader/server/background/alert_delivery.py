@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from leader.app import log
+from leader.app.access.rights import is_private_channel
 from leader.app.alerts.channels import Channels
 from leader.app.alerts.digests import Batcher, digest_of
 from leader.app.alerts.queue import AlertDelivery, AlertQueue, Deliveries
@@ -31,6 +32,9 @@ class AlertSender:
         is_backfilling: Callable[[str], bool],
     ) -> None:
         self._queue = queue
+        self._labelled = [
+            name for name in channels.services if not is_private_channel(name, queue.teams)
+        ]
         self._channels = channels
         self._statuses = ChannelStatuses(store)
         self._metrics = metrics
@@ -42,7 +46,7 @@ class AlertSender:
         self._problems: dict[str, str | None] = {}
         self._reported: object = None
         # Prometheus sees no increase in a counter that first appears with a value.
-        for name in channels.services:
+        for name in self._labelled:
             for result in ("sent", "failed", "dropped"):
                 metrics.alerts.labels(name, result)
 
@@ -79,7 +83,7 @@ class AlertSender:
         if (waiting, problems) != self._reported:
             self._statuses.write(self._channels.services, waiting, problems)
             self._reported = (waiting, problems)
-            for label in (*self._channels.services, ""):
+            for label in (*self._labelled, ""):
                 count = sum(n for name, n in waiting.items() if self._label(name) == label)
                 self._metrics.alerts_waiting.labels(label).set(count)
 
@@ -108,5 +112,5 @@ class AlertSender:
             log.info("an alert is sent", **fields)
 
     def _label(self, name: str) -> str:
-        """Return a channel's label in metrics. The name of an unknown one is a user's text."""
-        return name if name in self._channels.services else ""
+        """Return a channel's label in metrics. A private team's, or an unknown one, has none."""
+        return name if name in self._labelled else ""

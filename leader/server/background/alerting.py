@@ -32,7 +32,7 @@ class Alerting:
         self._store = store
         self._catalog = catalog
         self._is_primary = is_primary
-        self._queue = AlertQueue(store)
+        self._queue = AlertQueue(store, settings.teams)
         self._subjects = Subjects(store)
         self._jobs = JobAlerts(settings, store, catalog, self._subjects, self._queue)
         self._pipelines = PipelineAlerts(store, catalog, self._subjects, self._queue)

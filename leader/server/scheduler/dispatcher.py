@@ -7,8 +7,8 @@ import contextlib
 import functools
 import math
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -17,12 +17,14 @@ from leader.app.jobs import admit
 from leader.app.jobs.runner import Work
 from leader.bootstrap.providers import provider_for
 from leader.config.settings import Settings
+from leader.core.model.names import for_team
 from leader.core.model.state import ExecutionTarget, Job, State
 from leader.errors import Damaged, NotFound, Unavailable
 from leader.ports.store import JobHeader, Store, WorkQueue
 from leader.runtime.limits import concurrency
 from leader.runtime.persistence import signals
 from leader.runtime.persistence.stored_jobs import Unreadable, read_jobs
+from leader.server.scheduler.fair_share import FairShare
 from leader.server.scheduler.job_threads import TaskKind
 from leader.server.scheduler.runner import ServerRunner
 
@@ -76,6 +78,7 @@ class Dispatcher:
         self._reach: dict[tuple[str | None, ...], tuple[bool, float]] = {}
         self._room: dict[TaskKind, int] = {}
         self._free = self._kept_free = 0
+        self._shares = {kind: FairShare() for kind in TaskKind}
         self._loading = Counter[str]()
         self._skipped: set[str] = set()
         self._unreported: dict[str, Exception] = {}
@@ -90,7 +93,7 @@ class Dispatcher:
         self._count_room()
         queued = functools.cache(lambda: [e.job for e in self._queue.values() if self._counts(e)])
         held_up, now = dict[str, frozenset[str]](), time.monotonic()
-        for each in self._queue.values():
+        for each in self._in_turn():
             job, kind = each.job, each.kind
             if each.read_again < now:
                 self._changed.add(job.id)
@@ -119,6 +122,15 @@ class Dispatcher:
                     self._adopt(job)
             except Exception as error:
                 self._pass_to_job(job, error)
+
+    def _in_turn(self) -> Iterator[Queued]:
+        """Yield the whole queue, with the teams taking turns at each kind of task."""
+        by_kind = {kind: defaultdict[str | None, list[Queued]](list) for kind in TaskKind}
+        for each in self._queue.values():
+            by_kind[each.kind or TaskKind.UPDATE][each.job.team].append(each)
+        for kind, share in self._shares.items():
+            share.recount(each.job.team for each in self._threads.running(kind))
+            yield from share.in_turn(by_kind[kind])
 
     def _adopt(self, job: Job) -> None:
         work: Work
@@ -232,6 +244,7 @@ class Dispatcher:
     def _begin(self, job: Job, kind: TaskKind, work: Work) -> None:
         if self._room[kind] > 0 and self._threads.is_free(job.id):
             self._room[kind] -= 1
+            self._shares[kind].note_started(job.team)
             if kind is TaskKind.LEAD:
                 self._free -= 1
             self._threads.begin(job, kind, work)
@@ -254,7 +267,8 @@ class Dispatcher:
         job, rule = each.job, each.job.concurrency
         # Behind a job that waits, only a job that has its permit already can start.
         queues = concurrency.policy_of(job) == "queue"
-        if rule and queues and job.id not in held_up.get(rule.group, (job.id,)):
+        group = for_team(job.team, rule.group) if rule else ""
+        if rule and queues and job.id not in held_up.get(group, (job.id,)):
             return False
         decision = concurrency.decide(self._store, job, queued())
         for outdated in decision.replaces:
@@ -271,7 +285,7 @@ class Dispatcher:
             elif outdated.barrier and self._may_lead(outdated):  # nobody would adopt this one
                 self._begin(outdated, TaskKind.UPDATE, self._runner.start_or_adopt)
         if rule and decision.waits:
-            held_up[rule.group] = decision.ahead
+            held_up[group] = decision.ahead
         if decision.ends or (decision.waits and decision.waits != job.message):
             self._begin(
                 job,

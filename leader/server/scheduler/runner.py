@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from leader.app import log
-from leader.app.access.policy import AdmissionPolicy
 from leader.app.alerts.channels import unknown_channels
 from leader.app.jobs import faults, load
 from leader.app.jobs.cancel import cancel_if_queued
@@ -44,7 +43,6 @@ class ServerRunner(JobRunner):
         settings: Settings,
         store: Store,
         target: ExecutionTarget,
-        policy: AdmissionPolicy,
         *,
         on_stored: Callable[[JobState, list[Event]], None],
         on_ended: Callable[[JobState], None],
@@ -53,7 +51,6 @@ class ServerRunner(JobRunner):
         super().__init__(settings)
         self.threads = JobThreads(store, settings.session_timeout, self.holding)
         self._target = target
-        self._policy = policy
         self.admission = admission
         self._on_stored = on_stored
         self._on_ended = on_ended
@@ -78,11 +75,12 @@ class ServerRunner(JobRunner):
             try:
                 changes = load.load_submitted(
                     self.settings,
-                    self._policy,
                     self._target,
                     owned,
                     should_stop=should_stop,
-                    warnings_about=lambda plan: unknown_channels(self.settings, plan.notify),
+                    warnings_about=lambda plan: unknown_channels(
+                        self.settings, plan.notify, owned.state.job.team
+                    ),
                     current=verdict.request,
                 )
             except LoadStopped:
@@ -174,9 +172,13 @@ class ServerRunner(JobRunner):
 
         The server's broker address stays if the job uses that broker, since it has the login.
         """
+        settings = self._for_jobs
+        # The job of a team that was removed can still be led to its end, where it is.
+        if job.team in settings.teams:
+            settings = settings.for_team(job.team)
         if backends.brokers_of(job.target) & backends.brokers_of(self._target):
-            return self._for_jobs
-        return self._for_jobs.without("broker", "pod-broker")
+            return settings
+        return settings.without("broker", "pod-broker")
 
     def _task_of(self, owned: OwnedJob) -> RunningTask:
         return self.threads.task_of(owned.state.job.id)

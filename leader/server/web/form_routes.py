@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 from msgspec import structs
 from pydantic import Field
 
+from leader.app.access.rights import Right
 from leader.app.jobs.rerun import check_until
 from leader.app.jobs.submit import check_request
 from leader.core.model.state import ActionFilter
@@ -13,6 +14,7 @@ from leader.definition.load import stored_presets
 from leader.definition.parsing import readers
 from leader.server.api import bodies
 from leader.server.api.auth import CurrentPrincipal, slow
+from leader.server.api.guard import needs, reads_job
 from leader.server.api.responses import as_json
 
 router = APIRouter(prefix="/pages")
@@ -27,16 +29,17 @@ class Form(bodies.Source):
 
 
 @router.post("/form")
+@needs(Right.OPERATE, "job.submit")
 def describe_job(principal: CurrentPrincipal, body: Form) -> Response:
     """Load a job for its parameters, each with the value that it has beside the given ones."""
-    server, submitter = principal.server, principal.submitter("job.submit", "", None)
-    principal.check_repo("job.submit", body.repo)
+    server, submitter = principal.server, principal.submitter("job.submit", "", None, body.team)
+    principal.check_repo("job.submit", body.repo, submitter.team)
     check_request(request := body.request(commit=body.commit))
     with slow():
         plan = server.submissions.try_loading(request, submitter, to_run=body.to_run)
     check_until(plan, until := tuple(body.until))
     if body.to_run:
-        principal.validate_plan(plan)
+        principal.plan_validator(submitter.team)(plan)
     return as_json(
         {
             "name": plan.name,
@@ -56,6 +59,7 @@ def describe_job(principal: CurrentPrincipal, body: Form) -> Response:
 
 
 @router.get("/jobs/{id}/settings")
+@reads_job
 def get_settings(principal: CurrentPrincipal, id: str) -> Response:
     """Return what a job was started with, for starting another like it."""
     state, _ = principal.server.jobs.load(id)
@@ -70,6 +74,7 @@ def get_settings(principal: CurrentPrincipal, id: str) -> Response:
                 "env": source.env,
                 "unit": next((unit.value for unit in reversed(units) if unit), None),
             },
+            "team": job.team,
             "name": None if job.name == plan.name else job.name,
             "params": {name: plan.params[name] for name in plan.given}
             if job.loaded

@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Response
 
+from leader.app.access.rights import Right
 from leader.app.queries.logs import find_action
 from leader.bootstrap import stores
 from leader.core.model.job_state import JobState
@@ -18,6 +19,7 @@ from leader.runtime.events import Json, timestamp
 from leader.runtime.persistence import journal, ownership
 from leader.runtime.persistence.pending_signals import read_pending_signals
 from leader.server.api.auth import CurrentPrincipal, Principal
+from leader.server.api.guard import needs, reads_job
 from leader.server.api.responses import as_json
 from leader.server.api.routes.output import Offset
 from leader.server.web import log_search, log_window, views
@@ -29,16 +31,19 @@ Position = Annotated[int | None, Query(ge=0, le=2**53)]
 
 
 @router.get("/pipelines")
+@needs(Right.READ)
 def list_pipelines(principal: CurrentPrincipal) -> Response:
-    return as_json(principal.server.listing.pipelines(PIPELINES, RUNS))
+    return as_json(principal.server.listing.pipelines(PIPELINES, RUNS, principal.visibility))
 
 
 @router.get("/jobs/{id}")
+@reads_job
 def get_overview(principal: CurrentPrincipal, id: str, version: str = "") -> Response:
     return _if_changed(principal, id, version, views.overview)
 
 
 @router.get("/jobs/{id}/action")
+@reads_job
 def get_action(
     principal: CurrentPrincipal,
     id: str,
@@ -58,6 +63,7 @@ def get_action(
 
 
 @router.get("/jobs/{id}/notes")
+@reads_job
 def get_notes(principal: CurrentPrincipal, id: str, action: str, attempt: int) -> Response:
     store = principal.server.store
     notes = principal.server.states.notes(
@@ -72,6 +78,7 @@ def get_notes(principal: CurrentPrincipal, id: str, action: str, attempt: int) -
 
 
 @router.get("/jobs/{id}/unread")
+@reads_job
 def get_unread(principal: CurrentPrincipal, id: str) -> Response:
     """Serve `leader status`, which shows a stored cancel or answer as the pages do."""
     jobs = principal.server.jobs
@@ -79,6 +86,7 @@ def get_unread(principal: CurrentPrincipal, id: str) -> Response:
 
 
 @router.get("/jobs/{id}/log")
+@reads_job
 def get_log_window(
     principal: CurrentPrincipal,
     id: str,
@@ -93,6 +101,7 @@ def get_log_window(
 
 
 @router.get("/jobs/{id}/matches")
+@reads_job
 def search_log(
     principal: CurrentPrincipal,
     id: str,

@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from leader.app.access.identity import identity_json
+from leader.app.access.rights import Right
 from leader.app.access.sessions import SESSION_SECONDS
 from leader.app.views.http_protocol import PREFIX
 from leader.errors import Forbidden
 from leader.server.api.auth import CurrentPrincipal, Principal
+from leader.server.api.guard import needs
 from leader.server.api.responses import as_json
 
 router = APIRouter(prefix="/pages")
@@ -17,6 +19,7 @@ PathPrefix = Annotated[str, Query(pattern=r"^(/[A-Za-z0-9._~%@:+=-]+)*$", max_le
 
 
 @router.get("/session")
+@needs(Right.READ)
 def get_session(principal: CurrentPrincipal) -> Response:
     server = principal.server
     about = {"personal": server.single_user is not None, "cluster": server.settings.cluster}
@@ -24,6 +27,7 @@ def get_session(principal: CurrentPrincipal) -> Response:
 
 
 @router.post("/session")
+@needs(Right.READ)
 def sign_in(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = "") -> Response:
     if principal.by_cookie or not principal.token:
         raise Forbidden("signing in takes a token")
@@ -45,6 +49,7 @@ def sign_in(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = 
 
 
 @router.delete("/session")
+@needs(Right.READ)
 def sign_out(principal: CurrentPrincipal, request: Request, prefix: PathPrefix = "") -> Response:
     server = principal.server
     _close(principal, request.cookies.get(server.cookie_name) or request.scope["credential"].text)

@@ -34,7 +34,7 @@ class World:
 
     def fire(self, hour):
         for _ in range(3):
-            Firing(self.store, self.catalog, self.pipelines.jobs, 1000).fire(hour * HOUR)
+            Firing(self.catalog, self.pipelines.jobs).fire(hour * HOUR)
 
     def end(self, name, keys, state=State.COMPLETE):
         for run in self.history.runs(name, keys).values():

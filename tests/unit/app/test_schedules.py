@@ -117,8 +117,8 @@ def store(tmp_path):
 
 @pytest.fixture
 def schedules(store, tmp_path):
-    settings = Settings.gather({"home": str(tmp_path)}, {})
-    return Schedules(store, Submissions(settings, store), 100)
+    settings = Settings.gather({"home": str(tmp_path), "max-queue": "100"}, {})
+    return Schedules(store, Submissions(settings, store))
 
 
 def stored_slots(store):
@@ -171,7 +171,7 @@ def test_a_backfill_takes_whole_days_in_the_zone_and_skips_what_has_a_job(store,
 
 def test_catching_up_takes_what_room_the_queue_has(store, tmp_path):
     schedules = Schedules(
-        store, Submissions(Settings.gather({"home": str(tmp_path)}, {}), store), 2
+        store, Submissions(Settings.gather({"home": str(tmp_path), "max-queue": "2"}, {}), store)
     )
     Table(store.key_values, "schedules", Schedule).put("s", schedule(catch_up="all"), None)
 

@@ -57,7 +57,7 @@ class KubernetesProvider(ClusterProvider):
             return False
         except ApiError:
             # Without permission to read namespaces, only their names can be compared.
-            return target.settings["namespace"] == self._api(self.settings.namespace).namespace
+            return target.settings["namespace"] in self._own_namespaces()
         return found is not None and target.cluster_id in (None, found["metadata"]["uid"])
 
     def open_unit_hosts(self, target: ExecutionTarget, installation: str) -> UnitHosts:
@@ -70,12 +70,12 @@ class KubernetesProvider(ClusterProvider):
     def find_garbage(
         self, installation: str, targets: list[ExecutionTarget], search: GarbageSearch
     ) -> None:
-        """Search the configured namespace, and those that stored jobs ran in."""
+        """Search the configured namespaces, and those that stored jobs ran in."""
         from leader.adapters.clusters.kubernetes.garbage import search_namespace
 
         api = self._api(self.settings.namespace)
         used = {name for target in targets if (name := target.settings.get("namespace"))}
-        for namespace in sorted({api.namespace, *used}):
+        for namespace in sorted(self._own_namespaces() | used):
             try:
                 search_namespace(api, namespace, installation, search)
             except Unavailable as error:
@@ -105,6 +105,10 @@ class KubernetesProvider(ClusterProvider):
         thread.start()
         yield
         thread.join()
+
+    def _own_namespaces(self) -> set[str]:
+        of_teams = (team.namespace for team in self.settings.teams.values() if team.namespace)
+        return {self._api(self.settings.namespace).namespace, *of_teams}
 
     def _api_at(self, target: ExecutionTarget) -> "Api":
         return self._api(target.settings["namespace"], target.settings.get("context"))

@@ -6,11 +6,13 @@ from fastapi import APIRouter, Query, Response
 
 from leader.app.access.audit import AuditFilter
 from leader.app.access.identity import identity_json
+from leader.app.access.rights import Right
 from leader.app.access.tokens import rights_text, token_json
 from leader.app.gc.discover import collect_all
 from leader.config.teams import find_team
 from leader.server.api import bodies, schemas
 from leader.server.api.auth import CurrentPrincipal, slow
+from leader.server.api.guard import needs
 from leader.server.api.responses import as_json
 
 router = APIRouter(tags=["administration"])
@@ -18,13 +20,14 @@ Part = Annotated[str, Query(max_length=500, description="A part of that field, i
 
 
 @router.get("/me", response_model=schemas.Identity)
+@needs(Right.READ)
 def get_identity(principal: CurrentPrincipal) -> Response:
     return as_json(identity_json(principal.identity))
 
 
 @router.post("/tokens", status_code=201, response_model=schemas.MadeToken)
+@needs(Right.ADMINISTER, "token.create")
 def create_token(principal: CurrentPrincipal, body: bodies.NewToken) -> Response:
-    principal.check("token.create", body.name, owner=None)
     for team in body.teams:
         find_team(principal.server.settings.teams, team)
     made = principal.server.tokens.create(body.name, body.role, body.teams, body.expires)
@@ -35,31 +38,31 @@ def create_token(principal: CurrentPrincipal, body: bodies.NewToken) -> Response
 
 
 @router.get("/tokens", response_model=list[schemas.Token])
+@needs(Right.ADMINISTER, "token.list")
 def list_tokens(principal: CurrentPrincipal) -> Response:
-    principal.check("token.list", "", owner=None)
     return as_json(principal.server.tokens.described())
 
 
 @router.delete("/tokens/{name}", response_model=schemas.Token)
+@needs(Right.ADMINISTER, "token.revoke")
 def revoke_token(principal: CurrentPrincipal, name: str) -> Response:
     """Revoke a token. Its jobs, units and schedules go on, and a new token of that name owns them."""
-    principal.check("token.revoke", name, owner=None)
     token = principal.server.tokens.revoke(name)
     principal.record("token.revoke", name, owner=name)
     return as_json(token_json(token))
 
 
 @router.get("/sessions", response_model=list[schemas.Session])
+@needs(Right.ADMINISTER, "session.list")
 def list_sessions(principal: CurrentPrincipal) -> Response:
     """List the sessions of people who have signed in through the provider, newest first."""
-    principal.check("session.list", "", owner=None)
     return as_json(principal.server.people_sessions.listed())
 
 
 @router.delete("/sessions/{which}", response_model=list[schemas.Session])
+@needs(Right.ADMINISTER, "session.end")
 def end_sessions(principal: CurrentPrincipal, which: str) -> Response:
     """End the session with this id, or all those of the person with this name."""
-    principal.check("session.end", which, owner=None)
     ended = principal.server.people_sessions.end(which)
     for each in ended:
         principal.record("session.end", each["id"], owner=each["name"])
@@ -67,6 +70,7 @@ def end_sessions(principal: CurrentPrincipal, which: str) -> Response:
 
 
 @router.get("/audit", response_model=list[schemas.AuditEntry])
+@needs(Right.ADMINISTER, "audit.read")
 def read_audit(
     principal: CurrentPrincipal,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
@@ -76,15 +80,14 @@ def read_audit(
     before: Annotated[str, Query(description="The `id` of the last entry of a page.")] = "",
 ) -> Response:
     """List the entries of the audit log, newest first."""
-    principal.check("audit.read", "", owner=None)
     wanted = AuditFilter(actor=actor, verb=verb, subject=subject, before=before)
     return as_json(principal.server.audit.latest(limit, wanted))
 
 
 @router.post("/sweeps", response_model=schemas.Swept)
+@needs(Right.ADMINISTER, "sweep.run")
 def sweep(principal: CurrentPrincipal, body: bodies.Sweep | None = None) -> Response:
     """Collect garbage as `leader gc` does, with the server's settings."""
-    principal.check("sweep.run", "", owner=None)
     dry_run = bool(body and body.dry_run)
     with slow():
         swept = collect_all(

@@ -16,7 +16,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 
+from leader.app.access.rights import is_private
 from leader.errors import BadInput, Busy, NotFound, Unavailable
+from leader.server.api.guard import public
 from leader.server.api.responses import as_json, refusal
 from leader.server.background.branch_poller import host_and_path
 from leader.server.background.webhooks import signing_key
@@ -42,6 +44,7 @@ class GitHook:
         self._server = server
         self._unchecked = 0
 
+    @public
     async def receive(self, request: Request) -> Response:
         if not (secret := self._server.settings.git_webhook_secret):
             raise NotFound("this server takes no webhooks: set git-webhook-secret")
@@ -81,7 +84,9 @@ class GitHook:
         ]
         for repo in {each.request.repo for each in named}:
             pipelines.poller.request(repo)
-        return as_json({"pipelines": sorted(each.name for each in named)}, 202)
+        # Every team's repositories have the same secret, and show this answer.
+        shown = (each for each in named if not is_private(each.team, self._server.settings.teams))
+        return as_json({"pipelines": sorted(each.name for each in shown)}, 202)
 
 
 def add_git_hook(app: FastAPI, server: Server) -> None:

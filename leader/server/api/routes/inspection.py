@@ -15,6 +15,7 @@ from leader.core.model.state import Attempt, State
 from leader.ports.storage import Storage
 from leader.runtime.persistence import journal
 from leader.server.api.auth import CurrentPrincipal
+from leader.server.api.guard import reads_job
 from leader.server.api.responses import as_json
 from leader.server.api.routes.output import Number
 from leader.server.api.typed_dicts import model_of
@@ -23,6 +24,7 @@ router = APIRouter(tags=["jobs"])
 
 
 @router.get("/jobs/{id}/given", response_model=model_of(given.GivenJson))
+@reads_job
 def get_given(
     principal: CurrentPrincipal, id: str, action: str, attempt: Number = None
 ) -> Response:
@@ -37,6 +39,7 @@ def get_given(
 
 
 @router.get("/jobs/{id}/failures", response_model=model_of(FailuresJson))
+@reads_job
 def get_failures(principal: CurrentPrincipal, id: str, action: str | None = None) -> Response:
     """Return the failures in a job or in one of its nodes. Those that are alike are listed once."""
     server = principal.server

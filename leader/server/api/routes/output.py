@@ -21,6 +21,7 @@ from leader.runtime.persistence import journal, ownership
 from leader.runtime.watch.follower import Item
 from leader.server.api import schemas
 from leader.server.api.auth import CurrentPrincipal
+from leader.server.api.guard import reads_job
 from leader.server.api.responses import (
     BYTES,
     LINES,
@@ -54,6 +55,7 @@ A_LINE_EACH = (
 
 
 @router.get("/jobs/{id}/events", **_streaming(LINES, A_LINE_EACH))
+@reads_job
 def follow_job(
     principal: CurrentPrincipal,
     id: str,
@@ -70,6 +72,7 @@ def follow_job(
 
 
 @router.get("/jobs/{id}/logs", **_streaming(LINES, A_LINE_EACH))
+@reads_job
 def get_logs(
     principal: CurrentPrincipal,
     id: str,
@@ -94,6 +97,7 @@ def get_logs(
 @router.get(
     "/jobs/{id}/log", **_streaming("text/plain", "The bytes that it wrote, and nothing else.")
 )
+@reads_job
 def get_log(
     principal: CurrentPrincipal, id: str, action: str, attempt: Number = None, follow: bool = False
 ) -> Response:
@@ -113,6 +117,7 @@ def get_log(
 
 
 @router.get("/jobs/{id}/artifacts", response_model=list[schemas.Artifact])
+@reads_job
 def list_artifacts(
     principal: CurrentPrincipal, id: str, action: str | None = None, attempt: Number = None
 ) -> Response:
@@ -128,6 +133,7 @@ def list_artifacts(
 
 
 @router.get("/jobs/{id}/artifact", **_streaming(BYTES, "The file."))
+@reads_job
 def get_artifact(
     principal: CurrentPrincipal, id: str, action: str, path: str, attempt: Number = None
 ) -> Response:
@@ -151,6 +157,7 @@ def get_artifact(
 
 
 @router.get("/jobs/{id}/record", include_in_schema=False)
+@reads_job
 def get_record(
     principal: CurrentPrincipal,
     id: str,
@@ -178,6 +185,7 @@ def get_record(
 
 
 @router.get("/jobs/{id}/tail", include_in_schema=False)
+@reads_job
 def get_tail(principal: CurrentPrincipal, id: str, action: str, attempt: Number = None) -> Response:
     server = principal.server
     # One summary asks for many tails, so the journal must not be read again for each.
@@ -187,6 +195,7 @@ def get_tail(principal: CurrentPrincipal, id: str, action: str, attempt: Number 
 
 
 @router.get("/jobs/{id}/archive", include_in_schema=False)
+@reads_job
 def get_archive(
     principal: CurrentPrincipal,
     id: str,

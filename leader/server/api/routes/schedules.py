@@ -2,10 +2,12 @@
 
 from fastapi import APIRouter, Response
 
+from leader.app.access.rights import Right
 from leader.app.schedules.schedules import Schedule, ScheduleSpec, schedule_json
 from leader.definition.parsing.readers import checked_label
 from leader.server.api import bodies, schemas
 from leader.server.api.auth import CurrentPrincipal, Principal, slow
+from leader.server.api.guard import SCHEDULE, SCHEDULE_OR_PIPELINE, needs
 from leader.server.api.responses import as_json
 from leader.server.api.routes.pipelines import backfill_pipeline
 
@@ -13,9 +15,13 @@ router = APIRouter(tags=["schedules"])
 
 
 @router.post("/schedules", status_code=201, response_model=schemas.Schedule)
+@needs(Right.OPERATE, "schedule.add")
 def add_schedule(principal: CurrentPrincipal, body: bodies.NewSchedule) -> Response:
-    submitter = principal.submitter("schedule.add", body.name, body.owner)
-    principal.check_repo("schedule.add", body.repo)
+    if body.replace and (old := principal.server.schedules.get(body.name)):
+        submitter = principal.replacer("schedule.replace", old.name, old.submitter, body.team)
+    else:
+        submitter = principal.submitter("schedule.add", body.name, body.owner, body.team)
+    principal.check_repo("schedule.add", body.repo, submitter.team)
     spec = ScheduleSpec(
         name=body.name,
         cron=body.cron,
@@ -25,7 +31,7 @@ def add_schedule(principal: CurrentPrincipal, body: bodies.NewSchedule) -> Respo
     )
 
     def check_replaced(old: Schedule) -> None:
-        principal.check("schedule.replace", old.name, owner=old.submitter.owner)
+        principal.check(Right.OPERATE, "schedule.replace", old.name, old.submitter.ownership)
 
     with slow():
         stored = principal.server.schedules.add(
@@ -33,7 +39,7 @@ def add_schedule(principal: CurrentPrincipal, body: bodies.NewSchedule) -> Respo
             submitter,
             replace=body.replace,
             check_replaced=check_replaced,
-            validate_plan=principal.validate_plan,
+            validate_plan=principal.plan_validator(submitter.team),
         )
     principal.record(
         "schedule.add", stored.name, owner=stored.submitter.owner, detail=f"{body.cron} {body.repo}"
@@ -42,36 +48,41 @@ def add_schedule(principal: CurrentPrincipal, body: bodies.NewSchedule) -> Respo
 
 
 @router.get("/schedules", response_model=list[schemas.Schedule])
+@needs(Right.READ)
 def list_schedules(principal: CurrentPrincipal) -> Response:
-    return as_json(principal.server.schedules.shown(principal.server.schedules.listed()))
+    schedules, visibility = principal.server.schedules, principal.visibility
+    visible = [each for each in schedules.listed() if visibility.includes(each.submitter.team)]
+    return as_json(schedules.shown(visible))
 
 
 @router.get("/schedules/{name}", response_model=schemas.Schedule)
+@needs(Right.READ, kind=SCHEDULE)
 def get_schedule(principal: CurrentPrincipal, name: str) -> Response:
     return as_json(principal.server.schedules.shown([principal.server.schedules.find(name)])[0])
 
 
 @router.delete("/schedules/{name}", response_model=schemas.Schedule)
+@needs(Right.OPERATE, "schedule.remove", SCHEDULE)
 def remove_schedule(principal: CurrentPrincipal, name: str) -> Response:
     """Remove a schedule. Its jobs stay."""
-    _own_schedule(principal, "schedule.remove", name)
     return _done(principal, "schedule.remove", principal.server.schedules.remove(name))
 
 
 @router.post("/schedules/{name}/pause", response_model=schemas.Schedule)
+@needs(Right.OPERATE, "schedule.pause", SCHEDULE)
 def pause_schedule(principal: CurrentPrincipal, name: str) -> Response:
-    _own_schedule(principal, "schedule.pause", name)
     return _done(principal, "schedule.pause", principal.server.schedules.set_paused(name, True))
 
 
 @router.post("/schedules/{name}/resume", response_model=schemas.Schedule)
+@needs(Right.OPERATE, "schedule.resume", SCHEDULE)
 def resume_schedule(principal: CurrentPrincipal, name: str) -> Response:
     """Resume a paused schedule. The slots of the pause are not caught up."""
-    _own_schedule(principal, "schedule.resume", name)
     return _done(principal, "schedule.resume", principal.server.schedules.set_paused(name, False))
 
 
 @router.post("/schedules/{name}/backfill", response_model=list[schemas.Slot])
+@needs(Right.OPERATE, "schedule.backfill", SCHEDULE_OR_PIPELINE)
 def backfill_schedule(principal: CurrentPrincipal, name: str, body: bodies.Backfill) -> Response:
     """Submit a job for each past slot in the range that has none. Both ends are included.
 
@@ -79,19 +90,13 @@ def backfill_schedule(principal: CurrentPrincipal, name: str, body: bodies.Backf
     """
     if principal.server.catalog.get(checked_label(name)):
         return backfill_pipeline(principal, name, body)
-    schedule = _own_schedule(principal, "schedule.backfill", name)
+    schedule = principal.server.schedules.find(name)
     with slow():
         slots = principal.server.schedules.backfill(schedule, body.first, body.last, body.rerun)
     principal.record(
         "schedule.backfill", name, owner=schedule.submitter.owner, detail=body.as_detail()
     )
     return as_json(slots)
-
-
-def _own_schedule(principal: Principal, verb: str, name: str) -> Schedule:
-    schedule = principal.server.schedules.find(name)
-    principal.check(verb, name, owner=schedule.submitter.owner)
-    return schedule
 
 
 def _done(principal: Principal, verb: str, schedule: Schedule) -> Response:

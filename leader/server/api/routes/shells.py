@@ -11,12 +11,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.websockets import WebSocketDisconnect
 
 from leader.app import log
+from leader.app.access.rights import Ownership, Right
 from leader.app.shell.request import OnFrame, ShellRequest
 from leader.app.shell.session import ShellSession
 from leader.app.views import http_protocol
 from leader.core.model.state import Job
 from leader.errors import BadInput, Busy, Conflict, Forbidden, LeaderError
 from leader.server.api.auth import CurrentPrincipal, Principal
+from leader.server.api.guard import JOB, needs
 from leader.server.api.responses import as_json
 from leader_executor.terminal import frames
 
@@ -30,12 +32,14 @@ _room = threading.BoundedSemaphore(MAX_SHELLS)
 
 
 @router.get("/jobs/{id}/shell")
+@needs(Right.OPERATE, VERB, JOB)
 def check_shell(principal: CurrentPrincipal, id: str) -> Response:
     """Tell whether this token may open a shell in a job. A WebSocket that a proxy broke ends here too."""
     return as_json({"id": _permitted_job(principal, id).id})
 
 
 @router.websocket("/jobs/{id}/shell")
+@needs(Right.OPERATE, VERB, JOB)
 async def open_shell(socket: WebSocket, id: str) -> None:
     """Take a request as JSON, and then exchange frames until one says how the shell has ended."""
     await socket.accept()
@@ -56,10 +60,11 @@ class _Shell:
 
     def __init__(self, principal: Principal, prefix: str, request: ShellRequest) -> None:
         server, job = principal.server, _permitted_job(principal, prefix)
-        principal.check_repo(VERB, job.source.repo, is_read=request.reload)
+        principal.check_repo(VERB, job.source.repo, job.team, is_read=request.reload)
         self.principal = principal
+        settings, validate = server.settings.for_team(job.team), principal.plan_validator(job.team)
         self.session = ShellSession(
-            server.settings, server.store, job.id, request, principal.validate_plan, self._admitted
+            settings, server.store, job.id, request, validate, self._admitted
         )
         self._job = job
         self._request = request
@@ -101,7 +106,8 @@ def _permitted_job(principal: Principal, prefix: str) -> Job:
     if role == "none":
         principal.record(VERB, job.id, owner=job.user, detail="refused")
         raise Forbidden("this server opens no shells, since its shell-role is none")
-    principal.check(VERB, job.id, owner=None if role == "admin" else job.user)
+    if role == "admin":
+        principal.check(Right.ADMINISTER, VERB, job.id, Ownership())
     if job.loaded and job.target.cluster != server.settings.cluster:
         raise Conflict(
             f"the cluster of {job.id} is {job.target.cluster}, and this server's is "

@@ -21,6 +21,7 @@ from leader.app import log
 from leader.app.views.http_protocol import PREFIX
 from leader.errors import BadInput, Busy, Conflict, Forbidden, LeaderError
 from leader.runtime.events import timestamp
+from leader.server.api.guard import public
 from leader.server.api.responses import as_json
 from leader.server.server import Server
 
@@ -42,6 +43,7 @@ class DevicePoll(BaseModel):
 
 
 @router.get("")
+@public
 def get_sign_in(request: Request) -> Response:
     """Tell the sign-in page where a sign-in starts, and why the last one has failed."""
     server = _server(request)
@@ -54,6 +56,7 @@ def get_sign_in(request: Request) -> Response:
 
 
 @router.get("/start")
+@public
 def start_sign_in(request: Request, page: str = "/") -> Response:
     server = _server(request)
     people = _people(server)
@@ -71,6 +74,7 @@ def start_sign_in(request: Request, page: str = "/") -> Response:
 
 
 @router.get("/callback")
+@public
 def finish_sign_in(
     request: Request,
     state: str = "",
@@ -104,12 +108,14 @@ def finish_sign_in(
 
 
 @router.post("/device")
+@public
 def start_device_sign_in(request: Request) -> Response:
     with _calling():
         return as_json(structs.asdict(_people(_server(request)).provider.new_device_code()))
 
 
 @router.post("/device/session")
+@public
 def finish_device_sign_in(request: Request, body: DevicePoll) -> Response:
     people = _people(_server(request))
     from leader.app.oidc.provider import StillPending

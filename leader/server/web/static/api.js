@@ -48,15 +48,20 @@ export async function call(method, path, { body, query, token } = {}) {
 export const get = (path, query) => call("GET", path, { query });
 export const post = (path, body = {}) => call("POST", path, { body });
 
-export function may(owner) {
-  const { role, name } = session.user;
-  return role === "admin" || (role === "operator" && (owner === undefined || owner === name));
+/** Tells whether to offer a button. The server decides, by the same rule. */
+export function may(owner, team) {
+  const { role, name, teams } = session.user;
+  const isTheirs = team ? teams.includes(team) : owner === undefined || owner === name;
+  return role === "admin" || (role === "operator" && isTheirs);
 }
 
-/** Says why the user may not start things, or change what `owner` owns. Gives nothing if they may. */
-export function whyNot(owner) {
-  if (may(owner)) return "";
-  return session.user.role === "viewer" ? "A viewer can only look." : `Only ${owner} or an admin can change this.`;
+/** Names who may change a thing, beside the admins. */
+export const whose = (owner, team) => (team ? `an operator of ${team}` : owner);
+
+/** Says why the user may not start things, or change what belongs to `owner` and `team`. Gives nothing if they may. */
+export function whyNot(owner, team) {
+  if (may(owner, team)) return "";
+  return session.user.role === "viewer" ? "A viewer can only look." : `Only ${whose(owner, team)} or an admin can change this.`;
 }
 
 /** Calls `ask` until `signal` aborts, and `show` after each call. It pauses while the tab is hidden or signed out. */

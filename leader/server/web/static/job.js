@@ -83,6 +83,7 @@ function about(job) {
     ["Commit", job.commit ? code(job.commit) : job.snapshot && "A folder's files as they were"],
     ["Environment", job.env],
     ["Owner", job.user],
+    ["Team", job.team && h("a", { href: address("/", { team: job.team }) }, job.team)],
     ["Schedule", job.schedule && [h("a", { href: address("/", { schedule: job.schedule }) }, job.schedule), `, for ${moment(job.slot)}`]],
     ["Cluster", [job.cluster, job.namespace].filter(Boolean).join(" / ")],
     ["Leader", job.leader && `process ${job.leader.pid} on ${job.leader.host}`],

@@ -7,7 +7,7 @@ import { badge, button, buttonRow, choice, code, empty, icon, live, problem, que
 
 const PAGE = 25;
 const MAX_UNREADABLE = 5;
-const FILTERS = ["search", "state", "name", "user", "schedule", "pipeline", "waiting", "since", "until"];
+const FILTERS = ["search", "state", "name", "user", "team", "schedule", "pipeline", "waiting", "since", "until"];
 const STATES = ["running", "queued", "failed", "complete", "canceled"];
 const WAITING = "waiting";
 
@@ -32,7 +32,7 @@ export function jobsPage(page) {
     if (!jobs.length && !filtered && !unreadable.length) {
       return [head, empty("No jobs yet", may() && ["Start one here, or in a terminal with ", code("leader init demo && cd demo && leader run"), ". "], "It will show at once.")];
     }
-    const chips = ["name", "user", "schedule", "pipeline"].filter(query.get).map((name) => button(`${name}: ${query.get(name)} ×`, () => filter({ [name]: "" }), "chip"));
+    const chips = ["name", "user", "team", "schedule", "pipeline"].filter(query.get).map((name) => button(`${name}: ${query.get(name)} ×`, () => filter({ [name]: "" }), "chip"));
     return [
       head,
       h("ul.pipelines", { key: "pipelines", "aria-label": "Pipelines" }, pipelines.map(pipeline)),
@@ -113,7 +113,7 @@ function list(jobs) {
     ["Job", (job) => [h("a.name", { href: jobLink(job.id) }, job.id), h("small.clip.phone-only", null, job.name), remark(job)], "wide widest"],
     ["Pipeline", (job) => h("a.plain.clip", { href: narrowed({ name: job.name }), title: job.name }, job.name), "minor wide narrower"],
     ["Source", (job) => [h("span.clip", { title: job.repo }, source(job)), h("small.clip", null, revision(job))], "minor wide narrower dim"],
-    ["By", by, "minor tight"],
+    ["By", (job) => [by(job), job.team && h("small.block", null, h("a.plain", { href: narrowed({ team: job.team }) }, `team ${job.team}`))], "minor tight"],
     ["Created", created, "tight"],
     ["Time", took, "minor number"],
   ]);

@@ -6,13 +6,14 @@ import { jobLink, plural } from "./format.js";
 import { TYPING_MS, field, offered, sortRefusal, tick } from "./forms.js";
 import { followsOthers, givenParams, paramFields } from "./params.js";
 import { code, empty, problem, query } from "./parts.js";
+import { teamChoices, teamField } from "./teams.js";
 
-const SOURCE = ["repo", "branch", "path", "env", "unit"];
+const SOURCE = ["repo", "branch", "path", "env", "unit", "team"];
 const TIMING = ["name", "cron", "timezone", "catch_up"];
 const CATCH_UP = [["latest", "Run the latest"], ["all", "Run them all"], ["none", "Run none"]];
 
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
-const valuesOf = (form, names) => Object.fromEntries(names.map((name) => [name, form.elements.namedItem(name).value.trim()]));
+const valuesOf = (form, names) => Object.fromEntries(names.map((name) => [name, form.elements.namedItem(name)?.value.trim() ?? ""]));
 
 export async function newJobPage(page) {
   const scheduling = Boolean(query.get("schedule"));
@@ -23,7 +24,7 @@ export async function newJobPage(page) {
   const typed = new Map(history.state?.typed);
   const state = {
     source: Object.fromEntries(SOURCE.map((name) => [name, query.get(name)])),
-    job: null, name: history.state?.name, timing: history.state?.timing, recent: [], busy: false, errorText: "", wrong: {},
+    job: null, name: history.state?.name, timing: history.state?.timing, recent: [], teams: [], busy: false, errorText: "", wrong: {},
     limits: { until: [], no_cache: false },
     // `job` was loaded from another source than the fields now name, or with other values.
     moved: false, outdated: false, refreshes: 0,
@@ -125,6 +126,7 @@ export async function newJobPage(page) {
           sourceField("Folder", "path", { placeholder: "." }),
           sourceField("Environment", "env", { placeholder: "default" }),
           sourceField("Unit", "unit", { placeholder: "as the job says" })),
+        teamField(state.teams, { value: source.team, wrong: wrong.team }),
         (!job || moved) && proceed("Load its parameters")),
       job && h("form.card.padded.second", { key: "second", onsubmit: submit, oninput: remember, onclick: remember },
         h("div", null, h("h2", null, state.name ?? job.name), h("p.dim", null, moved ? "The source has changed, so load its parameters again. What you typed is kept." : describe(job, scheduling))),
@@ -137,12 +139,15 @@ export async function newJobPage(page) {
 
   draw();
   get("/jobs", { limit: 100 }).then(({ jobs }) => draw({ recent: [...new Set(jobs.map((job) => job.repo))] }), () => {});
+  draw({ teams: await teamChoices() });
   if (history.state?.typed) {
     load();
   } else if (query.get("like")) {
     const earlier = await get(`/pages/jobs/${encodeURIComponent(query.get("like"))}/settings`).catch((error) => draw({ errorText: error.message }));
     if (earlier) {
       state.source = Object.fromEntries(SOURCE.map((name) => [name, earlier.source[name] ?? ""]));
+      // Another team's job is started again as one's own.
+      if (state.teams.some(([name]) => name === earlier.team)) state.source.team = earlier.team;
       state.name = earlier.name;
       for (const [name, value] of Object.entries(earlier.params)) typed.set(name, value);
       load();

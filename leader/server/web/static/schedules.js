@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { count, jobLink, moment, plural, relative, source } from "./format.js";
 import { ask, atOnce, field } from "./forms.js";
 import { badge, button, buttonRow, code, empty, icon, live, table } from "./parts.js";
+import { ownedBy } from "./teams.js";
 
 export function schedulesPage(page) {
   page.setTitle("Schedules");
@@ -25,12 +26,12 @@ export function schedulesPage(page) {
       ["When", (each) => [code(each.cron), h("small.block", null, each.timezone)], "minor tight"],
       ["Next", (each) => each.next_slot && [relative(each.next_slot), h("small.clip.minor", null, moment(each.next_slot))], "tight"],
       ["Last job", (each) => each.last_job && h("span.result", null, each.last_state && icon(each.last_state, each.last_state), h("a", { href: jobLink(each.last_job) }, each.last_job)), "minor tight"],
-      ["Owner", (each) => each.owner, "minor tight dim"],
+      ["Owner", ownedBy, "minor tight dim"],
       [h("span.unseen", null, "Change"), buttons, "tight"],
     ]);
   }
 
-  function buttons({ name, paused, timezone, owner }) {
+  function buttons({ name, paused, timezone, owner, team }) {
     const path = `/schedules/${name}`;
     const verb = paused ? "Resume" : "Pause";
     const backfill = () => ask({
@@ -45,6 +46,6 @@ export function schedulesPage(page) {
       },
     });
     const remove = () => ask({ title: `Remove ${name}?`, text: "Its jobs stay.", verb: "Remove", danger: true, onConfirm: () => call("DELETE", path).then(view.reload) });
-    return buttonRow(whyNot(owner), [button(verb, atOnce(verb, () => post(`${path}/${verb.toLowerCase()}`).then(view.reload))), button("Backfill…", backfill), button("Remove…", remove)], "in-row");
+    return buttonRow(whyNot(owner, team), [button(verb, atOnce(verb, () => post(`${path}/${verb.toLowerCase()}`).then(view.reload))), button("Backfill…", backfill), button("Remove…", remove)], "in-row");
   }
 }

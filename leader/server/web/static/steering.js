@@ -1,6 +1,6 @@
 // Builds the buttons that act on a job or on one of its actions.
 
-import { address, post, whyNot } from "./api.js";
+import { address, post, whose, whyNot } from "./api.js";
 import { h } from "./dom.js";
 import { isOver } from "./format.js";
 import { ask, atOnce, tick } from "./forms.js";
@@ -21,7 +21,7 @@ export function jobButtons(data, onDone) {
     resumable && !isFinished(job) && resumeButton("Resume", `/jobs/${job.id}`, onDone),
   ];
   if (whyNot()) return buttonRow(whyNot(), [again, own]);
-  return h("div.buttons.top", null, again, buttonRow(whyNot(job.user), own));
+  return h("div.buttons.top", null, again, buttonRow(whyNot(job.user, job.team), own));
 }
 
 /** Builds an action's buttons. `onResumed` follows a change to the whole job, and `onChanged` one to this action. */
@@ -29,7 +29,7 @@ export function actionButtons(data, onResumed, onChanged) {
   const { job, action } = data;
   const [ended, { state }] = [isOver(job.state), action];
   const hasFailed = state === "failed" || state === "canceled";
-  return job.started && buttonRow(whyNot(job.user), [
+  return job.started && buttonRow(whyNot(job.user, job.team), [
     (ended ? hasFailed : state !== "pending") && button("Retry…", () => retryDialog(data, onChanged)),
     !ended && !isOver(state) && button("Stop…", () => stopDialog(data, onChanged)),
     state !== "complete" && button("Mark complete…", () => markCompleteDialog(data, onChanged)),
@@ -46,7 +46,7 @@ export function question(job, { action, item, text }, onDone) {
   return h("section.callout.waiting", { key: `question ${action}` },
     h("div.line", null,
       h("h2", null, icon("waiting"), h("span", null, `${action}${item ? ` (${item})` : ""} asks: `, h("span.said", null, text))),
-      buttonRow(whyNot(job.user) && `${job.user} or an admin can answer`, [button("Reject", reject), button("Approve", atOnce(`Approve ${action}`, answer("approve")), "primary")])),
+      buttonRow(whyNot(job.user, job.team) && `${whose(job.user, job.team)} or an admin can answer`, [button("Reject", reject), button("Approve", atOnce(`Approve ${action}`, answer("approve")), "primary")])),
     !job.leader && h("p.dim", null, "An answer is kept, and takes effect once the job has a leader again."));
 }
 

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { bytes, count, duration, jobLink } from "./format.js";
 import { ask, field, tick } from "./forms.js";
 import { badge, button, buttonRow, code, empty, live, table, when } from "./parts.js";
+import { ownedBy, teamChoices, teamField } from "./teams.js";
 
 export function unitsPage(page) {
   page.setTitle("Units");
@@ -23,20 +24,22 @@ export function unitsPage(page) {
     return table(units, (unit) => unit.container, [
       ["State", (unit) => badge(unit.state), "tight"],
       ["Unit", (unit) => [h("b", null, unit.name), h("small.block.wrapped", null, remark(unit))], "wide"],
-      ["Owner", (unit) => unit.owner, "minor tight dim"],
+      ["Owner", ownedBy, "minor tight dim"],
       ["Size", (unit) => `${unit.cpu} CPU, ${bytes(unit.memory)}`, "minor tight"],
       ["Actions", (unit) => count(unit.actions), "minor number"],
       ["Last active", (unit) => when(unit.last_active), "tight dim"],
       ["Idle timeout", (unit) => (unit.idle_timeout ? duration(unit.idle_timeout) : "never"), "minor number"],
-      [h("span.unseen", null, "Change"), (unit) => !unit.reason && buttonRow(whyNot(unit.owner), [button("Stop…", () => stop(unit))]), "tight"],
+      [h("span.unseen", null, "Change"), (unit) => !unit.reason && buttonRow(whyNot(unit.owner, unit.team), [button("Stop…", () => stop(unit))]), "tight"],
     ]);
   }
 
-  function start() {
+  async function start() {
+    const teams = await teamChoices();
     ask({
       title: "Start a unit",
       fields: ({ wrong }) => [
         field("Name", { name: "name", required: true, wrong: wrong.name }, "Letters, digits, dots, dashes and underscores."),
+        teamField(teams, { wrong: wrong.team }),
         h("div.row", { key: "size" },
           field("CPU", { name: "cpu", placeholder: "500m", wrong: wrong.cpu }),
           field("Memory", { name: "memory", placeholder: "1Gi", wrong: wrong.memory }),

@@ -54,8 +54,10 @@ class JobsApi(Protocol):
     def cancel(self, job: Job, *, force: bool, assume_lost: bool) -> Iterator[Job]:
         """Request a job's cancel. The iterator gives its record at intervals until it has ended."""
 
-    def decide(self, state: JobState, name: str, *, approved: bool, user: str) -> ApprovalDecision:
-        """Approve or reject an action. A server records the token's name in place of `user`."""
+    def decide(
+        self, state: JobState, name: str, *, approved: bool, user: str, comment: str
+    ) -> ApprovalDecision:
+        """Approve or reject an action. A server records the caller's name in place of `user`."""
 
     def header(self, prefix: str) -> tuple[Job, Owner | None]:
         """Return a job's record and its live leader, without reading its journal."""

@@ -162,11 +162,16 @@ class HttpJobsApi:
             start=start,
         )
 
-    def decide(self, state: JobState, name: str, *, approved: bool, user: str) -> ApprovalDecision:
+    def decide(
+        self, state: JobState, name: str, *, approved: bool, user: str, comment: str
+    ) -> ApprovalDecision:
         path = f"/jobs/{state.job.id}/{'approve' if approved else 'reject'}"
-        given = self._client.call("POST", path, {"action": name})
+        given = self._client.call("POST", path, {"action": name, **_if_given(comment=comment)})
         return ApprovalDecision(
-            approved=approved, user=given["by"], time=seconds_of(given["at"]) or 0.0
+            approved=approved,
+            user=given["by"],
+            time=seconds_of(given["at"]) or 0.0,
+            comment=given.get("comment", ""),
         )
 
     def _intervene(self, prefix: str, name: str, asked: Intervention, *, dry_run: bool) -> Json:

@@ -2,7 +2,16 @@
 
 from msgspec import structs
 
-from leader.core.model.plan import Approval, CachePolicy, Group, Inputs, Lock, Repeat, Wait
+from leader.core.model.plan import (
+    Approval,
+    Approvers,
+    CachePolicy,
+    Group,
+    Inputs,
+    Lock,
+    Repeat,
+    Wait,
+)
 from tests.support.jobs import SIZE, new_job, spec
 
 NO_INPUTS = Inputs(digest="", params=())
@@ -130,6 +139,10 @@ def _action_features(random, need):
     yield {"inputs": NO_INPUTS}
     yield {"wait": Wait(every=3, timeout=random.choice((10, 60)))}
     yield {"approval": Approval(question="?", timeout=random.choice((None, 10)))}
+    if random.random() < 0.5:
+        yield {
+            "approval": Approval(question="?", timeout=None, approvers=Approvers(names=("user",)))
+        }
     yield {"grow_to": 4 * SIZE.memory}
     yield {"retry_on": (random.choice((3, 4)),)}
     yield {"lock": Lock(name=f"for {(limit := random.randint(1, 2))}", limit=limit)}
@@ -139,6 +152,14 @@ def _action_features(random, need):
 
 def change(random, plan):
     """A new plan, the names for --from, and the kind of change to each step that this alters."""
+    new, start_from, altered = _one_change(random, plan)
+    if new is not plan:
+        restricted = (each.name for each in new.specs if each.has_restricted_approval)
+        altered |= dict.fromkeys(restricted, "value")
+    return new, start_from, altered
+
+
+def _one_change(random, plan):
     dag = [each for each in plan.specs if not each.on_failure_of]
     chosen = random.choice(dag)
     match random.choice(("from", "code", "parameter", "drop")):

@@ -133,6 +133,12 @@ class Meaning:
         if spec.on_failure_of:
             (handled,) = state.siblings(node, [spec.on_failure_of])
             promise(handled.state is State.FAILED, "an error action ran with no failure")
+        for need in (each for each in needs if state.spec_of(each).has_restricted_approval):
+            promise(
+                _verb(need) not in (Verb.SKIP, Verb.MARK_COMPLETE)
+                or (need.answer and need.answer.approved),
+                "a user got round an approval that has approvers",
+            )
         promise(
             not spec.approval or (node.name, node.question) in self.approved,
             "an action ran with no approval",

@@ -104,10 +104,15 @@ class DirectJobsApi(JobQueries):
             error.args = (f"{error}\n{STILL_REQUESTED}",)
             raise
 
-    def decide(self, state: JobState, name: str, *, approved: bool, user: str) -> ApprovalDecision:
+    def decide(
+        self, state: JobState, name: str, *, approved: bool, user: str, comment: str
+    ) -> ApprovalDecision:
+        from leader.app.access.approvers import without_server
         from leader.app.jobs import approve
 
-        return approve.decide(self._store, state, name, approved=approved, user=user)
+        return approve.decide(
+            self._store, state, name, without_server(user), approved=approved, comment=comment
+        )
 
     def given(self, job: Job, attempt: Attempt) -> "GivenJson | None":
         from leader.app.inspection.given import given_to_attempt

@@ -44,7 +44,7 @@ class ResumeChanges(Struct, frozen=True, kw_only=True):
     keep_complete: bool = False
     no_cache: bool = False
     user: str = ""
-    """Names who asks, which is stored with the actions that `skip` names."""
+    """Names who asks, which is stored with the job if they change what it runs."""
     action: str = ""
     intervention: Intervention | None = None
     """Holds what is done to `action`, in place of all the other changes."""
@@ -71,7 +71,10 @@ class ResumeChanges(Struct, frozen=True, kw_only=True):
             until=self.until, only=self.only, skip=self.skip, skipped_by=by, no_cache=self.no_cache
         )
         return RerunOptions(
-            start_from=self.start_from, keep_complete=self.keep_complete, filter=wanted
+            start_from=self.start_from,
+            keep_complete=self.keep_complete,
+            filter=wanted,
+            user=self.user,
         )
 
     def request_for(self, source: Source, repo: str | None) -> RunRequest:

@@ -20,6 +20,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     search: str | None = None
     waiting: bool = False
     """Is true to match only the jobs that wait for an approval."""
+    waiting_for: str | None = None
+    """Is `me` or `anyone`. `approvers.waits_for` applies it, since that depends on who asks."""
     period: Period = Period()
 
     @property

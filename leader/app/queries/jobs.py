@@ -8,12 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from leader.app.access.approvers import waits_for, without_server
 from leader.app.queries import logs
 from leader.app.queries.indexed_jobs import entries_in, read_entries
 from leader.app.queries.job_filter import Filter
 from leader.app.views.jobs import job_json
 from leader.bootstrap import stores
 from leader.bootstrap.log_source import open_logs
+from leader.config.paths import user_name
 from leader.config.settings import Settings
 from leader.core.model.job_state import JobState
 from leader.core.model.state import Attempt, Event, Job, State
@@ -84,12 +86,15 @@ class JobQueries:
         def warn(unreadable: Unreadable) -> None:
             self._warn(str(unreadable))
 
+        caller = without_server(user_name())
         read_jobs(self._store, self._store.index.catch_up(), warn)
         entries = filter(wanted.may_match, entries_in(self._store, wanted.period))
         while some := list(itertools.islice(entries, JOBS_PER_READ)):
             for job, header in read_entries(self._store, some, warn):
                 shown = self.pending_signals(job).shown_in_job(job) if wanted.matches(job) else None
-                if shown and wanted.matches(shown):
+                if not (shown and wanted.matches(shown)):
+                    continue
+                if not wanted.waiting or waits_for(caller, shown, wanted.waiting_for):
                     yield dict(job_json(shown, ownership.live_owner(header.owner)))
 
     def matching(self, prefix: str, limit: int) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from leader.app import log
+from leader.app.access.approvers import waits_for
 from leader.app.access.rights import EVERYTHING, Visibility
 from leader.app.queries.indexed_jobs import entries_in, read_entries
 from leader.app.queries.job_filter import Filter as Filter
@@ -51,7 +52,9 @@ class Listing:
             visible = [each for each in stored if visibility.includes(each.job.team)]
             read, cursor = read + len(batch), _cursor(batch[-1], [job for job, _ in visible])
             for job, header in visible:
-                if wanted.matches(job) and wanted.matches(shown := self._shown(job)):
+                if not (wanted.matches(job) and wanted.matches(shown := self._shown(job))):
+                    continue
+                if not wanted.waiting or waits_for(visibility, shown, wanted.waiting_for):
                     found.append(dict(job_json(shown, ownership.live_owner(header.owner))))
         if not visibility.includes_all_teams:
             unreadable = []

@@ -97,6 +97,12 @@ class ApprovalJson(TypedDict):
     approved: bool
     by: str
     at: str
+    comment: str
+
+
+class ApproversJson(TypedDict):
+    names: Annotated[list[str], "The people, tokens and groups. With none, whoever may steer it."]
+    allows_self: Annotated[bool, "Whoever started the job may approve."]
 
 
 class InterventionJson(TypedDict):
@@ -130,6 +136,7 @@ class ActionJson(TypedDict):
     ]
     uses: NotRequired[str | None]
     approval: NotRequired[ApprovalJson | None]
+    approvers: NotRequired[ApproversJson | None]
 
 
 class StatusJson(JobJson):

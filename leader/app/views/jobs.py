@@ -116,7 +116,12 @@ def _prestarted(state: JobState) -> dict[str, str]:
 
 
 def answer_json(answer: ApprovalDecision) -> ApprovalJson:
-    return {"approved": answer.approved, "by": answer.user, "at": timestamp(answer.time)}
+    return {
+        "approved": answer.approved,
+        "by": answer.user,
+        "at": timestamp(answer.time),
+        "comment": answer.comment,
+    }
 
 
 def unit_json(unit: Unit) -> Json:
@@ -175,6 +180,9 @@ def action_json(state: JobState, action: ActionStatus) -> ActionJson:
             found["round"] = each.index
     if (group := state.spec_of(action).group) and group.call:
         found["uses"] = group.call.uses
+    if (approval := state.spec_of(action).approval) and approval.approvers.is_restricted:
+        rule = approval.approvers
+        found["approvers"] = {"names": list(rule.names), "allows_self": rule.allows_self}
     if answer := action.answer:
         found["approval"] = answer_json(answer)
     return found

@@ -94,7 +94,8 @@ def status(
 @click.option("--pipeline", metavar="NAME", help="List jobs of this pipeline, schedule or name.")
 @click.option("--user", metavar="NAME", help="List the jobs that this user owns.")
 @click.option("--team", metavar="TEAM", help="List the jobs of this team, or of `none`.")
-@click.option("--waiting", is_flag=True, help="List jobs that wait for an approval.")
+@click.option("--waiting", is_flag=True, help="List jobs that wait for your approval.")
+@click.option("--anyone", is_flag=True, help="List jobs that wait for anyone's approval.")
 @click.option(
     "--since",
     metavar="TIME",
@@ -114,6 +115,7 @@ def list_jobs(
     user: str | None,
     team: str | None,
     waiting: bool,
+    anyone: bool,
     since: str | None,
     until: str | None,
     limit: int | None,
@@ -139,7 +141,8 @@ def list_jobs(
         pipeline=pipeline,
         user=user,
         team=team,
-        waiting=waiting,
+        waiting=waiting or anyone,
+        waiting_for="anyone" if anyone else None,
         period=read_period(since, until, zone=None),
     )
     with open_api() as api:

@@ -22,6 +22,8 @@ def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
     if changed := rerun_plan.plan != state.plan:
         transaction.set_plan(rerun_plan.plan)
     transaction.job.filter = rerun_plan.filter
+    if rerun_plan.changed_by and rerun_plan.changed_by not in transaction.job.changed_by:
+        transaction.job.changed_by += (rerun_plan.changed_by,)
     for node in (*kept, *rerun_plan.added.values()):
         is_reset = node.name in rerun_plan.reset
         transaction.save_action(_fresh(node, rerun_plan) if is_reset else node)
@@ -71,6 +73,7 @@ def _fresh(node: ActionStatus, rerun_plan: RerunPlan) -> ActionStatus:
         item=node.item,
         memory=node.memory,
         result=node.result if keeps_result else ActionResult(),
+        answer=node.answer if keeps_result and node.answer and node.answer.approved else None,
         forced=_is_forced(node, rerun_plan),
         intervention=_still_to_apply(node),
     )

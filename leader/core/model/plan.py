@@ -52,9 +52,21 @@ class Wait(Struct, frozen=True, kw_only=True):
     timeout: float | None
 
 
-class Approval(Struct, frozen=True, kw_only=True):
+class Approvers(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Says who may answer an approval. With no names, that is whoever may steer the job."""
+
+    names: tuple[str, ...] = ()
+    allows_self: bool = True
+
+    @property
+    def is_restricted(self) -> bool:
+        return bool(self.names) or not self.allows_self
+
+
+class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
     question: str
     timeout: float | None
+    approvers: Approvers = Approvers()
 
 
 class CachePolicy(Struct, frozen=True, kw_only=True):
@@ -272,6 +284,10 @@ class ActionSpec(
     pool: str | None = None
     unit: str | None = None
     policy: RunPolicy = RunPolicy()
+
+    @property
+    def has_restricted_approval(self) -> bool:
+        return bool(self.approval and self.approval.approvers.is_restricted)
 
     @property
     def runs(self) -> bool:

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from leader.core.model.plan import Concurrency, Plan, Resources, Source
+from leader.core.model.plan import Approvers, Concurrency, Plan, Resources, Source
 
 # The message of a job that `concurrency` has skipped begins with this.
 SKIPPED_PREFIX = "skipped: "
@@ -76,10 +76,11 @@ class ActionResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     archive: Archive | None = None
 
 
-class ApprovalDecision(Struct, frozen=True, kw_only=True):
+class ApprovalDecision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     approved: bool
     user: str
     time: float
+    comment: str = ""
 
 
 class Verb(StrEnum):
@@ -404,6 +405,10 @@ class Job(
     """Says which action failed the job and why, so that a list of jobs needs no journal."""
     open_questions: dict[str, str] = {}
     """Names the first few actions that wait for an approval, by the key of each request."""
+    restricted_questions: tuple[tuple[Approvers, tuple[str, ...]], ...] = ()
+    """Lists the keys of those requests that not everyone may answer, after who may."""
+    changed_by: tuple[str, ...] = ()
+    """Names who has given it other files or parameters, or has skipped or marked an action."""
     fault: str = ""
     """Describes the error of Leader's own that has stopped the job."""
     filter: ActionFilter = ActionFilter()

@@ -1,11 +1,12 @@
 """Compares two plans step by step, for a resume with new code or parameters."""
 
+import functools
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from leader.core.model.plan import ActionSpec, Call, Plan
 from leader.core.model.steps import Steps
-from leader.core.policies import cache_key
+from leader.core.policies import cache_key, restricted_approvals
 from leader.core.templating import templates
 from leader.expressions import syntax
 from leader.expressions.syntax import Expression, Reference
@@ -74,6 +75,10 @@ class PlanChanges:
         was, now = self._values(self._old.specs[spec.name], spec)
         return was.code_digest != now.code_digest or was.params.keys() != now.params.keys()
 
+    @functools.cached_property
+    def _needs_new_answers(self) -> bool:
+        return restricted_approvals.needs_new_answers(self._old.plan, self._new.plan)
+
     def _values(self, before: ActionSpec, spec: ActionSpec) -> tuple[Plan | Call, Plan | Call]:
         return self._old.values_for(before), self._new.values_for(spec)
 
@@ -84,6 +89,8 @@ class PlanChanges:
         read_now = _params_read(spec, now, references)
         if changed := _changed_params(read_before, read_now, references, now.given):
             return f"the parameter {', '.join(changed)} changed"
+        if spec.has_restricted_approval and self._needs_new_answers:
+            return restricted_approvals.ASKED_AGAIN
         if _shape(before) != _shape(spec):
             return DEFINITION
         if _config_differs(

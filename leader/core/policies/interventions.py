@@ -12,6 +12,7 @@ from leader.core.model import graph
 from leader.core.model.job_state import JobState
 from leader.core.model.state import ActionFilter, ActionStatus, Intervention, State, Verb
 from leader.core.model.steps import Kind
+from leader.core.policies import restricted_approvals
 from leader.core.policies.rerun_plan import (
     CANCELED_BEFORE,
     FAILED_BEFORE,
@@ -42,6 +43,9 @@ def plan_intervention(state: JobState, name: str, intervention: Intervention) ->
         if not (planner.result.reset or planner.result.partially_reset):
             raise Refusal(f"{name} is running, and nothing in it has failed: name one action in it")
     planner.result.interventions[name] = intervention
+    if intervention.verb is Verb.MARK_COMPLETE:
+        restricted_approvals.check_mark(state, node)
+        return structs.replace(planner.result, changed_by=intervention.user)
     return planner.result
 
 

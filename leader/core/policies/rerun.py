@@ -4,12 +4,14 @@ import copy
 import functools
 from typing import NamedTuple
 
+from msgspec import structs
+
 from leader.core.model.graph import in_running_order, predecessors
 from leader.core.model.job_state import JobState, member_name
 from leader.core.model.plan import ActionSpec, Plan
 from leader.core.model.state import ActionFilter, ActionStatus, Reason, State
 from leader.core.model.steps import Kind, Steps
-from leader.core.policies import rerun_flags
+from leader.core.policies import rerun_flags, restricted_approvals
 from leader.core.policies.changes import PlanChanges
 from leader.core.policies.rerun_keeping import AFTER_STALE_ROUND, KeptResults
 from leader.core.policies.rerun_plan import (
@@ -42,8 +44,14 @@ def plan_rerun(state: JobState, plan: Plan, options: RerunOptions = PLAIN) -> Re
     """Compare a job with a plan, or raise `Refusal` if the options don't fit the job."""
     steps = state.steps if plan is state.plan else Steps(plan)
     wanted = rerun_flags.filter_for(state, steps, options)
+    is_changed = plan is not state.plan and restricted_approvals.needs_new_answers(state.plan, plan)
+    if is_changed and options.user:
+        restricted_approvals.check_not_loosened(state.plan, plan)
     result = _Planner(state, steps, wanted, options).run()
     rerun_flags.check_result(state, steps, options, result)
+    restricted_approvals.check_resume(state, steps, result)
+    if is_changed or options.filter.skip:
+        return structs.replace(result, changed_by=options.user)
     return result
 
 
@@ -323,7 +331,7 @@ class _Planner:
         self, node: ActionStatus, spec: ActionSpec, cause: str, upstream: str | None, scope: _Scope
     ) -> bool:
         """Keep what is complete in a node that would start over, and tell whether that can be done."""
-        if not self._changes.has_same_kind(spec):
+        if not self._changes.has_same_kind(spec) or spec.has_restricted_approval:
             return False
         if upstream or not node.children:
             # Its children would not wait for what runs again, so it is kept whole or not at all.

@@ -31,6 +31,8 @@ class RerunOptions(Struct, frozen=True, kw_only=True):
     start_from: tuple[str, ...] = ()
     keep_complete: bool = False
     filter: ActionFilter = ActionFilter()
+    user: str = ""
+    """Names who asks. It is empty where a server follows a pipeline's branch."""
 
 
 class RerunPlan(Struct, frozen=True):
@@ -58,6 +60,8 @@ class RerunPlan(Struct, frozen=True):
     """Lists the steps that are kept although something that they may have read has changed."""
     outdated: Counter[str] = field(default_factory=Counter)
     """Counts, by step, the results of complete items and rounds that are kept despite new code."""
+    changed_by: str = ""
+    """Names the user, if this changes what the job runs. `self: false` then applies to them."""
 
     def reruns(self, name: str) -> bool:
         return name in self.reset or name in self.partially_reset

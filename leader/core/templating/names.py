@@ -17,6 +17,7 @@ from leader.expressions.syntax import Reference
 
 # Only a step under `finally` sees these parts of `job`.
 ENDING_NAMES = ("state", "failures", "duration")
+ANSWER_NAMES = ("approved", "by", "at", "comment")
 
 
 def job_names(
@@ -193,8 +194,17 @@ class Names:
             known[path[0]] = functions.moment(self._moments[node.name][path[0]])
         elif path[0] == "exit_code":
             known["exit_code"] = self._exit_code(node)
+        elif path[0] == "approval":
+            known["approval"] = self._answer(node)
         elif path[0] == "outputs":
             known["outputs"] = self._outputs(node, wanted=path[1:2], so_far=known.get("outputs"))
+
+    def _answer(self, node: ActionStatus) -> dict[str, Any]:
+        answer = next(each for each in self._state.path_up(node) if not each.level).answer
+        if not answer:
+            return {"approved": False, "by": "", "at": "", "comment": ""}
+        at = functions.moment(answer.time)
+        return {"approved": answer.approved, "by": answer.user, "at": at, "comment": answer.comment}
 
     def _exit_code(self, node: ActionStatus) -> int | list[Any] | None:
         if self._state.kind_of(node) is Kind.FAN_OUT and node.children is not None:

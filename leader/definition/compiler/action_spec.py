@@ -52,7 +52,6 @@ def build(
     secrets, unit, lock = work.get("secrets", {}), work.get("unit"), work.get("lock")
     env = {key: value for key, value in env.items() if runs and key not in secrets}
     own_files = work.get("files", {})
-    question = action.get("approval")
     read = [*filter(None, [prepared.file]), *launch.reads]
     container, late_texts = _container(step, prepared, runs=runs)
     grow_to = action.get("resources", {}).get("grow-to", shared.get("grow-to"))
@@ -79,9 +78,7 @@ def build(
         config=step.config.config,
         lock=lock and Lock(name=str(lock.name), limit=lock.limit),
         wait=action.get("wait"),
-        approval=None
-        if question is None
-        else Approval(question=str(question), timeout=None if runs else own.get("timeout")),
+        approval=_approval(step, runs=runs),
         artifacts=(*work.get("artifacts", ()), *launch.artifacts),
         file_digest=files.digest(name for path in read for name in files.matching(path))
         if read
@@ -98,6 +95,14 @@ def build(
     if own_files or lock:
         texts |= {"files": list(own_files.values()), "lock": [lock.name] if lock else []}
     return spec, {**texts, **late_texts}
+
+
+def _approval(step: Step, *, runs: bool) -> Approval | None:
+    if (given := step.keys.get("approval")) is None:
+        return None
+    # With no command, there is nothing else for the action's own `timeout` to limit.
+    timeout = given.timeout or (None if runs else step.own.get("timeout"))
+    return Approval(question=str(given.question), timeout=timeout, approvers=given.approvers)
 
 
 def _container(step: Step, prepared: Prepared, *, runs: bool) -> tuple[dict[str, Any], Texts]:

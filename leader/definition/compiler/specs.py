@@ -89,7 +89,7 @@ class SpecBuilder:
         if is_skippable:
             whole = whole._replace(may_be_skipped=True)
         if spec.approval:
-            references.check_texts("approval", [keys["approval"]], whole, place)
+            references.check_texts("approval", [keys["approval"].question], whole, place)
         count = 1
         if spec.for_each is not None:
             count = references.count_items(

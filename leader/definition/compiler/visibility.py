@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct, structs
 
-from leader.core.templating.names import ENDING_NAMES
+from leader.core.templating.names import ANSWER_NAMES, ENDING_NAMES
 from leader.definition.compiler.tree import Flow, Step
 from leader.definition.parsing.diagnostics import suggest
 from leader.definition.schema.scope import ROOTS, Scope, unknown_name
 from leader.expressions.syntax import ExpressionError, Reference
 
-PARTS = ("outputs", "state", "states", "exit_code", "started", "ended")
+PARTS = ("outputs", "state", "states", "exit_code", "started", "ended", "approval")
 
 
 class Level:
@@ -120,6 +120,8 @@ class Visible(Struct, frozen=True, kw_only=True):
             raise ExpressionError(f"{step.name!r} is a group, and has no exit code: write .state")
         if path[1] == "outputs":
             _check_output(step, path[2:])
+        if path[1] == "approval":
+            _check_answer(step, path[2:])
 
     def _upstream(self, name: str) -> Step:
         for depth, (level, reader) in enumerate(self.levels):
@@ -154,6 +156,13 @@ def _check_output(step: Step, path: list[str]) -> None:
     if path and declared is not None and path[0] not in declared:
         hint = _choices(path[0], declared) if declared else ": it declares no `outputs`"
         raise ExpressionError(f"the group {step.name!r} has no output {path[0]!r}{hint}")
+
+
+def _check_answer(step: Step, path: list[str]) -> None:
+    if not step.has("approval"):
+        raise ExpressionError(f"{step.name!r} has no `approval`")
+    if path and path[0] not in ANSWER_NAMES:
+        raise ExpressionError(f"an approval has no {path[0]!r}{_choices(path[0], ANSWER_NAMES)}")
 
 
 def _choices(name: str, known: Collection[str]) -> str:

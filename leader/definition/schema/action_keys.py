@@ -21,6 +21,7 @@ from leader.definition.parsing.node import Node
 from leader.definition.parsing.readers import Fields, Reader
 from leader.definition.schema import (
     action_values,
+    approval,
     group_keys,
     late_values,
     layout_keys,
@@ -173,9 +174,6 @@ PLAIN_KEYS = {
     "when": Key(
         readers.expression, TEXT, "An expression. If it is false, the action is skipped.", BY_READER
     ),
-    "approval": Key(
-        readers.template, TEXT, "A question that someone must answer first.", BY_READER
-    ),
     "files": Key(
         action_values.files,
         fields.by_name(TEXT),
@@ -223,6 +221,12 @@ class ActionKeys:
                 lambda node: step_values.lock(node, scope),
                 either(TEXT, of(step_values.LOCK_KEYS, "name")),
                 "A name that only one action, or `limit` actions, may hold at once, across jobs.",
+                BY_READER,
+            ),
+            "approval": Key(
+                lambda node: approval.read(node, scope),
+                either(TEXT, of(approval.KEYS, "question")),
+                "A question that someone must answer first.",
                 BY_READER,
             ),
             "repeat": Key(

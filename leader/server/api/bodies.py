@@ -104,6 +104,9 @@ class Cancel(Body):
 
 class Answer(Body):
     action: Text
+    comment: str = Field(
+        "", description="It is stored with the answer, and later actions can read it."
+    )
 
 
 class NewSchedule(Source):

@@ -19,6 +19,11 @@ class JobQuery(BaseModel):
         None, description="The name of the job, or of its pipeline or schedule."
     )
     waiting: bool = Field(False, description="Only the jobs that wait for an approval.")
+    waiting_for: Literal["me", "anyone"] | None = Field(
+        None,
+        description="Whose approvals `waiting` means. The default is `me`, and for a token on a "
+        "server with no teams also those with no restriction.",
+    )
     search: str | None = Field(
         None, description="A part of the id or the name. Spaces round it are dropped."
     )

@@ -1,12 +1,14 @@
 """Serves what the list of jobs and a job's page show. These routes are not for other programs."""
 
 import time
+import zlib
 from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Query, Response
 
+from leader.app.access.approvers import approvers_of, why_not
 from leader.app.access.rights import Right
 from leader.app.queries.logs import find_action
 from leader.bootstrap import stores
@@ -121,12 +123,28 @@ def _if_changed(
     owner = ownership.live_owner(header.owner)
     pending = read_pending_signals(store, journal.decode_job(header))
     version = f"{header.length}-{owner is not None}-{pending.cancel}-{len(pending.answers)}"
+    # The page says who may answer, which changes with the caller's groups.
+    version += f"-{zlib.crc32(msgspec.json.encode(principal.identity))}"
     if version == seen:
         return Response(status_code=204)
     with principal.server.states.reading(header) as state:
         shown = view(pending.shown_in(state), owner)
+        shown["job"]["answering"] = _answering(principal, state, shown)
         body = msgspec.json.encode({**shown, "version": version, "now": time.time()})
     return Response(body, media_type="application/json")
+
+
+def _answering(principal: Principal, state: JobState, shown: Json) -> Json:
+    """Say for each question on a page why the caller may not approve it, or reject it."""
+    names = [each["action"] for each in shown.get("questions", ())]
+    names += [shown["action"]["name"]] if shown.get("question") is not None else []
+    return {
+        name: {
+            verb: why_not(principal.visibility, state.job, approvers_of(state, name), approves=yes)
+            for verb, yes in (("approve", True), ("reject", False))
+        }
+        for name in names
+    }
 
 
 def _log_of(principal: Principal, prefix: str, action: str, number: int) -> tuple[Storage, Attempt]:

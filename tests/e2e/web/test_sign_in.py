@@ -165,9 +165,8 @@ def test_the_command_signs_in_and_its_streams_and_shells_end_with_the_session(
     assert "needs a token" in laptop("list", env={"LEADER_SERVER": site.url}, expect=2).err
 
     job = laptop.job(maki({"name": "a", "run": "true"}, {"name": "b", "run": gate.wait("b")}))
-    following = laptop.start("run", "--repo", job, "--job-id", "job", env=env)
-    until(lambda: site.admin.call("GET", "/jobs?state=running")["jobs"])
-    until(lambda: site.admin.job("job")["actions"][1]["state"] == "running")
+    following = laptop.start("run", "--repo", job, "--name", "job", env=env)
+    gate.await_arrival("b")
     shell = laptop.start("shell", "job", "a", "--", "sh", "-c", "echo in; sleep 300", env=env)
     shell.await_text("in\n")
     (listed,) = site.admin("session", "list", "--json").json

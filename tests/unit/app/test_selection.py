@@ -2,6 +2,7 @@
 
 import pytest
 
+from leader.app.access.approvers import without_server
 from leader.app.jobs import approve
 from leader.app.queries import artifacts, logs
 from leader.app.queries.selection import Selection
@@ -150,4 +151,4 @@ def test_an_answer_for_every_item_lists_those_that_wait():
     state = Story.of(NAMED_ITEMS).state
 
     with pytest.raises(BadInput, match=r"answer one of each\[0\]/ask \(orders\), each\[1\]/ask"):
-        approve.decide(None, state, "each/ask", approved=True, user="user")
+        approve.decide(None, state, "each/ask", without_server("user"), approved=True)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from leader.app.access.rights import Right
+from leader.app.access.approvers import approvers_of
+from leader.app.access.rights import Ownership, Right
 from leader.app.jobs import approve, cancel, create, intervene, resume, submit
 from leader.app.jobs.identity import JobIdentity
 from leader.app.jobs.rerun import ResumeChanges
@@ -15,7 +16,7 @@ from leader.app.queries.period import read_period
 from leader.app.views.jobs import answer_json, job_json, status_text
 from leader.core.model.state import Intervention, State, Verb
 from leader.definition.request import RunRequest
-from leader.errors import BadInput
+from leader.errors import BadInput, Forbidden
 from leader.runtime.events import Json
 from leader.server.api import bodies, schemas
 from leader.server.api.auth import CurrentPrincipal, Principal, slow
@@ -165,15 +166,16 @@ def mark_complete(principal: CurrentPrincipal, id: str, body: bodies.MarkComplet
 
 
 @router.post("/jobs/{id}/approve", response_model=schemas.Approval)
-@needs(Right.OPERATE, "job.approve", JOB)
+@needs(Right.READ, "job.approve", JOB)
 def approve_action(principal: CurrentPrincipal, id: str, body: bodies.Answer) -> Response:
-    return _answer(principal, "job.approve", id, body.action)
+    """Approve an action. That takes the right to steer the job, or being among its `approvers`."""
+    return _answer(principal, "job.approve", id, body)
 
 
 @router.post("/jobs/{id}/reject", response_model=schemas.Approval)
-@needs(Right.OPERATE, "job.reject", JOB)
+@needs(Right.READ, "job.reject", JOB)
 def reject_action(principal: CurrentPrincipal, id: str, body: bodies.Answer) -> Response:
-    return _answer(principal, "job.reject", id, body.action)
+    return _answer(principal, "job.reject", id, body)
 
 
 def _checked(principal: Principal, body: bodies.NewJob) -> tuple[RunRequest, submit.Submitter]:
@@ -208,14 +210,23 @@ def _intervene(
     return as_json(answer | {"after": done.after, "summary": done.summary})
 
 
-def _answer(principal: Principal, verb: str, prefix: str, action: str) -> Response:
+def _answer(principal: Principal, verb: str, prefix: str, body: bodies.Answer) -> Response:
     state, _ = principal.server.jobs.load(prefix)
-    answer = approve.decide(
-        principal.server.store,
-        state,
-        action,
-        approved=verb == "job.approve",
-        user=principal.name,
-    )
-    principal.record(verb, state.job.id, owner=state.job.user, detail=action)
+    job = state.job
+    if not approvers_of(state, body.action).names:
+        principal.check(Right.OPERATE, verb, job.id, Ownership(job.user, job.team))
+    try:
+        answer = approve.decide(
+            principal.server.store,
+            state,
+            body.action,
+            principal.visibility,
+            approved=verb == "job.approve",
+            comment=body.comment,
+        )
+    except Forbidden:
+        principal.record(verb, job.id, owner=job.user, detail="refused")
+        raise
+    detail = f"{body.action}: {answer.comment}" if answer.comment else body.action
+    principal.record(verb, job.id, owner=job.user, detail=detail)
     return as_json(answer_json(answer))

@@ -191,6 +191,8 @@ function details({ action, item, whole_item: whole, needs, until }, attempt, lin
     ["Repeats", until && ["until ", code(until.until), `, at most ${plural(until.max, "round")}`]],
     ["Needs", needs.length > 0 && needs.map((need, index) => [index > 0 && ", ", link(need)])],
     ["Answer", action.approval && `${action.approval.approved ? "approved" : "rejected"} by ${action.approval.by}, ${moment(action.approval.at)}`],
+    ["Comment", action.approval?.comment],
+    ["Approvers", action.approvers?.names.join(", ")],
     ["Container", attempt && code(attempt.container)],
     ["Lock", attempt?.lock && code(attempt.lock)],
     ["Commit", attempt?.commit && code(attempt.commit)],

@@ -7,7 +7,8 @@ import { badge, button, buttonRow, choice, code, empty, icon, live, problem, que
 
 const PAGE = 25;
 const MAX_UNREADABLE = 5;
-const FILTERS = ["search", "state", "name", "user", "team", "schedule", "pipeline", "waiting", "since", "until"];
+const MAX_YOURS = 5;
+const FILTERS = ["search", "state", "name", "user", "team", "schedule", "pipeline", "waiting", "waiting_for", "since", "until"];
 const STATES = ["running", "queued", "failed", "complete", "canceled"];
 const WAITING = "waiting";
 
@@ -19,14 +20,15 @@ export function jobsPage(page) {
     view.draw();
     view.reload();
   };
-  const choose = (state) => filter(state === WAITING ? { state: "", waiting: "true" } : { state, waiting: "" });
+  const choose = (state) => filter(state === WAITING ? { state: "", waiting: "true", waiting_for: "anyone" } : { state, waiting: "", waiting_for: "" });
 
   async function load() {
     const wanted = { ...filters(), cursor: query.get("cursor") };
-    return { ...(await findJobs(wanted)), wanted, pipelines: await get("/pages/pipelines") };
+    const yours = await get("/jobs", { waiting: true, waiting_for: "me", limit: MAX_YOURS });
+    return { ...(await findJobs(wanted)), wanted, yours, pipelines: await get("/pages/pipelines") };
   }
 
-  function draw({ jobs, next, unreadable = [], refusal, wanted, pipelines }) {
+  function draw({ jobs, next, unreadable = [], refusal, wanted, yours, pipelines }) {
     const filtered = Object.values(wanted).some(Boolean);
     const head = h("div.page-head", { key: "head" }, h("h1", null, "Jobs"), buttonRow(whyNot(), [h("a.button.primary", { href: "/new" }, "Start a job")]));
     if (!jobs.length && !filtered && !unreadable.length) {
@@ -35,6 +37,7 @@ export function jobsPage(page) {
     const chips = ["name", "user", "team", "schedule", "pipeline"].filter(query.get).map((name) => button(`${name}: ${query.get(name)} ×`, () => filter({ [name]: "" }), "chip"));
     return [
       head,
+      yours.jobs.length > 0 && waitingForYou(yours),
       h("ul.pipelines", { key: "pipelines", "aria-label": "Pipelines" }, pipelines.map(pipeline)),
       unreadable.length > 0 && unreadableJobs(unreadable),
       h("section.card", { key: "jobs" },
@@ -81,6 +84,13 @@ function dateField(label, name, filter) {
     if (!target.validity.badInput) filter({ [name]: target.value });
   };
   return h("label", null, h("span.dim", null, label), h("input", { type: "date", max: "9998-12-31", value: query.get(name), onchange }));
+}
+
+function waitingForYou({ jobs, next }) {
+  return h("section.callout.waiting", { key: "yours", "aria-label": "Waiting for you" },
+    h("h2", null, icon("waiting"), "Waiting for you"),
+    jobs.map((job) => h("p.clip", { key: job.id }, h("a", { href: jobLink(job.id) }, `Answer ${job.id}`), h("span.dim", null, ` of ${job.user}`))),
+    next && h("a", { key: "all", href: address("/", { waiting: "true", waiting_for: "me" }) }, "See all"));
 }
 
 function unreadableJobs(jobs) {

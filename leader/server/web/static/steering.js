@@ -1,13 +1,14 @@
 // Builds the buttons that act on a job or on one of its actions.
 
-import { address, post, whose, whyNot } from "./api.js";
+import { address, post, whyNot } from "./api.js";
 import { h } from "./dom.js";
 import { isOver } from "./format.js";
-import { ask, atOnce, tick } from "./forms.js";
+import { ask, atOnce, field, tick } from "./forms.js";
 import { markCompleteDialog, retryDialog, stopDialog } from "./intervening.js";
 import { button, buttonRow, icon } from "./parts.js";
 import { onlyDialog, resumeDialog, skipDialog } from "./resuming.js";
 
+const MAX_COMMENT = 2000;
 const isFinished = (job) => job.state === "complete" && !job.partial;
 
 export function jobButtons(data, onDone) {
@@ -41,12 +42,25 @@ export function actionButtons(data, onResumed, onChanged) {
 }
 
 export function question(job, { action, item, text }, onDone) {
-  const answer = (verb) => () => post(`/jobs/${job.id}/${verb}`, { action }).then(() => void onDone());
-  const reject = () => ask({ title: `Reject ${action}?`, text: "The action fails, and what depends on it is canceled.", verb: "Reject", danger: true, onConfirm: answer("reject") });
+  const cannot = job.answering[action];
+  const typed = () => document.getElementById(`comment-${encodeURIComponent(action)}`)?.value ?? "";
+  const answer = (verb, comment) => post(`/jobs/${job.id}/${verb}`, { action, comment }).then(() => void onDone());
+  const rejectButton = button("Reject", () => ask({
+    title: `Reject ${action}?`,
+    text: "The action fails, and what depends on it is canceled.",
+    fields: field("Comment", { name: "comment", value: typed(), maxlength: MAX_COMMENT }),
+    verb: "Reject",
+    danger: true,
+    onConfirm: (form) => answer("reject", form.elements.comment.value),
+  }));
+  const approveButton = button("Approve", atOnce(`Approve ${action}`, () => answer("approve", typed())), "primary");
+  const mayOnlyReject = cannot.approve && !cannot.reject;
   return h("section.callout.waiting", { key: `question ${action}` },
     h("div.line", null,
       h("h2", null, icon("waiting"), h("span", null, `${action}${item ? ` (${item})` : ""} asks: `, h("span.said", null, text))),
-      buttonRow(whyNot(job.user, job.team) && `${whose(job.user, job.team)} or an admin can answer`, [button("Reject", reject), button("Approve", atOnce(`Approve ${action}`, answer("approve")), "primary")])),
+      mayOnlyReject ? buttonRow("", [rejectButton]) : buttonRow(cannot.reject, [rejectButton, approveButton])),
+    mayOnlyReject && h("p.dim", { key: "why" }, `Someone else must approve: ${cannot.approve}.`),
+    !cannot.approve && h("input", { key: "comment", id: `comment-${encodeURIComponent(action)}`, "aria-label": `Comment on ${action}`, placeholder: "Comment (optional)", autocomplete: "off", maxlength: MAX_COMMENT }),
     !job.leader && h("p.dim", null, "An answer is kept, and takes effect once the job has a leader again."));
 }
 

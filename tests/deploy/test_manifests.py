@@ -115,6 +115,8 @@ def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics(prefix):
         ("image.repository=", "set image.repository"),
         ("jobs.namespace=ours", "the admin's token"),
         ("settings.teams.data.namespace=ours", "the admin's token"),
+        ("settings.teams.data.namespace=Big_Data", "namespace"),
+        ("settings.teams.data.privat=true", "privat"),
         ("settings.token=in-a-config-map", "token"),
         ("settings.oidc.client-secret=in-a-config-map", "client-secret"),
         ("zookeeper.replicas=2", "replicas"),

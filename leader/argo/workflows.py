@@ -103,7 +103,6 @@ def _arguments(given: Fields, scope: Scope) -> Arguments:
         if default and not Arguments({name: default}).fit_with:
             params[name] = default
         else:
-            scope.folder.params.pop(name, None)
             params[name] = jobs.declare(name, declared, default, scope)
         declared.finish("description", "enum", "globalName")
     found = Arguments(dict(params), arguments.read_artifacts(given.by_name("artifacts"), scope))

@@ -48,6 +48,10 @@ def translate(
     keys[TEMPLATE] = scope.callers[-1].name
     if "cache" in keys and pods.WORKSPACE_VOLUME in str(keys["pod"]):
         template.problem("memoize", "a cached action can't mount the workspace: remove `cache`")
+    # An account may be how the template logs in to its bucket.
+    if account := keys["pod"].get("serviceAccountName"):
+        for step in (step for step in (*fetches, *uploads) if "s3" in step):
+            step["pod"] = {**step["pod"], "serviceAccountName": account}
     return body.in_group(name, fetches, uploads) if fetches or uploads else body
 
 

@@ -34,11 +34,12 @@ def of_workflow(spec: Fields, scope: Scope) -> Keys:
         for other in workflow.catalog.workflows:
             shares = f'"{lock.written}"' in scalar_text(dig(other.spec, "synchronization"))
             if shares and other not in (workflow.document, workflow.owner):
-                spec.note(
+                spec.problem(
                     "synchronization",
-                    "`concurrency` counts this job's runs, "
-                    f"and not those of {other.name}, which has the same lock",
+                    f"{other.name} has the same lock, but `concurrency` counts only this job's runs: "
+                    "accept that, or give the actions of both a `lock`",
                 )
+                break
         per = {"per": lock.name} if "${{" in lock.name else {}
         return {"concurrency": {"limit": lock.limit, **per} if per else lock.limit}
     return {}

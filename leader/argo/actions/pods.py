@@ -94,11 +94,20 @@ def _others(template: Fields, key: str, main: Keys, scope: Scope) -> Iterator[Ke
             found["volumeMounts"] = list(
                 {str(m.get("mountPath")): dict(m) for m in mounts}.values()
             )
-        if mirrors and dig(template.data, "inputs", "artifacts"):
+        if key == "initContainers" and _mounts_an_input(template, found):
             container.problem(
-                "mirrorVolumeMounts", "only `main` gets input artifacts: do this there"
+                "name", "input artifacts arrive after it has run: do its work in the action"
             )
         yield found
+
+
+def _mounts_an_input(template: Fields, container: Keys) -> bool:
+    """Tell whether a container shares a volume in which `main` has an input artifact."""
+    paths = [str(each.get("path")) for each in maps_in(dig(template.data, "inputs", "artifacts"))]
+    shared = [mount.get("name") for mount in _entries(container, "volumeMounts")]
+    own = maps_in([dig(template.data, kind, "volumeMounts") for kind in ("container", "script")])
+    folders = tuple(str(mount.get("mountPath")) for mount in own if mount.get("name") in shared)
+    return any(path.startswith(folders) for path in paths)
 
 
 def _entries(holder: Keys, key: str) -> list[Keys]:

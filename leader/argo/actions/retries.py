@@ -26,7 +26,7 @@ def translate(strategy: Fields | None, scope: Scope, *, is_group: bool) -> Keys:
         codes = _exit_codes(strategy.text("expression"))
     attempts = _attempts(strategy, scope)
     only_errors = strategy.text("retryPolicy") in ("OnError", "OnTransientError")
-    backoff = _backoff(strategy.child("backoff"), scope)
+    backoff = _backoff(strategy.child("backoff"), scope, is_group=is_group)
     strategy.finish(notes=_NOTES)
     if attempts == 1 or codes == []:
         return never
@@ -42,12 +42,6 @@ def translate(strategy: Fields | None, scope: Scope, *, is_group: bool) -> Keys:
     }
 
 
-def time_for_all(strategy: Fields | None, scope: Scope) -> str:
-    """Return the limit for all attempts together, or empty text."""
-    backoff = strategy.child("backoff") if strategy else None
-    return duration(backoff, "maxDuration", scope) if backoff and "maxDuration" in backoff else ""
-
-
 def _attempts(strategy: Fields, scope: Scope) -> int | str:
     if "limit" not in strategy:
         strategy.note("limit", f"with none, the step gets {MAX_ATTEMPTS} attempts")
@@ -61,7 +55,7 @@ def _attempts(strategy: Fields, scope: Scope) -> int | str:
     return 1
 
 
-def _backoff(backoff: Fields, scope: Scope) -> Keys:
+def _backoff(backoff: Fields, scope: Scope, *, is_group: bool) -> Keys:
     keys: Keys = {}
     if "duration" in backoff:
         keys["backoff"] = first = duration(backoff, "duration", scope)
@@ -73,7 +67,11 @@ def _backoff(backoff: Fields, scope: Scope) -> Keys:
             keys["max-backoff"] = duration(backoff, "cap", scope)
         elif "max-backoff" not in keys and ("${{" in first or seconds(first) >= 60):
             keys["max-backoff"] = "24h"
-    backoff.finish("maxDuration", "cap", "factor")
+    if "maxDuration" in backoff and is_group:
+        backoff.note("maxDuration", "a group uses all of its attempts, however long they take")
+    elif "maxDuration" in backoff:
+        keys["retry-within"] = duration(backoff, "maxDuration", scope)
+    backoff.finish("cap", "factor")
     return keys
 
 

@@ -72,11 +72,6 @@ def translate(call: Call, caller: Scope, translate_call: Translate) -> Body:
             strategy=strategy,
             wants_result=call.wants_result,
         )
-    if (limit := retries.time_for_all(strategy, scope)) and (
-        "attempts" in body.keys or body.is_group
-    ):
-        body = body.in_group(call.name)
-        body.keys["timeout"] = limit
     template.finish(
         "name", "annotations", "parallelism", "failFast", *_FOR_PODS, notes=NOTES | _MISPLACED
     )

@@ -1,5 +1,7 @@
 """Translates a template's `parallelism`, which limits how many of its steps and items run at once."""
 
+import re
+
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
 from leader.argo.reading.fields import Fields
@@ -8,11 +10,10 @@ from leader.argo.reading.fields import Fields
 def apply(template: Fields, steps: list[Keys], scope: Scope) -> None:
     if "parallelism" not in template:
         return
-    limit = template.raw("parallelism")
-    if type(limit) is not int or limit < 1:
+    if not re.fullmatch("[1-9][0-9]{0,8}", written := template.text("parallelism")):
         template.problem("parallelism", "must be a whole number above 0")
         return
-    before = _ancestors(steps)
+    limit, before = int(written), _ancestors(steps)
     beside = {
         step["name"]: [
             n

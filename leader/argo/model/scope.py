@@ -24,7 +24,7 @@ _ROOTS = (
     "lastRetry", "cronworkflow",
 )  # fmt: skip
 _INSTEAD = {
-    "retries": "use $LEADER_ATTEMPT, which counts from 1",
+    "retries": "use $LEADER_ATTEMPT, which counts from 1, or `grow-to` for more memory",
 }
 _FAILURES = (
     "[{'displayName': x.action, 'message': x.message, 'phase': 'Failed'} for x in job.failures]"

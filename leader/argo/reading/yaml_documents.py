@@ -8,6 +8,7 @@ import yaml
 
 from leader.argo.reading.fields import Map, scalar_text
 from leader.argo.report import Place, Untranslatable
+from leader.definition.parsing.yaml_loader import syntax_error
 
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 100
@@ -24,8 +25,8 @@ def parse(data: bytes, file: str) -> list[Any]:
         builder = _Builder(file)
         return [builder.value(node, 0) for node in yaml.compose_all(data, _Loader)]
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Untranslatable(f"is not valid YAML: {error.problem}", Place(file, line)) from None
+        explained = syntax_error(error, data, file)
+        raise Untranslatable(explained.message, Place(file, explained.place.line or 1)) from None
     except yaml.YAMLError:
         message = "is not UTF-8, or holds a control character: save the file as UTF-8"
         raise Untranslatable(message, Place(file, 1)) from None

@@ -78,8 +78,6 @@ def _steps(group: Keys) -> Iterator[Keys]:
 def _take_defaults(steps: list[Keys]) -> Keys:
     """Remove from the actions what most of them share, and return it."""
     actions = [each for each in steps if not each.keys() & {"flow", "uses", "approval"}]
-    # These defaults make no difference to a request, or to a command that the importer has written.
-    containers = [each for each in actions if "working-dir" in each]
     translated = [each for each in actions if TEMPLATE in each]
     return {
         **_take_commonest("image", [e for e in translated if not e.keys() & {"http", "s3"}]),
@@ -87,7 +85,7 @@ def _take_defaults(steps: list[Keys]) -> Keys:
             "working-dir", [each for each in actions if "image" in each or "working-dir" in each]
         ),
         **_take_commonest("rerun-if-lost", translated),
-        **_take_common_entries("resources", containers),
+        **_take_common_entries("resources", actions),
         **_take_common_entries("env", actions),
         **_take_common_entries("secrets", actions),
     }

@@ -32,6 +32,7 @@ class RunPolicy(Struct, frozen=True, kw_only=True, omit_defaults=True):
     backoff: float = 0.0
     max_backoff: float | None = None
     retry_on: tuple[int, ...] | None = None
+    retry_within: float | None = None
     relaunches: int = 3
     rerun_if_lost: bool = True
     timeout: float | None = None

@@ -38,7 +38,14 @@ def decide(
         return _probe_again(spec.wait, action, now)
     codes = spec.policy.retry_on
     is_listed = outcome.reason is not Reason.EXIT or codes is None or outcome.exit_code in codes
-    return _retry(spec.policy, action, is_listed=is_listed)
+    decision = _retry(spec.policy, action, is_listed=is_listed)
+    if (within := spec.policy.retry_within) is None or spec.wait or decision.delay is None:
+        return decision
+    if action.failures == 1 or action.since is None:
+        action.since = now if attempt.started is None else attempt.started
+    if now + decision.delay > action.since + within:
+        return RetryDecision(None, f"no retry can start within {show_duration(within)}")
+    return decision
 
 
 def has_attempts_left(policy: RunPolicy, node: ActionStatus) -> bool:

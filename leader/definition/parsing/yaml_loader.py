@@ -46,7 +46,7 @@ def parse(data: bytes, file: str) -> Node:
         for event in yaml.parse(data, _Loader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, data, file) from None
+        raise syntax_error(error, data, file) from None
     except yaml.reader.ReaderError as error:
         place = SourceLocation(file, data[: error.position].count(b"\n") + 1)
         message = "is not UTF-8, or holds a control character: save the file as UTF-8"
@@ -54,7 +54,7 @@ def parse(data: bytes, file: str) -> Node:
     return builder.root or Node(SourceLocation(file, 1), "", plain=True)
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: str) -> DefinitionError:
+def syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: str) -> DefinitionError:
     number = error.problem_mark.line if error.problem_mark else 0
     line = b"".join(data.splitlines()[number : number + 1])[:MAX_HINTED].decode(errors="replace")
     hint = ""

@@ -54,6 +54,9 @@ POLICY_KEYS = {
         one_or_more(fields.whole(1, 255)),
         "The exit codes worth another attempt.",
     ),
+    "retry-within": Key(
+        readers.optional_limit, AMOUNT, "How long after the first attempt another may start."
+    ),
     "relaunches": _count(
         0, MAX_BUDGET, "How often a container that doesn't start, or is lost, is replaced."
     ),

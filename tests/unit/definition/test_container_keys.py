@@ -75,3 +75,15 @@ def test_compact_json_keeps_the_spaces_in_texts():
     template = "${{ to_json([{'a, b: ': ', ', ', c': [1, 2]}, ': '], compact=true) }}"
 
     assert evaluation.render(template, {}) == '[{"a, b: ":", ",", c":[1,2]},": "]'
+
+
+def test_retry_within_counts_from_the_first_attempt_even_across_a_resume():
+    story = Story.of("flow: [{name: a, attempts: 9, backoff: 10, retry-within: 35}]")
+    for pause in (10, 20):
+        story.finish("a", 1)
+        story.resume()
+        story.wait(pause)
+    story.finish("a", 1)
+
+    assert story.action.state is State.FAILED
+    assert story.action.message.endswith("no retry can start within 35s")

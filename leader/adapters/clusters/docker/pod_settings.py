@@ -28,6 +28,7 @@ class PodSettings(Struct):
     user: str = ""
     size: Resources = Resources(0, 0)
     """Holds the size that overrides the action's own. A 0 means that none is set."""
+    limits_memory: bool = True
     env: dict[str, str] = {}
     mounts: list[Json] = []
     empty_folders: list[str] = []
@@ -45,6 +46,7 @@ def read(spec: ActionSpec) -> PodSettings:
         working_dir=main.pop("workingDir", None) if spec.entry_point else None,
         ignored=[f"container {n}" for n in containers],
     )
+    found.limits_memory = _limits_memory(spec)
     _read_user(found, pod.pop("securityContext", {}), main.pop("securityContext", {}))
     _read_size(found, main.pop("resources", {}))
     for variable in main.pop("env", ()):
@@ -57,6 +59,16 @@ def read(spec: ActionSpec) -> PodSettings:
         _read_mount(found, mount, volumes.get(mount.get("name"), {}))
     found.ignored += _with_effect([*pod, *main])
     return found
+
+
+def _limits_memory(spec: ActionSpec) -> bool:
+    """Tell whether the memory limit is still there after the patches, which may set it to null."""
+    limited: Json = {
+        "spec": {"containers": [{"name": "main", "resources": {"limits": {"memory": "1"}}}]}
+    }
+    containers = functools.reduce(merge, spec.patches, limited)["spec"]["containers"]
+    main = next(each for each in containers if each["name"] == "main")
+    return "memory" in main.get("resources", {}).get("limits", {})
 
 
 def _with_effect(fields: list[str]) -> Iterator[str]:

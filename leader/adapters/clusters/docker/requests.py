@@ -74,8 +74,7 @@ def container_config(
     program, *arguments = ["python3"] if has_python else interpreter.launcher(pod.INTERPRETER)
     ports = _ports(context, effect.container)
     host: Json = {
-        "Memory": size.memory,
-        "MemorySwap": size.memory,
+        **({"Memory": size.memory, "MemorySwap": size.memory} if own.limits_memory else {}),
         # As on Kubernetes, the CPU is a share and no limit.
         "CpuShares": max(size.millicores * 1024 // 1000, LEAST_CPU_SHARES),
         "ShmSize": size.memory,

@@ -68,6 +68,8 @@ class Origin(Struct, frozen=True, kw_only=True):
     pipeline: str | None = None
     trigger: Trigger | None = None
     backfill: bool = False
+    reopened: float | None = None
+    """Is set if a backfill redoes a slot whose job `gc` has removed."""
     priority: int = 0
     """Holds the pipeline's priority, which orders the job until it is loaded."""
 
@@ -238,6 +240,7 @@ class Submissions:
             pipeline=origin.pipeline,
             trigger=origin.trigger,
             backfill=origin.backfill,
+            reopened=origin.reopened,
         )
         job = structs.replace(
             create.new_job(settings, self._installation, target, plan, identity, origin.slot),

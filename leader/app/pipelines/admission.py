@@ -14,9 +14,10 @@ from msgspec import Struct, structs
 from leader.app.pipelines import prerequisites
 from leader.app.pipelines.arguments import trigger_params
 from leader.app.pipelines.catalog import Catalog
-from leader.app.pipelines.history import History, key_of, pipeline_of, run_of
+from leader.app.pipelines.history import History, job_id, key_of, pipeline_of, run_of
 from leader.app.pipelines.prerequisites import Awaited
 from leader.app.pipelines.record import Pipeline
+from leader.app.pipelines.slots import slot_within_run
 from leader.app.schedules.schedules import Schedules
 from leader.core.model import job_updates
 from leader.core.model.job_state import JobState
@@ -36,6 +37,7 @@ class Verdict(NamedTuple):
     request: RunRequest | None = None
     changes: Changes | None = None
     """Holds what to store of a job that may not be loaded."""
+    warnings: tuple[str, ...] = ()
 
 
 class Hold(Struct):
@@ -89,7 +91,8 @@ class PipelineAdmission:
         job_updates.note_upstream(job, upstream.ended)
         params = trigger_params(self._store, job, pipeline, upstream.runs)
         request = _source_for(job, pipeline)
-        return Verdict(True, structs.replace(request, params={**pipeline.request.params, **params}))
+        request = structs.replace(request, params={**pipeline.request.params, **params})
+        return Verdict(True, request, warnings=_about_head(job, pipeline))
 
     def is_held(self, job: Job, queued: Container[str]) -> bool:
         """Tell cheaply whether `decide` would hold a job as it did before."""
@@ -117,14 +120,22 @@ class PipelineAdmission:
         hold.next_check = now + min(max(waited / 10, MIN_CHECK_SECONDS), MAX_CHECK_SECONDS)
         return True
 
-    def note_end(self, job_id: str) -> None:
+    def coming_slot(self, job: Job, now: float) -> str | None:
+        """Name the job of the slot that a backfill's job would delay, if it were to start now."""
+        if not job.is_backfill or not (pipeline := self._catalog.all().get(job.pipeline or "")):
+            return None
+        seconds = self._history.summary(pipeline.name).usual_seconds
+        slot = slot_within_run(pipeline, seconds, now) if seconds is not None else None
+        return job_id(pipeline.name, slot.key) if slot else None
+
+    def note_end(self, ended: str) -> None:
         for hold in list(self._holds.values()):
-            if any(each.job == job_id for each in hold.awaited):
+            if any(each.job == ended for each in hold.awaited):
                 hold.next_check = 0.0
 
     def forget_all_but(self, queued: Collection[str]) -> None:
-        for job_id in [each for each in list(self._holds) if each not in queued]:
-            self._holds.pop(job_id, None)
+        for gone in [each for each in list(self._holds) if each not in queued]:
+            self._holds.pop(gone, None)
 
     def _hold(
         self,
@@ -146,6 +157,13 @@ class PipelineAdmission:
 
 def _loads(names: Collection[str], pipelines: Mapping[str, Pipeline]) -> dict[str, float | None]:
     return {name: pipelines[name].loaded if name in pipelines else None for name in names}
+
+
+def _about_head(job: Job, pipeline: Pipeline) -> tuple[str, ...]:
+    """Warn that a job runs an earlier commit. One that names its own commit needs no warning."""
+    if not (error := pipeline.load_error) or job.source.commit:
+        return ()
+    return (f"{error.commit[:12]} doesn't load, so the job runs {pipeline.commit[:12]}",)
 
 
 def _source_for(job: Job, pipeline: Pipeline) -> RunRequest:

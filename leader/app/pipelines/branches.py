@@ -4,6 +4,7 @@ A commit and its push are stored in one write, and only if the record is still t
 read before the branch was. So replicas that overlap neither double a push nor go back a commit.
 """
 
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,14 +13,12 @@ from msgspec import structs
 
 from leader.app.pipelines.catalog import Catalog
 from leader.app.pipelines.loading import Loaded, Loader, refuse_circle
-from leader.app.pipelines.record import FetchError, LoadError, Pipeline, Push
+from leader.app.pipelines.record import FetchError, LoadError, Pipeline
 from leader.core.model.formatting import valid_text
 from leader.definition.source.checkout import Checkout
 from leader.errors import BadInput, Unavailable
 
 MAX_MESSAGE = 8000
-# Only a full queue makes pushes wait. The latest are then kept.
-MAX_PUSHES = 100
 MAX_TRIES = 3
 
 OnChange = Callable[[Pipeline, Pipeline], None]
@@ -107,7 +106,7 @@ class Branches:
         for name, one in loaded.items():
             try:
                 refuse_circle(name, one.plan, pipelines)
-                results[name] = _in_force(one, now)
+                results[name] = functools.partial(one.pushed_to, now=now)
             except BadInput as error:
                 results[name] = _failed(checkout.commit, error)
         return results
@@ -154,18 +153,5 @@ def _failed(commit: str, error: BadInput) -> Callable[[Pipeline], Pipeline]:
         since = pipeline.load_error.since if pipeline.load_error else time.time()
         failure = LoadError(commit=commit, message=_text(error), since=since)
         return structs.replace(pipeline, load_error=failure, fetch_error=None)
-
-    return change
-
-
-def _in_force(loaded: Loaded, now: float) -> Callable[[Pipeline], Pipeline]:
-    def change(old: Pipeline) -> Pipeline:
-        new, push = loaded.applied_to(old, now), loaded.plan.triggers.push
-        if not push or old.paused or new.commit == old.commit:
-            return new
-        if push.paths and new.paths_digest == old.paths_digest:
-            return new
-        pushes = (*old.pushes, Push(commit=new.commit, before=old.commit, time=now))
-        return structs.replace(new, pushes=pushes[-MAX_PUSHES:])
 
     return change

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
-from leader.app.pipelines.record import Pipeline
+from leader.app.pipelines.record import Pipeline, Push
 from leader.app.pipelines.slots import circle_through
 from leader.config.paths import scratch_folder
 from leader.config.settings import Settings
@@ -24,6 +24,8 @@ from leader.definition.source.resolve import repository_of
 from leader.errors import BadInput
 
 MAX_RECORD_BYTES = 200 * 1024
+# Only a full queue makes pushes wait. The latest are then kept.
+MAX_PUSHES = 100
 
 
 class Loaded(NamedTuple):
@@ -33,6 +35,16 @@ class Loaded(NamedTuple):
 
     def applied_to(self, pipeline: Pipeline, now: float) -> Pipeline:
         return pipeline.with_plan(self.plan, self.commit, self.paths_digest, now)
+
+    def pushed_to(self, old: Pipeline, now: float) -> Pipeline:
+        """Return the pipeline with this commit in force, and with its push if that starts a job."""
+        new, push = self.applied_to(old, now), self.plan.triggers.push
+        if not push or old.paused or new.commit == old.commit:
+            return new
+        if push.paths and new.paths_digest == old.paths_digest:
+            return new
+        pushes = (*old.pushes, Push(commit=new.commit, before=old.commit, time=now))
+        return structs.replace(new, pushes=pushes[-MAX_PUSHES:])
 
 
 class Loader:

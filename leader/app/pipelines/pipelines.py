@@ -88,9 +88,17 @@ class Pipelines:
         with loader.checked_out(request.repo, commit, wanted.team) as checkout:
             loaded = loader.load(wanted, checkout)
         refuse_circle(name, loaded.plan, self.catalog.seen_by(wanted.team))
-        stored = self.catalog.update(
-            name, lambda old: loaded.applied_to(unloaded(old), time.time())
-        )
+
+        def change(old: Pipeline | None) -> Pipeline:
+            new = unloaded(old)
+            if not old or _branch_of(old.request) != _branch_of(request):
+                return loaded.applied_to(new, time.time())
+            # Going back to an earlier commit would have the later one's push seen twice.
+            if old.commit not in (wanted.commit, commit):
+                raise Conflict(f"the branch of {name} has moved meanwhile: ask again")
+            return loaded.pushed_to(new, time.time())
+
+        stored = self.catalog.update(name, change)
         names.confirm(self._store, names.SCHEDULES, name, undo=self.catalog.delete)
         assert stored
         return stored
@@ -151,3 +159,7 @@ class Pipelines:
                 backfill.slot_json(job_id(name, slot.key), slot.time, state, new=new, rerun=redone)
             )
         return found
+
+
+def _branch_of(request: RunRequest) -> tuple[str, str | None]:
+    return request.repo, request.branch

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from leader.app.pipelines.history import SLOT_KEY, History, Run, job_id, key_of, run_key
 from leader.app.pipelines.record import Pipeline
-from leader.app.pipelines.slots import has_slots, slots_between
+from leader.app.pipelines.slots import has_slots, is_of_entry, slots_between
 from leader.core.model.plan import ScheduleTrigger
 from leader.core.model.state import Job, State, TriggerKind
 
@@ -69,15 +69,17 @@ def schedule_of(job: Job, pipeline: Pipeline) -> ScheduleTrigger | None:
 
 
 def slot_before(job: Job, pipeline: Pipeline, history: History) -> Awaited | None:
-    """Return the latest earlier slot that has had a job, if `in-order` must wait for it."""
+    """Return its schedule's latest earlier slot that has had a job, if `in-order` must wait for it."""
     if not (schedule := schedule_of(job, pipeline)) or not schedule.in_order:
         return None
-    own = key_of(job)
-    number = own.partition("-")[2]
+    entry = next(n for n, each in enumerate(pipeline.triggers.schedules) if each is schedule)
+    own_time = run_key(job.slot)
     earlier = [
-        key for key in history.keys(pipeline.name) if key < own and key.partition("-")[2] == number
+        key for key in history.keys(pipeline.name) if key < own_time and SLOT_KEY.fullmatch(key)
     ]
     for run in _newest_first(history, pipeline.name, earlier):
+        if not is_of_entry(pipeline, entry, run.slot, run.key):
+            continue
         # The pipeline's own slots don't wait for what only a backfill has added or redoes.
         if run.skipped or (run.filled_in and not job.is_backfill):
             continue

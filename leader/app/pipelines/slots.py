@@ -10,6 +10,13 @@ from leader.app.pipelines.record import Pipeline
 from leader.core.model.plan import ScheduleTrigger
 from leader.definition.parsing.cron import Cron
 
+# A job is assumed to end within this multiple of its pipeline's usual duration.
+DURATION_MARGIN = 1.5
+# A slot's job is in the queue within this time.
+SUBMIT_SECONDS = 10.0
+SLOTS_AHEAD = 25
+YEAR_SECONDS = 366 * 86400.0
+
 
 class Slot(NamedTuple):
     time: float
@@ -31,6 +38,16 @@ def own_slot(pipeline: Pipeline, entry: int, time: float) -> Slot:
     return Slot(time, key, entry, cursor.since, cursor.cron, cursor.timezone)
 
 
+def is_of_entry(pipeline: Pipeline, entry: int, time: float, key: str) -> bool:
+    """Tell whether a slot is from one entry of `on.schedule`, or from what that has replaced."""
+    schedules = pipeline.triggers.schedules
+    having = [n for n, each in enumerate(schedules) if Cron(each.cron, each.timezone).has(time)]
+    if entry in having:
+        return own_slot(pipeline, entry, time).key == key
+    # A slot that no entry has is from an earlier expression, and may have been this entry's.
+    return not having and time <= pipeline.cursors[entry].since
+
+
 def slots_between(
     pipeline: Pipeline, pipelines: Mapping[str, Pipeline], start: float, end: float
 ) -> Iterator[Slot]:
@@ -41,6 +58,22 @@ def slots_between(
     if schedules := pipeline.triggers.schedules:
         return heapq.merge(*(_of_entry(pipeline, n, start, end) for n in range(len(schedules))))
     return _inherited(pipeline, pipelines, start, end)
+
+
+def slot_within_run(pipeline: Pipeline, usual_seconds: float, now: float) -> Slot | None:
+    """Return the pipeline's own slot that would come while a job that starts now still runs.
+
+    There is none if the slots leave no gap for another job, since waiting would then never end.
+    """
+    if pipeline.paused or not pipeline.triggers.schedules:
+        return None
+    seconds = usual_seconds * DURATION_MARGIN
+    slots = slots_between(pipeline, {}, now - SUBMIT_SECONDS, now + 2 * YEAR_SECONDS)
+    if not (first := next(slots, None)) or first.time > now + seconds:
+        return None
+    pairs = itertools.pairwise([first, *itertools.islice(slots, SLOTS_AHEAD)])
+    has_gap = any(later.time - each.time > 2 * seconds + SUBMIT_SECONDS for each, later in pairs)
+    return first if has_gap else None
 
 
 def has_slots(pipeline: Pipeline, pipelines: Mapping[str, Pipeline]) -> bool:

@@ -63,7 +63,8 @@ class PipelineJobs:
             run = self._history.run(pipeline.name, key)
             # A job that was removed before it ended would otherwise hold up its followers for ever.
             is_wanted = run is not None and (not run.state.ended or is_meant_by(rerun, run.state))
-            return is_wanted and self._submit(pipeline, key, origin)
+            again = structs.replace(origin, reopened=time.time())
+            return is_wanted and self._submit(pipeline, key, again)
         if job := self._submissions.reopen(job_id(pipeline.name, key), rerun, pipeline.team):
             self._note(pipeline, job, new=True)
         return job is not None

@@ -1,8 +1,11 @@
 """Shares the permits of a lock, a pool or a unit among jobs, by rank and then in the order of asking."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct, structs
+
+KEPT_FROM_BACKFILLS = 0.25
 
 
 class Allocation(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -16,7 +19,13 @@ class Allocation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     wanted: int = 0
     rank: int = 0
     """Holds the job's `rank`, which follows from its priority."""
+    backfill: bool = False
     team: str | None = None
+
+
+def kept_from_backfills(limit: int) -> int:
+    """Return how many places a backfill leaves free, so that other jobs find room at once."""
+    return max(min(math.ceil(limit * KEPT_FROM_BACKFILLS), limit - 1), 0)
 
 
 def allocate(
@@ -36,8 +45,8 @@ def allocate(
     free = limit - mine.held - sum(each.held for each in others)
     for other in _ahead_of(mine, [*others[:place], mine, *others[place:]]):
         if mine.wanted and free > 0 and can_take(other):
-            free -= other.wanted
-    if granted := max(min(free, mine.wanted), 0):
+            free -= _grantable(other, free, limit)
+    if granted := _grantable(mine, free, limit):
         served = structs.replace(mine, held=mine.held + granted, wanted=mine.wanted - granted)
         return [*others, served], granted
     if not mine.held and not mine.wanted:
@@ -55,3 +64,8 @@ def _ahead_of(mine: Allocation, line: list[Allocation]) -> Iterator[Allocation]:
         if (served := next(of_team[place.team])) is mine:
             return
         yield served
+
+
+def _grantable(allocation: Allocation, free: int, limit: int) -> int:
+    kept = kept_from_backfills(limit) if allocation.backfill else 0
+    return max(min(free - kept, allocation.wanted), 0)

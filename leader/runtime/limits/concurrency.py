@@ -55,8 +55,13 @@ def queued_jobs(store: Store) -> list[Job]:
     return [job for job, owner in pairs if not job.state.ended and (owner or job.submission)]
 
 
-def decide(store: Store, job: Job, queue: Iterable[Job]) -> AdmissionDecision:
-    """Decide whether a job may start, and if so take its permit. Any process may safely ask again."""
+def decide(
+    store: Store, job: Job, queue: Iterable[Job], *, kept_for: str | None = None
+) -> AdmissionDecision:
+    """Decide whether a job may start, and if so take its permit. Any process may safely ask again.
+
+    `kept_for` names a job that is still to come, and to which this one leaves the last permit.
+    """
     if not (rule := job.concurrency):
         return AdmissionDecision()
     policy = policy_of(job)
@@ -70,9 +75,14 @@ def decide(store: Store, job: Job, queue: Iterable[Job]) -> AdmissionDecision:
         return AdmissionDecision(ends=f"replaced by {max(newer, key=_arrival).id}")
     if any(not each.loaded for each in older):
         return AdmissionDecision(waits="waits for an earlier job of its repository to be loaded")
-    running = acquire_permit(store, job, after=older if policy != "replace" else [])
-    if not running:
+    after = older if policy != "replace" else []
+    if (running := acquire_permit(store, job, after=after, kept=1 if kept_for else 0)) is None:
         return AdmissionDecision()
+    if len(running) < rule.limit:
+        return AdmissionDecision(
+            waits=f"waits to leave room for {kept_for}: its concurrency is {rule.limit}",
+            ahead=frozenset(each.id for each in running),
+        )
     names = first_few([each.id for each in running], 3)
     # A job is never skipped for a backfill's sake.
     if policy == "skip" and sum(not each.is_backfill for each in running) >= rule.limit:
@@ -93,21 +103,26 @@ def _arrival(job: Job) -> tuple[bool, float, str]:
     return not job.is_backfill, job.created, job.id
 
 
-def acquire_permit(store: Store, job: Job, *, after: list[Job]) -> list[Job]:
-    """Take a permit, or return the jobs that are in the way. Those in `after` are served first."""
+def acquire_permit(store: Store, job: Job, *, after: list[Job], kept: int = 0) -> list[Job] | None:
+    """Take a permit and return None, or else return the jobs that are in the way.
+
+    Those in `after` are served first, and `kept` permits stay free.
+    """
     if not (rule := job.concurrency):
-        return []
-    mine, ahead = PermitHolder(job.id, job.slug, job.generation), list[Job]()
+        return None
+    mine = PermitHolder(job.id, job.slug, job.generation)
+    ahead: list[Job] | None = None
 
     def change(group: ConcurrencyGroup | None) -> ConcurrencyGroup | None:
-        ahead.clear()
+        nonlocal ahead
+        ahead = None
         if group and mine in group.holders:
             return None
         holding = _holding(store, [h for h in group.holders if h.job != job.id] if group else [])
         placed = {each.id for each in holding.values()}
         before = [*holding.values(), *(each for each in after if each.id not in placed)]
-        if len(before) >= rule.limit:
-            ahead.extend(before)
+        if len(before) >= rule.limit - kept:
+            ahead = before
             return None
         return ConcurrencyGroup([*holding, mine], time.time())
 

@@ -113,6 +113,7 @@ class PermitAllocator:
             held=demand.used,
             wanted=demand.wanted,
             rank=job.rank,
+            backfill=job.is_backfill,
             team=job.team,
         )
         if key.kind == LOCK:

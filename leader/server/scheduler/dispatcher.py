@@ -17,6 +17,7 @@ from leader.app.jobs import admit
 from leader.app.jobs.runner import Work
 from leader.bootstrap.providers import provider_for
 from leader.config.settings import Settings
+from leader.core.model.allocation import kept_from_backfills
 from leader.core.model.names import for_team
 from leader.core.model.state import ExecutionTarget, Job, State
 from leader.errors import Damaged, NotFound, Unavailable
@@ -38,8 +39,6 @@ MAX_LOADING_A_REPOSITORY = 4
 STARTING_SECONDS = 3.0
 MAX_STARTING = {TaskKind.LOAD: 8, TaskKind.LEAD: 8, TaskKind.UPDATE: 8}
 MAX_ADOPTING = 32
-# A backfill starts only while this share of `max-jobs` is free, so that other jobs find room at once.
-KEPT_FROM_BACKFILLS = 0.25
 
 
 class Queued(Struct):
@@ -229,7 +228,7 @@ class Dispatcher:
         ):
             self._room[kind] = min(self._room[kind], most - len(self._threads.running(kind)))
         most = self._settings.max_jobs
-        self._kept_free = min(math.ceil(most * KEPT_FROM_BACKFILLS), most - 1)
+        self._kept_free = kept_from_backfills(most)
         self._free = most - len(self._threads.running(TaskKind.LEAD))
         self._loading = Counter(
             each.job.source.repo for each in self._threads.running(TaskKind.LOAD)
@@ -270,7 +269,8 @@ class Dispatcher:
         group = for_team(job.team, rule.group) if rule else ""
         if rule and queues and job.id not in held_up.get(group, (job.id,)):
             return False
-        decision = concurrency.decide(self._store, job, queued())
+        coming = self._runner.admission.coming_slot(job, time.time())
+        decision = concurrency.decide(self._store, job, queued(), kept_for=coming)
         for outdated in decision.replaces:
             with contextlib.suppress(NotFound):
                 signals.request_cancel(self._store, outdated, force=False)

@@ -78,9 +78,10 @@ class ServerRunner(JobRunner):
                     self._target,
                     owned,
                     should_stop=should_stop,
-                    warnings_about=lambda plan: unknown_channels(
-                        self.settings, plan.notify, owned.state.job.team
-                    ),
+                    warnings_about=lambda plan: [
+                        *verdict.warnings,
+                        *unknown_channels(self.settings, plan.notify, owned.state.job.team),
+                    ],
                     current=verdict.request,
                 )
             except LoadStopped:

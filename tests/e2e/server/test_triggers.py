@@ -354,3 +354,28 @@ def test_a_slot_names_the_upstream_that_has_given_no_outputs(laptop, serve, tmp_
     [slot] = backfill(server, "down", "2020-01-01", "2020-01-01")
 
     assert "no job of up is complete for this slot" in server.await_end(slot["id"])["message"]
+
+
+def test_replacing_a_pipeline_loses_no_push(laptop, serve, tmp_path):
+    commit(repo := tmp_path / "repo", {"p/maki.yml": maki(OK, on={"push": None})})
+    source = ("p", "--repo", repo, "--branch", "main", "--path", "p", "--replace")
+    laptop("pipeline", "add", *source)
+    head = commit(repo, {"p/data": "1"})
+
+    for _ in range(2):
+        laptop("pipeline", "add", *source)
+
+    assert await_states(serve(laptop), "p", "complete")[0]["commit"] == head
+
+
+def test_a_slots_job_says_that_the_head_does_not_load(laptop, serve, tmp_path):
+    good = commit(repo := tmp_path / "repo", {"p/maki.yml": maki(OK, on={"schedule": "@yearly"})})
+    server = serve(laptop)
+    add(server, "p", repo)
+    broken = commit(repo, {"p/maki.yml": "flow: 3"})
+
+    [slot] = backfill(server, "p", "2020-01-01", "2020-01-01")
+
+    assert server.await_end(slot["id"])["commit"] == good
+    warning = f"{broken[:12]} doesn't load, so the job runs {good[:12]}"
+    assert warning in server.request("GET", f"/jobs/{slot['id']}/events").data.decode()

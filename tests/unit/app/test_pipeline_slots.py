@@ -7,7 +7,7 @@ from msgspec import structs
 
 from leader.adapters.stores.sqlite.store import SqliteStore
 from leader.app.jobs.submit import Submissions, Submitter
-from leader.app.pipelines import history, prerequisites
+from leader.app.pipelines import history, prerequisites, slots
 from leader.app.pipelines.firing import Firing
 from leader.app.pipelines.pipelines import Pipelines
 from leader.app.pipelines.record import Pipeline
@@ -103,3 +103,50 @@ def test_a_slot_whose_record_is_forgotten_holds_nothing_up(world, monkeypatch):
 
     assert world.history.keys("hourly") == hours[-10:]
     assert world.awaited("daily", "19700102T000000Z") == []
+
+
+def test_each_entry_of_a_schedule_is_in_order_by_itself(world):
+    world.commit("p", 0, "0 */2 * * *", "0 * * * *", in_order=True)
+
+    world.fire(4)
+
+    keys = world.history.keys("p")
+    assert {key[9:]: [job[11:] for job in world.awaited("p", key)] for key in keys} == {
+        "010000Z": [],
+        "020000Z": [],
+        "020000Z-2": ["010000Z"],
+        "030000Z": ["020000Z-2"],
+        "040000Z": ["020000Z"],
+        "040000Z-2": ["030000Z"],
+    }
+
+
+def test_a_changed_expression_stays_in_order_behind_the_old_one(world):
+    world.commit("p", 0, "30 * * * *", in_order=True)
+    world.fire(1)
+    world.commit("p", 1.1, "0 * * * *", in_order=True)
+
+    world.fire(2)
+
+    assert world.awaited("p", "19700101T020000Z") == ["p-19700101T003000Z"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "usual_minutes", "hour", "slot_hour"),
+    [
+        ("0 3 * * *", 60, 1, None),
+        ("0 3 * * *", 60, 2, 3),
+        ("0 3 * * *", 60, 3.001, 3),  # its job may not be in the queue yet
+        ("0 3 * * *", 60, 3.1, None),
+        ("0 3,4 * * *", 60, 2, 3),
+        ("0 * * * *", 40, 2.9, None),  # no job would ever fit between two slots
+    ],
+)
+def test_a_backfill_leaves_room_for_a_slot_that_is_near(
+    world, cron, usual_minutes, hour, slot_hour
+):
+    world.commit("p", 0, cron)
+
+    slot = slots.slot_within_run(world.catalog.get("p"), usual_minutes * 60, hour * HOUR)
+
+    assert (slot and slot.time / HOUR) == slot_hour

@@ -47,3 +47,13 @@ def test_a_higher_rank_is_served_first_although_it_asked_later():
     waiting = [allocation("backfill", wanted=1, rank=-1), allocation("tonight", wanted=1)]
 
     assert [allocate(waiting, each, 1, always)[1] for each in waiting] == [0, 1]
+
+
+def test_a_backfill_leaves_a_quarter_free_unless_there_is_only_one_permit():
+    past = allocation("past", wanted=100, backfill=True)
+    assert [allocate([], past, limit, always)[1] for limit in (0, 1, 2, 4, 10)] == [0, 1, 1, 3, 7]
+
+
+def test_a_waiting_backfill_of_a_higher_rank_does_not_block_what_it_leaves_free():
+    allocations, _ = allocate([], allocation("past", wanted=100, backfill=True, rank=9), 8, always)
+    assert allocate(allocations, allocation("tonight", wanted=5), 8, always)[1] == 2

@@ -159,6 +159,7 @@ class Server:
         self._threads.leave(LEAVING_SECONDS)
         self._election.resign()
         self.pipelines.stop()
+        self.alerting.stop()
 
     def _people(self) -> "PeopleSessions | None":
         if not (oidc := self.settings.oidc):

@@ -11,13 +11,16 @@ from leader.app.alerts.channels import Channels
 from leader.app.alerts.digests import Batcher, digest_of
 from leader.app.alerts.queue import AlertDelivery, AlertQueue, Deliveries
 from leader.app.alerts.status import ChannelStatuses
-from leader.errors import LeaderError
+from leader.app.alerts.turns import Turns
+from leader.app.outbox import Result
+from leader.errors import Damaged, LeaderError, StoreRolledBack, Unavailable
 from leader.ports.store import Store
 from leader.runtime.persistence.tables import Row
 from leader.server.metrics import Metrics
 
 # A thread gives way after this time, so that new alerts need not wait behind many that time out.
 TURN_SECONDS = 5.0
+RECORD_AGAIN_SECONDS = 0.5
 
 
 class AlertSender:
@@ -37,6 +40,8 @@ class AlertSender:
         ]
         self._channels = channels
         self._statuses = ChannelStatuses(store)
+        self._turns = Turns(store)
+        self._stopping = False
         self._metrics = metrics
         self._is_primary = is_primary
         self._batchers = defaultdict[str, Batcher](lambda: Batcher(is_backfilling))
@@ -64,10 +69,18 @@ class AlertSender:
             ready = self._batchers[name].ready(by_channel[name], time.time())
             if due := [batch for batch in ready if outbox.is_due(next(iter(batch)))]:
                 due.sort(key=lambda batch: outbox.last_pause(next(iter(batch))))
-                self._threads[name] = threading.Thread(
+                thread = threading.Thread(
                     target=self._send_to, args=(name, due), name="alerts", daemon=True
                 )
-                self._threads[name].start()
+                thread.start()
+                self._threads[name] = thread
+
+    def stop(self, seconds: float) -> None:
+        """Begin no more messages, and wait for those under way, which would else be sent again."""
+        self._stopping = True
+        deadline = time.monotonic() + seconds
+        for thread in list(self._threads.values()):
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def _read(self) -> dict[str, dict[str, Row[AlertDelivery]]]:
         keys = self._queue.outbox.waiting()
@@ -91,17 +104,21 @@ class AlertSender:
         deadline = time.monotonic() + TURN_SECONDS
         try:
             for batch in batches:
-                if self._is_primary() and time.monotonic() < deadline:
-                    self._send_one(name, batch)
+                may_send = self._is_primary() and not self._stopping and time.monotonic() < deadline
+                if not may_send or not self._turns.take(name):
+                    break
+                self._send_one(name, batch)
         except LeaderError as error:
             log.warn(f"the alerts wait: {error}", channel=name)
+        finally:
+            self._turns.give_back(name)
 
     def _send_one(self, name: str, batch: Deliveries) -> None:
         if not (rows := self._queue.unsent(batch)):
             return
         alert = digest_of([row.record.alert for row in rows.values()])
         self._problems[name] = problem = self._channels.send(name, alert)
-        result = self._queue.settle(rows, sent=problem is None)
+        result = self._record(rows, sent=problem is None)
         self._metrics.alerts.labels(self._label(name), result).inc()
         fields = {"channel": name, "subject": alert.subject, "event": alert.event}
         if problem:
@@ -110,6 +127,16 @@ class AlertSender:
         else:
             self._batchers[name].note_sent(alert, time.time())
             log.info("an alert is sent", **fields)
+
+    def _record(self, rows: Deliveries, *, sent: bool) -> Result:
+        """Record a try. One that has arrived waits for the store, so that nobody sends it again."""
+        while True:
+            try:
+                return self._queue.settle(rows, sent=sent)
+            except Unavailable as error:
+                if not sent or isinstance(error, Damaged | StoreRolledBack):
+                    raise
+            time.sleep(RECORD_AGAIN_SECONDS)
 
     def _label(self, name: str) -> str:
         """Return a channel's label in metrics. A private team's, or an unknown one, has none."""

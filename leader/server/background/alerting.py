@@ -6,7 +6,7 @@ from collections.abc import Callable
 from leader.app import log
 from leader.app.alert_rules.jobs import JobAlerts
 from leader.app.alert_rules.pipelines import PipelineAlerts
-from leader.app.alerts.channels import Channels
+from leader.app.alerts.channels import ANSWER_SECONDS, Channels
 from leader.app.alerts.queue import AlertQueue
 from leader.app.alerts.subjects import Subjects
 from leader.app.pipelines.catalog import Catalog
@@ -65,6 +65,9 @@ class Alerting:
                 PeriodicTask("search for late pipelines", self._check_pipelines, 1, share=0.05),
             ]
         return tasks
+
+    def stop(self) -> None:
+        self._sender.stop(ANSWER_SECONDS)
 
     def _find_questions(self) -> None:
         if self._is_primary():

@@ -18,6 +18,7 @@ from leader.app.schedules.schedules import Schedules
 from leader.config.settings import Settings
 from leader.core.model.plan import Plan
 from leader.core.model.state import Job
+from leader.errors import Unavailable
 from leader.ports.store import Store
 from leader.server.background.branch_poller import BranchPoller
 from leader.server.background.periodic import PeriodicTask
@@ -80,6 +81,9 @@ class ServerPipelines(Pipelines):
         self.poller.request(pipeline.request.repo).wait(
             0 if pipeline.fetch_error else FOLLOW_SECONDS
         )
+        # The reading may have been cut short, and another replica will see the head.
+        if self._stopping:
+            raise Unavailable("the server is stopping")
 
     def stop(self) -> None:
         self._stopping = True

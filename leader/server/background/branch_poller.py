@@ -59,7 +59,7 @@ class BranchPoller:
             self.request(repo)
 
     def request(self, repo: str) -> threading.Event:
-        """Have a repository read, and return what is set once a reading from now on is done."""
+        """Have a repository read, and return what is set once that is done, or never will be."""
         with self._lock:
             done = self._wanted.setdefault(repo, threading.Event())
             self._start_wanted()
@@ -69,13 +69,16 @@ class BranchPoller:
         """Wait for the threads to remove their folders. The loader has been told to stop."""
         with self._lock:
             self._stopped, running = True, list(self._running.values())
+            self._start_wanted()
         deadline = time.monotonic() + seconds
         for done in running:
             done.wait(max(deadline - time.monotonic(), 0))
 
     def _start_wanted(self) -> None:
+        while self._stopped and self._wanted:
+            self._wanted.popitem()[1].set()
         busy = Counter(host_and_path(repo)[0] for repo in self._running)
-        for repo in [] if self._stopped else list(self._wanted):
+        for repo in list(self._wanted):
             if repo not in self._running and busy[host := host_and_path(repo)[0]] < MAX_PER_HOST:
                 threading.Thread(
                     target=self._follow, args=(repo,), name="branch", daemon=True

@@ -18,6 +18,9 @@ def serve_https(stack, root, certificates, logins, on_request):
     accepted = [f"Basic {base64.b64encode(each.encode()).decode()}" for each in logins]
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        # A real host keeps the connection, and each new one costs git all its CAs again.
+        protocol_version = "HTTP/1.1"
+
         def do_GET(self):
             on_request()
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -1,4 +1,4 @@
-"""Runs jobs on the testbed, with a three-node ZooKeeper, while faults strike at random."""
+"""Runs jobs on the testbed, or pipelines on two replicas, while faults strike at random."""
 
 import argparse
 import concurrent.futures
@@ -15,6 +15,8 @@ from tests.chaos import ledger
 from tests.chaos.ensemble import Ensemble
 from tests.chaos.faults import Faults
 from tests.chaos.keeper import Keeper
+from tests.chaos.pipelines.chaos import PipelineChaos
+from tests.chaos.striking import strike
 from tests.chaos.units import Units
 from tests.support.kube import Namespace
 from tests.support.servers import services
@@ -27,6 +29,8 @@ TRANSPORTS = ("broker", "direct")
 
 
 class Chaos:
+    verdict = "No attempt started twice or overlapped, no log is cut, nothing hung or leaked."
+
     def __init__(self, stack, folder, seed, transports):
         self.problems = []
         self.struck, self.exits, self.attempts = Counter(), Counter(), Counter()
@@ -81,6 +85,13 @@ class Chaos:
             del self.needs[keeper.job_id]
         self._audit()
 
+    def summary(self):
+        return [
+            f"{len(self.needs)} jobs complete; {self.attempts.total()} attempts: {dict(self.attempts)}",
+            f"attempts by kind of host: {dict(self.hosted)}; {self.units.started} units started",
+            f"{self.exits.total()} leaders, by exit status: {dict(self.exits)}",
+        ]
+
     def _tend(self):
         for keeper in self._keepers:
             keeper.tend()
@@ -92,15 +103,7 @@ class Chaos:
         weights = Faults(
             chance, self._testbed, self._ensemble, self._namespace, self._keepers
         ).weights
-        for _ in range(count * 10):
-            time.sleep(chance.uniform(0.5, 3))
-            (fault,) = chance.choices(list(weights), list(weights.values()))
-            if fault():
-                self.struck[fault.__name__.replace("_", " ")] += 1
-                print(f"{self.struck.total():4} {fault.__name__}", file=sys.stderr, flush=True)
-            if self.struck.total() == count:
-                return
-        self.problems.append("too few faults found anything to hit")
+        strike(chance, weights, count, self.struck, self.problems)
 
     def _audit(self):
         self.units.close()
@@ -136,28 +139,31 @@ def main():
     parser.add_argument(
         "--seed", type=int, default=1, help="picks jobs and faults, but not their timing"
     )
-    parser.add_argument("--transport", choices=TRANSPORTS, help="[default: each in turn]")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--transport", choices=TRANSPORTS, help="[default: each in turn]")
+    kind.add_argument(
+        "--pipelines", action="store_true", help="checks triggers and alerts, with no testbed"
+    )
+    parser.add_argument("--keep", type=Path, help="a new folder for the ledger and all logs")
     options = parser.parse_args()
-    if lack := services.lack_for_testbed():
+    if not options.pipelines and (lack := services.lack_for_testbed()):
         sys.exit(f"the testbed needs {lack}")
     began = time.monotonic()
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
-        chaos = Chaos(
-            stack, folder, options.seed, [options.transport] if options.transport else TRANSPORTS
-        )
+        if options.keep:
+            (folder := options.keep.resolve()).mkdir()
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
+        if options.pipelines:
+            chaos = PipelineChaos(stack, folder, options.seed)
+        else:
+            transports = [options.transport] if options.transport else TRANSPORTS
+            chaos = Chaos(stack, folder, options.seed, transports)
         chaos.run(options.faults)
+        summary = chaos.summary()
     seconds = time.monotonic() - began
     print(f"{chaos.struck.total()} faults in {seconds:.0f} s: {dict(chaos.struck.most_common())}")
-    print(
-        f"{len(chaos.needs)} jobs complete; {chaos.attempts.total()} attempts: {dict(chaos.attempts)}"
-    )
-    print(f"attempts by kind of host: {dict(chaos.hosted)}; {chaos.units.started} units started")
-    print(f"{chaos.exits.total()} leaders, by exit status: {dict(chaos.exits)}")
-    print(
-        "\n".join(chaos.problems)
-        or "No attempt started twice or overlapped, no log is cut, nothing hung or leaked."
-    )
+    print(*summary, *(chaos.problems or [chaos.verdict]), sep="\n")
     return bool(chaos.problems)
 
 

@@ -7,6 +7,7 @@ import http.server
 import json
 import socket
 import threading
+import time
 from types import SimpleNamespace
 
 from aiosmtpd.controller import Controller
@@ -14,13 +15,14 @@ from aiosmtpd.controller import Controller
 
 @contextlib.contextmanager
 def http_receiver():
-    """Answers with `status`. `accepted` has the JSON of each request that got 200."""
-    receiver = SimpleNamespace(status=200, accepted=[], refused=0)
+    """Answers with `status`. `accepted` has the JSON of each request that got 200, and `times` when."""
+    receiver = SimpleNamespace(status=200, accepted=[], times=[], refused=0)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if (status := receiver.status) == 200:
+                receiver.times.append(time.time())
                 receiver.accepted.append(body)
             else:
                 receiver.refused += 1

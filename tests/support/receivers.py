@@ -6,11 +6,13 @@ import email.policy
 import http.server
 import json
 import socket
+import ssl
 import threading
 import time
 from types import SimpleNamespace
 
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 
 @contextlib.contextmanager
@@ -43,7 +45,8 @@ def http_receiver():
 
 
 @contextlib.contextmanager
-def smtp_receiver():
+def smtp_receiver(certificates=None, login=None):
+    """With `certificates`, takes mail only after STARTTLS and this pair of user and password."""
     receiver = SimpleNamespace(answer="250 OK", accepted=[], recipients=[])
 
     class Handler:
@@ -59,11 +62,26 @@ def smtp_receiver():
             self.port = self.server.sockets[0].getsockname()[1]
             super()._trigger_server()
 
-    controller = OnAnyPort(Handler(), hostname="127.0.0.1", port=0, server_hostname="test")
-    controller.start()
-    receiver.address = (
-        f"mailto://127.0.0.1:{controller.port}?from=leader@example.com&to=team@example.com"
+    def authenticate(_server, _session, _envelope, _mechanism, given):
+        is_right = (given.login.decode(), given.password.decode()) == login
+        return AuthResult(success=is_right, handled=False)
+
+    secured = {}
+    if certificates:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificates.cert, certificates.key)
+        secured = {
+            "tls_context": context,
+            "require_starttls": True,
+            "auth_required": True,
+            "authenticator": authenticate,
+        }
+    controller = OnAnyPort(
+        Handler(), hostname="127.0.0.1", port=0, server_hostname="test", **secured
     )
+    controller.start()
+    receiver.host = f"127.0.0.1:{controller.port}"
+    receiver.address = f"mailto://{receiver.host}?from=leader@example.com&to=team@example.com"
     try:
         yield receiver
     finally:

@@ -12,6 +12,7 @@ from leader.app.alerts.alert import Alert, AlertEvent
 from leader.app.alerts.channels import Channels
 from leader.config.settings import Settings
 from leader.errors import BadInput
+from tests.support.certificates import Certificates
 from tests.support.receivers import http_receiver, smtp_receiver
 
 HOSTILE = (
@@ -115,6 +116,21 @@ def test_a_mail_is_plain_text_and_gets_no_header_from_a_log():
     assert HOSTILE[0] in plain.get_content()
     assert set(smtp.recipients) == {"team@example.com"} and not plain["Bcc"]
     assert "&lt;b&gt;bold" in html.get_body(["html"]).get_content()
+
+
+def test_a_mail_goes_by_starttls_with_a_login(tmp_path, monkeypatch):
+    certificates = Certificates(tmp_path, "127.0.0.1")
+    with smtp_receiver(certificates, ("me@example.com", "p@ss/#")) as smtp:
+        address = (
+            f"mailtos://me%40example.com:%s@{smtp.host}?from=leader@example.com&to=team@example.com"
+        )
+        right, wrong = (address.replace("%s", each) for each in ("p%40ss%2F%23", "other"))
+        assert send(right) == "has a certificate that can't be trusted"
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificates.ca))
+        assert "535" in send(wrong)
+        assert send(right) is None
+
+    assert [mail["Subject"] for mail in smtp.accepted] == ["etl has failed"]
 
 
 def test_a_problem_is_told_without_the_address(caplog):

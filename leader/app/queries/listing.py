@@ -23,12 +23,15 @@ from leader.runtime.persistence.stored_jobs import JOBS_PER_READ, Unreadable, re
 # A page ends after this many jobs have been read, even if it is short.
 MAX_READ = 2000
 MAX_UNREADABLE = 100
+MAX_TEAMS_KEPT = 5 * MAX_READ
 
 
 class Listing:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._logged: set[Unreadable] = set()
+        self._teams: dict[Position, str | None] = {}
+        """Caches each job's team, which never changes, since the pages ask again and again."""
 
     def catch_up(self) -> list[Unreadable]:
         """Index what an earlier release has stored, and return the jobs that can't be read."""
@@ -95,9 +98,18 @@ class Listing:
         if visibility.includes_all_teams:
             yield from summaries
         while some := list(itertools.islice(summaries, JOBS_PER_READ)):
-            stored = read_jobs(self._store, [each.id for each in some])
-            ids = {job.id for job, _ in stored if visibility.includes(job.team)}
-            yield from (each for each in some if each.id in ids)
+            teams = self._teams_of(some)
+            for each in some:
+                if each.position in teams and visibility.includes(teams[each.position]):
+                    yield each
+
+    def _teams_of(self, summaries: list[JobSummary]) -> dict[Position, str | None]:
+        if len(self._teams) > MAX_TEAMS_KEPT:
+            self._teams = {}
+        teams = self._teams
+        unread = [each.id for each in summaries if each.position not in teams]
+        teams.update({(job.created, job.id): job.team for job, _ in read_jobs(self._store, unread)})
+        return teams
 
     def _shown(self, job: Job) -> Job:
         return read_pending_signals(self._store, job).shown_in_job(job)

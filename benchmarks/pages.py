@@ -59,7 +59,7 @@ def main() -> None:
         replica.call("/jobs", {"repo": folder, "id": "log"})
         wait_for(replica.is_idle)
         page = stack.enter_context(chromium()).new_page()
-        page.goto(f"{replica.url}/#token={TOKEN}")
+        page.goto(f"{replica.url}/jobs#token={TOKEN}")
         page.wait_for_selector("table")
         for name in shapes:
             print(

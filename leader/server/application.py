@@ -33,7 +33,7 @@ from leader.server.api.routes import (
 )
 from leader.server.server import Server
 from leader.server.web import form_routes as web_routes
-from leader.server.web import job_routes, pages, session_routes
+from leader.server.web import job_routes, pages, pipeline_routes, session_routes
 
 # The advice depends on the type of pydantic's error. Only names have a pattern.
 FIELD_ADVICE = {
@@ -71,6 +71,7 @@ def build_app(server: Server, path_prefix: str = "") -> FastAPI:
     app.include_router(session_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(web_routes.router, prefix=PREFIX, include_in_schema=False)
     app.include_router(job_routes.router, prefix=PREFIX, include_in_schema=False)
+    app.include_router(pipeline_routes.router, prefix=PREFIX, include_in_schema=False)
     git_hook.add_git_hook(app, server)
     pages.add_pages(app, path_prefix)
     _add_probes(app, server)
@@ -102,7 +103,8 @@ def _add_probes(app: FastAPI, server: Server) -> None:
     @app.get("/metrics", include_in_schema=False)
     @public
     async def metrics() -> Response:
-        return Response(generate_latest(server.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        text = generate_latest(server.metrics.registry) + server.pipeline_metrics.text
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 async def _explain(_request: Request, error: Exception) -> Response:

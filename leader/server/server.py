@@ -15,6 +15,8 @@ from leader.app.access.sessions import BrowserSessions
 from leader.app.access.tokens import Tokens
 from leader.app.jobs.submit import Submissions
 from leader.app.oidc.records import SessionRecords
+from leader.app.pipelines.overview import Overview
+from leader.app.queries.grid import Grids
 from leader.app.queries.jobs import JobQueries
 from leader.app.queries.listing import Listing
 from leader.app.queries.state_cache import JobStateCache
@@ -32,6 +34,7 @@ from leader.server.background.periodic import PeriodicTask
 from leader.server.background.primary_election import PrimaryElection
 from leader.server.background.webhooks import Webhooks
 from leader.server.metrics import Metrics
+from leader.server.pipeline_metrics import PipelineMetrics
 from leader.server.pipelines import ServerPipelines
 from leader.server.scheduler.dispatcher import Dispatcher
 from leader.server.scheduler.job_threads import TaskKind
@@ -91,6 +94,11 @@ class Server:
             on_submitted=self._triggered,
         )
         self.catalog = self.pipelines.catalog
+        self.overview = Overview(store, self.catalog, self.pipelines.views, self.schedules)
+        self.grids = Grids(store, self.states)
+        self.pipeline_metrics = PipelineMetrics(
+            self.overview, settings.teams, lambda: self._election.is_mine
+        )
         self._webhooks = Webhooks(
             store,
             settings.webhook,
@@ -185,6 +193,7 @@ class Server:
             PeriodicTask("scheduler", self._fire, 0.5, share=0.1),
             PeriodicTask("webhook", lambda: self._webhooks.send(lambda: election.is_mine), 0.5),
             *self.pipelines.tasks,
+            self.pipeline_metrics.task,
             *self.alerting.tasks(),
             PeriodicTask("sweep of units", collector.collect_units, settings.sweep_interval),
             PeriodicTask(
@@ -228,6 +237,7 @@ class Server:
 
     def _stored(self, state: JobState, events: list[Event]) -> None:
         self.metrics.observe(state, events)
+        self.pipeline_metrics.observe(state.job, events)
         for event in events:
             if event.kind == "job":
                 log.info(event.message, job=state.job.id, state=event.state, owner=state.job.user)

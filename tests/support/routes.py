@@ -76,6 +76,8 @@ API = [
         "/pages/jobs/{id}/matches?action=made&attempt=1&text=a",
         "/pages/jobs/{id}/settings",
     ),
+    *reads("/pages/home", "/pages/home/names", "/pages/pipelines/{name}"),
+    Route("POST", "/pages/pipelines/{name}/form", OPERATOR, body={}),
     Route("POST", "/pages/session", READER),
     Route("DELETE", "/pages/session", READER),
     Route("POST", "/dry-runs", OPERATOR, body=SOURCE),

@@ -1,13 +1,15 @@
 """Writes pipelines as JSON, from their records, their summaries and the jobs that have not ended."""
 
+import itertools
 import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from leader.app.access.rights import Visibility, may_send
+from leader.app.alerts.alert import AlertEvent
 from leader.app.alerts.status import ChannelStatus, ChannelStatuses, NotifiedJson, notified_json
-from leader.app.alerts.subjects import Problem, Subjects
+from leader.app.alerts.subjects import Problem, Subjects, channels_for
 from leader.app.pipelines.catalog import Catalog
 from leader.app.pipelines.history import History, Run, Summary, job_id, key_of, pipeline_of, run_of
 from leader.app.pipelines.prerequisites import is_blocked
@@ -38,6 +40,9 @@ class PipelineViews:
     def one(self, pipeline: Pipeline, visibility: Visibility) -> Json:
         return self._shown([pipeline], visibility)[0]
 
+    def several(self, pipelines: Sequence[Pipeline], visibility: Visibility) -> list[Json]:
+        return self._shown(pipelines, visibility) if pipelines else []
+
     def runs(self, pipeline: Pipeline, limit: int, cursor: str | None) -> Json:
         """Return a page of a pipeline's history, latest slot first."""
         keys = [key for key in self._history.keys(pipeline.name) if not cursor or key < cursor]
@@ -45,7 +50,7 @@ class PipelineViews:
         runs = self._history.runs(pipeline.name, page).values()
         unended = self._unended({pipeline.name: list(runs)})[pipeline.name]
         return {
-            "runs": [_run_json(pipeline.name, run, unended.get(run.key)) for run in runs],
+            "runs": [run_json(pipeline.name, run, unended.get(run.key)) for run in runs],
             "next": page[-1] if len(keys) > limit else None,
         }
 
@@ -74,6 +79,7 @@ class PipelineViews:
                         summaries[each.name],
                         unended[each.name],
                     ),
+                    *_late_without_alert(each, summaries[each.name], now),
                     *_of_alerts(problems.get(each.name), channels[each.name]),
                 ],
             }
@@ -184,11 +190,11 @@ def _summary_json(name: str, summary: Summary, unended: Mapping[str, Job]) -> Js
     return {
         "usual_seconds": summary.usual_seconds,
         "last_completed": timestamp(summary.last_completed),
-        "runs": [_run_json(name, run, unended.get(run.key)) for run in summary.recent],
+        "runs": [run_json(name, run, unended.get(run.key)) for run in summary.recent],
     }
 
 
-def _run_json(name: str, run: Run, job: Job | None) -> Json:
+def run_json(name: str, run: Run, job: Job | None) -> Json:
     run = run_of(job, run.key) if job else run
     return {
         "id": job_id(name, run.key),
@@ -234,12 +240,32 @@ def _attention(
         yield item("blocked", job.message, job.id)
 
 
+def _late_without_alert(pipeline: Pipeline, summary: Summary, now: float) -> Iterator[Json]:
+    """Yield the lateness of a pipeline whose `notify` tells nobody of it, so that no alert stores it."""
+    if pipeline.paused or channels_for(pipeline.notify, AlertEvent.LATE):
+        return
+    start = max(pipeline.created, pipeline.resumed or 0.0)
+    own = (run for run in summary.recent if not run.backfill and run.slot >= start)
+    since_complete = itertools.takewhile(lambda run: not run.has_completed, own)
+    unended = [run.slot for run in since_complete if not run.state.ended]
+    silent = now - max(summary.last_completed or 0.0, start)
+    if pipeline.due and unended and unended[-1] + pipeline.due <= now:
+        yield _late(unended[-1])
+    elif pipeline.expect_every and silent >= pipeline.expect_every:
+        yield _late(None)
+
+
+def _late(slot: float | None) -> Json:
+    message = "no job has completed within `expect-every`"
+    if slot is not None:
+        message = f"the slot {timestamp(slot)} was not complete when it was due"
+    return {"kind": "late", "message": message, "job": None}
+
+
 def _of_alerts(problem: Problem | None, channels: Sequence[NotifiedJson]) -> Iterator[Json]:
     """Yield what the alerts add to that: a pipeline that is late, and channels that don't work."""
     if problem and not problem.has_failed:
-        late = f"the slot {timestamp(problem.slot)} was not complete when it was due"
-        message = late if problem.job else "no job has completed within `expect-every`"
-        yield {"kind": "late", "message": message, "job": None}
+        yield _late(problem.slot if problem.job else None)
     for each in channels:
         if each["problem"]:
             message = f"the channel {each['name']} {each['problem']}"

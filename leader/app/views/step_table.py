@@ -7,6 +7,12 @@ from leader.core.model.plan import ActionSpec
 from leader.core.model.state import ActionStatus, State
 from leader.core.model.steps import Kind, kind_at
 
+# A step of many items is shown in the first of these states that any of them is in.
+BY_WEIGHT = (
+    State.FAILED, State.RUNNING, State.WAITING, State.QUEUED,
+    State.PENDING, State.CANCELED, State.COMPLETE, State.SKIPPED,
+)  # fmt: skip
+
 
 def columns_of(state: JobState, node: ActionStatus) -> list[ActionSpec]:
     """Return the steps in each child of a fan-out or a loop. It has none unless those are groups."""

@@ -6,7 +6,10 @@ from importlib import resources
 
 from fastapi import FastAPI, Request, Response
 
-PAGES = ("/", "/new", "/jobs", "/jobs/", "/jobs/{id}", "/schedules", "/units", "/audit")
+PAGES = (
+    "/", "/pipelines", "/pipelines/", "/pipelines/{name}", "/new", "/jobs", "/jobs/", "/jobs/{id}",
+    "/schedules", "/units", "/audit",
+)  # fmt: skip
 TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

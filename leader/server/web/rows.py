@@ -4,7 +4,7 @@ from collections import Counter
 
 from leader.app.views.explain import explain, progress_of
 from leader.app.views.marks import mark_of, with_marks
-from leader.app.views.step_table import cell_of, count_states, state_in
+from leader.app.views.step_table import BY_WEIGHT, cell_of, count_states, state_in
 from leader.core.analysis.timeline import RUNNING, Timeline
 from leader.core.model.graph import predecessors
 from leader.core.model.items import shown_item
@@ -16,11 +16,6 @@ from leader.runtime.events import Json
 
 MAX_ITEM = 200
 MAX_MESSAGE = 300
-# A step of many items is shown in the first of these states that any of them is in.
-BY_WEIGHT = (
-    State.FAILED, State.RUNNING, State.WAITING, State.QUEUED,
-    State.PENDING, State.CANCELED, State.COMPLETE, State.SKIPPED,
-)  # fmt: skip
 
 
 class Rows:

@@ -88,7 +88,7 @@ def test_the_list_tells_more_and_keeps_its_filters_and_its_place(laptop, serve, 
     for job_id in [server.submit(each) for each in (bad, *[good] * 14)]:
         server.await_end(job_id)
     page.set_viewport_size({"width": 1280, "height": 500})
-    sign_in(page, server)
+    sign_in(page, server, "/jobs")
     failed = page.get_by_role("row").filter(has_text="load: exit")
     expect(failed.get_by_role("link", name="sales", exact=True)).to_be_visible()
     expect(failed.locator("time")).to_have_text(re.compile(r"\d:\d\d"))
@@ -101,7 +101,9 @@ def test_the_list_tells_more_and_keeps_its_filters_and_its_place(laptop, serve, 
     page.get_by_label("Search jobs").fill("sales ")
     expect(page.get_by_role("row")).to_have_count(2)
     press(page, "failed")
-    page.get_by_label("Pipelines").get_by_role("link", name="stock", exact=True).click()
+    page.get_by_label("Latest results by name").get_by_role(
+        "link", name="stock", exact=True
+    ).click()
     expect(page.get_by_text("No job matches")).to_be_visible()
     press(page, "all")
     expect(page.get_by_role("row")).to_have_count(15)
@@ -139,7 +141,7 @@ def test_nothing_is_cut_off_on_a_phone(laptop, serve, page):
     sign_in(page, server)
     expect(page.get_by_role("table")).to_be_visible()
 
-    for path, text in [("/", "canceled"), ("/schedules", "30 2 1"), ("/units", "stopped it")]:
+    for path, text in [("/jobs", "canceled"), ("/schedules", "30 2 1"), ("/units", "stopped it")]:
         page.goto(server.url + path)
         expect(page.get_by_role("table")).to_be_visible()
         assert page.evaluate(CUT_OFF, text) == [False], text

@@ -12,7 +12,7 @@ from leader.server.application import build_app
 from leader.server.web.pages import PAGES
 from tests.support import routes
 
-STORES_NOTHING = {"/dry-runs", "/pages/form", "/pages/session"}
+STORES_NOTHING = {"/dry-runs", "/pages/form", "/pages/pipelines/{name}/form", "/pages/session"}
 
 
 def test_every_route_has_a_row_in_the_table_of_rights():

@@ -9,6 +9,7 @@ import { Items } from "./items.js";
 import { Log } from "./log.js";
 import { Members } from "./members.js";
 import { badge, button, choice, code, empty, facts, icon, live, problem, query, section, table } from "./parts.js";
+import { jobOrigin } from "./runs.js";
 import { actionButtons, question } from "./steering.js";
 
 const MAX_FILES = 200;
@@ -64,7 +65,7 @@ export function actionPage(page, id) {
     return [
       h("div.page-head", { key: "head" },
         h("div", null,
-          h("p.crumbs", null, h("a", { href: "/" }, "Jobs"), " / ", h("a", { href: jobLink(job.id) }, job.id), data.trail.map(crumb)),
+          h("p.crumbs", null, jobOrigin(job), " / ", h("a", { href: jobLink(job.id) }, job.id), data.trail.map(crumb)),
           h("div.title", null, h("h1", null, name), h("span", { role: "status" }, badge(action.postponed ? "postponed" : action.state)), action.stale && badge("stale")),
           data.item && h("p.said", null, "Item: ", code(data.item)),
           data.question === null && action.message && h("p.dim.said", null, action.message)),

@@ -65,14 +65,14 @@ export function whyNot(owner, team) {
 }
 
 /** Calls `ask` until `signal` aborts, and `show` after each call. It pauses while the tab is hidden or signed out. */
-export async function keepAsking(signal, ask, show) {
+export async function keepAsking(signal, ask, show, pollMs = POLL_MS) {
   while (!signal.aborted) {
     const began = performance.now();
     let errorText = null;
     await ask().catch((error) => (errorText = error));
     if (!signal.aborted) show(errorText);
     // The pause is as long as the request took, so that a large job doesn't overload the server.
-    await pause(errorText ? TROUBLE_MS : Math.max(POLL_MS, performance.now() - began));
+    await pause(errorText ? TROUBLE_MS : Math.max(pollMs, performance.now() - began));
     while ((document.hidden || session.ended) && !signal.aborted) await pause(POLL_MS);
   }
 }

@@ -6,14 +6,16 @@ import { auditPage } from "./audit.js";
 import { element, h, render } from "./dom.js";
 import { atOnce, field, ignoreDoubleClicks } from "./forms.js";
 import { jobPage } from "./job.js";
-import { jobsPage } from "./jobs.js";
+import { FILTERS, jobsPage } from "./jobs.js";
 import { newJobPage } from "./new.js";
 import { button, code, empty, problem, query } from "./parts.js";
+import { pipelinePage } from "./pipeline.js";
+import { pipelinesPage } from "./pipelines.js";
 import { PREFIX, pagePath, withPrefix } from "./prefix.js";
 import { schedulesPage } from "./schedules.js";
 import { unitsPage } from "./units.js";
 
-const PAGES = { "/new": newJobPage, "/schedules": schedulesPage, "/units": unitsPage, "/audit": auditPage };
+const PAGES = { "/jobs": jobsPage, "/jobs/": jobsPage, "/new": newJobPage, "/schedules": schedulesPage, "/units": unitsPage, "/audit": auditPage };
 const main = document.getElementById("main");
 const signInMain = element("main", { id: "main", tabindex: -1 });
 const SESSION_ENDED = "You were signed out: your token was revoked, or your session has ended. What you typed is kept.";
@@ -34,11 +36,15 @@ function clear() {
 function show() {
   kept = null;
   if (!session.user || session.ended) return;
+  // The list of jobs was once at the root, and links to it have its filters.
+  if (pagePath() === "/" && [...FILTERS, "cursor"].some(query.get)) history.replaceState(history.state, "", withPrefix(`/jobs${location.search}`));
   clear();
   const page = { main, signal: leaving.signal, go, setTitle: (title) => (document.title = `${title} · Leader`) };
   const id = pagePath().match(/^\/jobs\/(.+)/)?.[1];
+  const pipeline = pagePath().match(/^\/pipelines\/(.+)/)?.[1];
   if (id) (query.get("action") ? actionPage : jobPage)(page, id);
-  else (PAGES[pagePath()] ?? jobsPage)(page);
+  else if (pipeline) pipelinePage(page, pipeline);
+  else (PAGES[pagePath()] ?? pipelinesPage)(page);
 }
 
 function go(address) {
@@ -50,11 +56,11 @@ function go(address) {
 
 function drawTop() {
   const user = session.ended ? null : session.user;
-  const here = pagePath().startsWith("/jobs") ? "/" : pagePath();
+  const here = pagePath().replace(/^\/jobs.*/, "/jobs").replace(/^\/pipelines.*/, "/");
   const link = (href, text) => h("a", { href, "aria-current": href === here && "page" }, text);
   render(document.getElementById("top"),
     h("a.brand", { href: "/" }, h("img", { src: "/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", null, "Leader")),
-    user && h("nav", { "aria-label": "Pages" }, link("/", "Jobs"), link("/schedules", "Schedules"), link("/units", "Units"), user.role === "admin" && !user.personal && link("/audit", "Audit")),
+    user && h("nav", { "aria-label": "Pages" }, link("/", "Pipelines"), link("/jobs", "Jobs"), link("/schedules", "Schedules"), link("/units", "Units"), user.role === "admin" && !user.personal && link("/audit", "Audit")),
     h("div.account", null,
       user && h("span.who", null, user.name, user.role !== user.name && h("small", null, user.role)),
       h("button.quiet", { type: "button", onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" },

@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { count, isOver, jobLink, moment, setServerTime, shownState, source, took } from "./format.js";
 import { Members } from "./members.js";
 import { badge, code, facts, live, section, tally, when } from "./parts.js";
+import { jobOrigin, pipelineLink, startedBy } from "./runs.js";
 import { jobButtons } from "./steering.js";
 
 export function jobPage(page, id) {
@@ -27,9 +28,10 @@ export function jobPage(page, id) {
     return [
       h("div.page-head", { key: "head" },
         h("div", null,
-          h("p.crumbs", null, h("a", { href: "/" }, "Jobs"), " / ", h("a", { href: address("/", { name: job.name }) }, job.name)),
+          h("p.crumbs", null, jobOrigin(job), !job.pipeline && [" / ", h("a", { href: address("/jobs", { name: job.name }) }, job.name)]),
           h("div.title", null, h("h1", null, job.id), h("span", { role: "status" }, badge(shownState(job)))),
-          h("p.dim", null, job.started ? ["Started ", when(job.started), ` · ${took(job)} · ${tally(data.counts)}`] : ["Created ", when(job.created)])),
+          h("p.dim", null, job.started ? ["Started ", when(job.started), ` · ${took(job)} · ${tally(data.counts)}`] : ["Created ", when(job.created)]),
+          job.trigger && h("p.dim.started-by", null, job.started ? "Started by " : "Queued by ", startedBy(job))),
         jobButtons(data, view.reload)),
       remark(job),
       marks(data),
@@ -83,8 +85,10 @@ function about(job) {
     ["Commit", job.commit ? code(job.commit) : job.snapshot && "A folder's files as they were"],
     ["Environment", job.env],
     ["Owner", job.user],
-    ["Team", job.team && h("a", { href: address("/", { team: job.team }) }, job.team)],
-    ["Schedule", job.schedule && [h("a", { href: address("/", { schedule: job.schedule }) }, job.schedule), `, for ${moment(job.slot)}`]],
+    ["Team", job.team && h("a", { href: address("/jobs", { team: job.team }) }, job.team)],
+    ["Pipeline", job.pipeline && h("a", { href: pipelineLink(job.pipeline) }, job.pipeline)],
+    ["Slot", job.pipeline && moment(job.slot)],
+    ["Schedule", job.schedule && !job.pipeline && [h("a", { href: address("/jobs", { schedule: job.schedule }) }, job.schedule), `, for ${moment(job.slot)}`]],
     ["Cluster", [job.cluster, job.namespace].filter(Boolean).join(" / ")],
     ["Leader", job.leader && `process ${job.leader.pid} on ${job.leader.host}`],
     ["Created", moment(job.created)],

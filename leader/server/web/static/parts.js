@@ -3,6 +3,7 @@
 import { keepAsking } from "./api.js";
 import { h, render } from "./dom.js";
 import { count, moment, relative } from "./format.js";
+import { pagePath } from "./prefix.js";
 
 const SCROLL_REST_MS = 300;
 
@@ -15,6 +16,7 @@ const SHAPES = {
   running: "M8 1.5a6.5 6.5 0 0 1 6.5 6.5",
   queued: "M8 4.8V8l2 1.4",
   waiting: "M6.5 5.7v4.6m3-4.6v4.6",
+  warning: "M8 4.8v3.7m0 2.6v.1",
   pending: "",
 };
 const LIKE = { active: "complete", idle: "complete", paused: "waiting", busy: "running", starting: "queued", stopping: "waiting", canceling: "waiting", ended: "skipped", partial: "complete", postponed: "pending", stale: "waiting" };
@@ -105,7 +107,7 @@ export const query = {
 };
 
 /** Shows `view(data)` in `page.main`, and keeps it fresh. `load(data)` may give null for no change. */
-export function live(page, load, view) {
+export function live(page, load, view, pollMs) {
   let data = null;
   let lastTrouble = null;
   // This counts reloads. Data from before the latest may be for other filters, so "no change" can't refer to it.
@@ -133,7 +135,7 @@ export function live(page, load, view) {
     return ask().then(() => draw(null), draw);
   };
   draw();
-  keepAsking(page.signal, ask, draw);
+  keepAsking(page.signal, ask, draw, pollMs);
   return { draw: () => draw(), reload };
 }
 
@@ -156,7 +158,8 @@ function banner(errorText) {
 
 function standing(data, errorText) {
   if (errorText?.status === 404 || errorText?.status === 400) {
-    return empty("Not found", `${errorText.message.replace(": see `leader list`", "")}. `, h("a", { href: "/" }, "See all jobs"));
+    const [href, text] = pagePath().startsWith("/jobs") ? ["/jobs", "See all jobs"] : ["/", "See all pipelines"];
+    return empty("Not found", `${errorText.message.replace(/: see `leader (pipeline )?list`/, "")}. `, h("a", { href }, text));
   }
   if (data) return null;
   if (errorText) return empty("This can't be loaded", `${errorText.message} Trying again…`);

@@ -22,7 +22,7 @@ export function schedulesPage(page) {
   function list(schedules) {
     return table(schedules, (each) => each.name, [
       ["State", (each) => badge(each.paused ? "paused" : "active"), "tight"],
-      ["Schedule", (each) => [h("a.name", { href: address("/", { schedule: each.name }) }, each.name), h("small.block.wrapped", { title: each.repo }, [source(each), each.branch].filter(Boolean).join(" at ")), h("small.phone-only.wrapped", null, code(each.cron), ` ${each.timezone}`)], "wide"],
+      ["Schedule", (each) => [h("a.name", { href: address("/jobs", { schedule: each.name }) }, each.name), h("small.block.wrapped", { title: each.repo }, [source(each), each.branch].filter(Boolean).join(" at ")), h("small.phone-only.wrapped", null, code(each.cron), ` ${each.timezone}`)], "wide"],
       ["When", (each) => [code(each.cron), h("small.block", null, each.timezone)], "minor tight"],
       ["Next", (each) => each.next_slot && [relative(each.next_slot), h("small.clip.minor", null, moment(each.next_slot))], "tight"],
       ["Last job", (each) => each.last_job && h("span.result", null, each.last_state && icon(each.last_state, each.last_state), h("a", { href: jobLink(each.last_job) }, each.last_job)), "minor tight"],

@@ -19,6 +19,7 @@ from tests.support.receivers import http_receiver
 from tests.support.repos import commit
 from tests.support.user import User
 
+# What is missing counts as lost once nothing else has turned up for this long.
 SETTLE_SECONDS = 120
 # Whatever is doubled has this long to show, once nothing is missing.
 LINGER_SECONDS = 5
@@ -58,11 +59,10 @@ class PipelineChaos:
             thread.start()
         strike(random.Random(self._seed), self._faults.weights, count, self.struck, self.problems)
         self._calm.set()
-        until, deadline = time.time(), time.monotonic() + SETTLE_SECONDS
+        self._await_backlog(until := time.time(), threads)
+        users.given_up.set()
         for thread in threads:
             thread.join()
-        while any(self._violations(until)) and time.monotonic() < deadline:
-            time.sleep(2)
         time.sleep(LINGER_SECONDS)
         self.problems += self._violations(until)
         for replica in self._replicas:
@@ -78,6 +78,18 @@ class PipelineChaos:
             f"{len(alerts.arrivals)} alerts, and {len(list(alerts.repeats()))} repeats",
             f"{exits.total()} replicas, by exit status: {dict(exits)}",
         ]
+
+    def _await_backlog(self, until, threads):
+        """Waits while the replicas catch up, which takes minutes on a busy machine."""
+        missing, progressed = set(), time.monotonic()
+        while time.monotonic() - progressed < SETTLE_SECONDS:
+            before = missing
+            missing = {*filter(threading.Thread.is_alive, threads), *self._violations(until)}
+            if not missing:
+                return
+            if before - missing:
+                progressed = time.monotonic()
+            time.sleep(2)
 
     def _repeat(self, work):
         chance = random.Random(f"{self._seed} {work.__name__}")

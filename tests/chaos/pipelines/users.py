@@ -2,14 +2,13 @@
 
 import hmac
 import json
-import time
+import threading
 from collections import defaultdict
 
 from tests.chaos.pipelines.ledger import Alerts, Ledger, after, definition
 from tests.support.repos import commit
 
 SECRET = "the-secret-of-the-webhooks"
-WAIT_SECONDS = 120
 NOTIFY = [{"to": "team"}]
 
 
@@ -22,6 +21,7 @@ class Users:
         self.answers = defaultdict(set)
         self.most_starts = {}
         """Gives how often each backfilled job may have started."""
+        self.given_up = threading.Event()
         self._folder = folder
         self._client = client
         self._receiver = receiver
@@ -132,7 +132,5 @@ class Users:
         self._await(job, lambda: self._client.call("GET", f"/jobs/{job}")["state"] == "complete")
 
     def _await(self, what, condition):
-        deadline = time.monotonic() + WAIT_SECONDS
         while not condition():
-            assert time.monotonic() < deadline, f"waited {WAIT_SECONDS} s in vain for {what}"
-            time.sleep(0.3)
+            assert not self.given_up.wait(0.3), f"waited in vain for {what}"

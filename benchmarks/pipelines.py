@@ -85,10 +85,11 @@ def fill(git_host: str) -> None:
     """Store the pipelines, each with a full strip of past runs. A repository is fetched only once."""
     settings = Settings.gather({}, os.environ)
     with contextlib.ExitStack() as stack:
-        store, loader = stores.open_store(settings, stack), Loader(settings, lambda _: None)
+        store, loader = stores.open_store(settings, stack), Loader(settings, lambda *_: None)
         catalog, now = Catalog(store), time.time()
         for repository in range(REPOSITORIES):
-            with loader.checked_out(repo := f"{git_host}/repo{repository}", "main") as checkout:
+            repo = f"{git_host}/repo{repository}"
+            with loader.checked_out(repo, "main", None) as checkout:
                 for number in range(IN_EACH):
                     new = Pipeline(
                         name=name_of(repository, number),

@@ -21,10 +21,12 @@ PYTHON_IMAGES = ("python", "bash")
 NEEDS_MORE = r"https?://|s3://|approval:|secrets:|secretName|configMapKeyRef|claimName|nodeSelector"
 
 
-def imported(examples, to, images):
+def imported(examples, to, images, only):
     """Yields the folder of each job that can run with these images alone."""
     for file in sorted(examples.rglob("*.yaml")):
         folder = to / file.relative_to(examples).with_suffix("").as_posix().replace("/", "+")
+        if not re.search(only, folder.name):
+            continue
         try:
             outcomes = import_argo(
                 [str(file)], str(folder), templates=[str(examples)], images=images, force=True
@@ -63,14 +65,13 @@ def main():
     parser.add_argument("--shell", required=True, help="an image with BusyBox")
     parser.add_argument("--python", required=True, help="an image with Python and bash")
     parser.add_argument("--only", default="", help="a pattern for the examples' names")
-    parser.add_argument("--seconds", type=int, default=150, help="the time for each")
+    parser.add_argument("--seconds", type=int, default=300, help="the time for each")
     given = parser.parse_args()
     images = [f"{name}={given.shell}" for name in SHELL_IMAGES]
     images += [f"{name}={given.python}" for name in PYTHON_IMAGES]
-    jobs = imported(given.examples, given.to, images)
+    jobs = imported(given.examples, given.to, images, given.only)
     with ThreadPoolExecutor(3) as pool:
-        chosen = (job for job in jobs if re.search(given.only, job.parent.name))
-        list(pool.map(lambda job: run(job, given.seconds), chosen))
+        list(pool.map(lambda job: run(job, given.seconds), jobs))
 
 
 if __name__ == "__main__":

@@ -79,6 +79,10 @@ def _work(template: Fields, container: Fields, variables: Variables, scope: Scop
 
 def _pod(template: Fields, container: Fields, variables: Variables, scope: Scope) -> Keys:
     size, rest = sizes.translate(container, scope) if container else ({}, {})
+    if "podResources" in template or "resources" in scope.workflow.pod:
+        # Leader's default requests may be more than the whole pod asks for.
+        unset = {key: None for key in ("cpu", "memory") if key not in size}
+        rest = {**rest, "requests": {**unset, **rest.get("requests", {})}}
     main = {"resources": rest, "env": variables.pod_entries()}
     pod = pods.of_template(template, container, main, scope)
     unused = (key for key in ("stdin", "tty") if not container.data.get(key))

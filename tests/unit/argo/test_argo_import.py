@@ -147,6 +147,14 @@ def test_a_default_may_read_a_parameter_below_it(tmp_path):
     assert compiled(imported(tmp_path, document)[1]).params == {"a": "x!", "b": "x"}
 
 
+def test_no_default_request_exceeds_that_of_the_whole_pod(tmp_path):
+    small = {"requests": {"memory": "64Mi"}}
+    text = imported(tmp_path, workflow({"name": "main", "container": TRUE}, podResources=small))[1]
+
+    (main,) = compiled(text).specs[0].patches[-1]["spec"]["containers"]
+    assert main["resources"]["requests"] == {"cpu": None, "memory": None}
+
+
 ODD_VALUES = (
     None, "", 0, -1, 1.5, True, [], {}, [[]], [None], ["a"], {"a": "b"}, [{"name": None}], "a b\n", "main",
     "{{", "{{item}}", "{{=1 +}}", "${{ x }}", "{{workflow.parameters.new}}", "{{pod.name}}", "\0", "é/..",

@@ -40,6 +40,7 @@ from tests.support.servers.git_servers import serve_https
 REPOSITORIES, IN_EACH = 50, 20
 DAY = 86400
 WARM_UP_SECONDS = 20
+OPEN_PAGES, OPEN_SECONDS = 5, 20
 ROW = "a[href^='/pipelines/repo']"
 LOGIN = "benchmark:password"
 
@@ -163,12 +164,18 @@ def measure_list(replica: Replica) -> None:
 
 def measure_home_page(replica: Replica) -> None:
     with chromium() as browser:
-        page = browser.new_page()
+        page = (context := browser.new_context()).new_page()
         began = time.monotonic()
         page.goto(f"{replica.url}/#token={TOKEN}", wait_until="commit")
         page.wait_for_function("row => document.querySelector(row)", arg=ROW)
         print(f"the home page: {time.monotonic() - began:.2f} s with signing in and nothing cached")
         print(f"  opened again: {opening(page, replica.url, ROW)}", flush=True)
+        for _ in range(OPEN_PAGES - 1):
+            context.new_page().goto(replica.url)
+        before, _ = cpu_seconds(replica)
+        page.wait_for_timeout(1000 * OPEN_SECONDS)
+        share = (cpu_seconds(replica)[0] - before) / OPEN_SECONDS
+        print(f"  with {OPEN_PAGES} of them open, the server takes {share:.1%} of a core")
 
 
 def use_new_zookeeper_path(stack: contextlib.ExitStack, address: str) -> None:
@@ -182,8 +189,8 @@ def use_new_zookeeper_path(stack: contextlib.ExitStack, address: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    # The server reads all pipelines again every two minutes, so that is the shortest whole cycle.
-    parser.add_argument("--seconds", type=float, default=120, help="a multiple of 60")
+    # The server polls each of 50 repositories once in this time.
+    parser.add_argument("--seconds", type=float, default=180, help="a multiple of 180")
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         folder, requests = Path(stack.enter_context(tempfile.TemporaryDirectory())), []

@@ -228,12 +228,11 @@ class Settings(NamedTuple):
         ),
     ]
     poll_interval: Annotated[
-        float,
+        float | None,
         Setting(
             read.seconds_within(0.1, 86400),
             "TIME",
-            "The time between looks at the pipelines' branches.",
-            "1m",
+            "The time between looks at the pipelines' branches. [default: 1m, or more for many]",
             server_only=True,
         ),
     ]

@@ -20,7 +20,7 @@ from leader.core.model.plan import Plan
 from leader.core.model.state import Job
 from leader.errors import Unavailable
 from leader.ports.store import Store
-from leader.server.background.branch_poller import BranchPoller
+from leader.server.background.branch_poller import DEFAULT_INTERVAL, BranchPoller
 from leader.server.background.periodic import PeriodicTask
 
 # A call waits this long for the branch's head, and then takes the last good commit.
@@ -55,17 +55,18 @@ class ServerPipelines(Pipelines):
             "scheduler of pipelines", lambda: self._firing.fire(time.time()), 0.5
         )
         self._fire_after = self._task("start of downstream jobs", self._completions.fire, 0.5)
+        interval = settings.poll_interval or DEFAULT_INTERVAL
         branches = Branches(
             catalog,
             Loader(settings, self._check_plan, lambda: self._stopping),
-            retry_seconds=POLLS_BEFORE_RETRY * settings.poll_interval,
+            retry_seconds=POLLS_BEFORE_RETRY * interval,
             on_change=self._changed,
         )
         self.poller = BranchPoller(catalog, branches, settings.poll_interval, self._fire.wake)
         self.tasks = [
             self._fire,
             self._fire_after,
-            self._task("poll of branches", self.poller.poll, min(settings.poll_interval, 1.0)),
+            self._task("poll of branches", self.poller.poll, min(interval, 1.0)),
             self._task("sweep of pipelines' runs", self._prune, PRUNE_SECONDS),
         ]
 

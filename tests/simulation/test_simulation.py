@@ -75,7 +75,7 @@ def test_a_seed_replays_its_run():
         ("keep-outdated", "an outdated result was kept"),
         ("no-go", "an attempt started twice"),
         ("no-wait", "a delivered result was lost"),
-        ("act-then-record", "a delivered result was lost"),
+        ("act-then-record", "a worker was deleted while in use"),
     ],
 )
 def test_a_missing_safeguard_is_caught(mutant, harm):

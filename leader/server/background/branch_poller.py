@@ -19,6 +19,9 @@ from leader.definition.parsing.deadline import LoadStopped
 from leader.errors import LeaderError
 
 MAX_PER_HOST = 8
+DEFAULT_INTERVAL = 60.0
+# Each poll starts git, so by default many repositories are each polled less often than a few.
+SECONDS_PER_POLL = 3.6
 ADDRESS = re.compile(
     r"[a-z][\w+.-]*://(?:[^/@]*@)?([^/]*)(.*)|(?:[^/@]*@)?([^/:]+):(.*)", re.I | re.S
 )
@@ -31,9 +34,17 @@ def host_and_path(repo: str) -> tuple[str, str]:
     return host.lower(), unquote(path).strip("/").lower().removesuffix(".git")
 
 
+def interval_for(repositories: int, configured: float | None) -> float:
+    return configured or max(DEFAULT_INTERVAL, SECONDS_PER_POLL * repositories)
+
+
 class BranchPoller:
     def __init__(
-        self, catalog: Catalog, branches: Branches, interval: float, on_followed: Callable[[], None]
+        self,
+        catalog: Catalog,
+        branches: Branches,
+        interval: float | None,
+        on_followed: Callable[[], None],
     ) -> None:
         self._catalog = catalog
         self._branches = branches
@@ -55,7 +66,7 @@ class BranchPoller:
             self._pipelines = pipelines
         now = time.monotonic()
         for repo in [each for each, due in self._next_poll.items() if due <= now]:
-            self._next_poll[repo] = now + self._interval
+            self._next_poll[repo] = now + interval_for(len(self._next_poll), self._interval)
             self.request(repo)
 
     def request(self, repo: str) -> threading.Event:

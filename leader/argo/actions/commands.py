@@ -36,8 +36,17 @@ def _without_c(option: str) -> list[str]:
     return [] if option == "-c" else [option.replace("c", "")]
 
 
-def _is_c_option(word: str) -> bool:
-    return bool(re.fullmatch(r"-[a-z]*c[a-z]*", word))
+def _c_option(argv: list[str]) -> int | None:
+    """Return the position of a shell's own -c. One after a script's name is that script's."""
+    if (shell := _program(argv)) not in SHELLS:
+        return None
+    for at in range(1 if _program(argv[:1]) == shell else 2, len(argv)):
+        if re.fullmatch(r"-[a-z]*c[a-z]*", argv[at]):
+            return at
+        is_options_value = re.fullmatch(r"[-+][a-z]*[oO]", argv[at - 1])
+        if not argv[at].startswith(("-", "+")) and not is_options_value:
+            break
+    return None
 
 
 class Commands:
@@ -50,9 +59,8 @@ class Commands:
         command, args = container.texts("command"), container.texts("args")
         argv = [*command, *args]
         with container.translating("args" if args else "command"):
-            options = [at for at, word in enumerate(argv[:-1]) if _is_c_option(word)]
-            if command and options and _program(argv) in SHELLS:
-                return self._shell_command(argv, options[0])
+            if command and (option := _c_option(argv[:-1])):
+                return self._shell_command(argv, option)
             if command and len(args) > 3:
                 return {"command": self._words(command), "args": self._words(args)}
             return {"command" if command else "args": self._words(argv)}
@@ -66,7 +74,7 @@ class Commands:
             if "command" not in script:
                 raise Untranslatable("it goes to the image's entry point: name that in `command`")
             program = _program(argv)
-            if program in SHELLS and argv[1:] and _is_c_option(argv[-1]):
+            if _c_option(argv) == len(argv) - 1:
                 if source.startswith("#!") and _program(source[2:].split()) != program:
                     raise Untranslatable("its #! line chooses the program: name that in `command`")
                 argv = [*argv[:-1], *_without_c(argv[-1])]

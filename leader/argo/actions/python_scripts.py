@@ -22,13 +22,13 @@ def with_variables(pieces: Pieces, variable_for: Callable[[Tag], str]) -> str | 
             tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-    in_f_strings = {
-        id(n) for f in ast.walk(tree) if isinstance(f, ast.JoinedStr) for n in ast.walk(f)
-    }
+    # Only a literal can stand in these places.
+    holders = (each for each in ast.walk(tree) if isinstance(each, ast.JoinedStr | ast.pattern))
+    literals = {id(node) for holder in holders for node in ast.walk(holder)}
     whole = {
         node.value
         for node in ast.walk(tree)
-        if isinstance(node, ast.Constant) and id(node) not in in_f_strings
+        if isinstance(node, ast.Constant) and id(node) not in literals
     }
     strings = {int(match[2]): match[1] for match in _WHOLE_STRING.finditer(text)}
     if strings.keys() != found.keys() or not whole >= set(map(_MARK.format, found)):
@@ -37,7 +37,8 @@ def with_variables(pieces: Pieces, variable_for: Callable[[Tag], str]) -> str | 
         "\\" in s or strings[n] in s for n, tag in found.items() for s in values.samples(tag.value)
     ):
         return None
-    if re.search(r"\bos\b(?!\.)", re.sub(r"(?m)^\s*import .*", "", text)):
+    # An `import os` in a function makes the name local, also in the lines above it.
+    if re.search(r"(?m)\bos\b(?!\.)|^[ \t]+import .*\bos\b", re.sub(r"(?m)^import .*", "", text)):
         return None
     text = _WHOLE_STRING.sub(lambda m: f'os.environ["{variable_for(found[int(m[2])])}"]', text)
     return _with_import(text, tree)

@@ -24,7 +24,11 @@ _HERE = re.compile(r"""<<(-?)[ \t]*(['"\\]?)([\w.-]+)['"]?""")
 _BEFORE_COMMAND = re.compile(
     r"(^|[;&|({`!\n]|\b(then|do|else|if|elif|while|until|time))[ \t]*(\w+=\S*[ \t]+)*$"
 )
-_ASSIGNMENT = re.compile(r"(^|[\s;&|(])\w+=[^\s;&|]*$")
+_ASSIGNMENT = re.compile(r"(^|[\s;&|(])\w+=[^\s;&|(]*$")
+# A value here would be escaped, or be part of a variable's name.
+_JOINS_VALUE = re.compile(r"(\\|\$\w*)\Z")
+# The shell expands {1..3} before it reads any variable.
+_OPEN_BRACE = re.compile(r"\{[^\s{}]*\Z")
 
 
 class _Unsure(Exception):
@@ -56,11 +60,13 @@ def with_variables(pieces: Pieces, variable_for: Callable[[Tag], str]) -> str | 
 def _form(text: str, at: int, place: str, tag: Tag) -> str:
     """Return how a variable is written in a place, with `$` standing for it."""
     known = values.samples(tag.value)
-    if any(re.search(_SYNTAX[place], each) for each in known) or text[at - 1 : at] in ("$", "\\"):
+    before = text[max(0, at - 300) : at].replace("\\\n", " ")
+    if any(re.search(_SYNTAX[place], each) for each in known) or _JOINS_VALUE.search(before):
         raise _Unsure
     if place != "bare":
         return "'\"$\"'" if place == "single" else "$"
-    before = text[max(0, at - 300) : at].replace("\\\n", " ")
+    if _OPEN_BRACE.search(before):
+        raise _Unsure
     has_spaces = any(re.search(r"[\s*?]", each) for each in known)
     if _ASSIGNMENT.search(before):
         if has_spaces:

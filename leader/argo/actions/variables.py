@@ -86,13 +86,18 @@ class Variables:
         )
 
     def _reference(self, variable: Variable) -> str:
-        self._expand[self._provide(variable)] = None
-        return f"$({variable.name})"
+        self._expand[name := self._provide(variable)] = None
+        return f"$({name})"
 
     def _provide(self, variable: Variable) -> str:
+        """Return the name under which a variable is set, which is numbered if another has its own."""
+        name, number = variable.name, 1
         if variable.source:
-            self.in_pod[variable.name] = variable.source
-        return variable.name
+            while self.has(name) and self.in_pod.get(name) != variable.source:
+                number += 1
+                name = f"{variable.name}_{number}"
+            self.in_pod[name] = variable.source
+        return name
 
     def carrying(self, tag: Tag, script: str) -> str:
         """Return the name of a variable that brings a tag's value to a script."""
@@ -100,7 +105,9 @@ class Variables:
             return self._provide(tag.value[0])
         word = self.word(tag.value)
         if param := re.fullmatch(r"\$\{\{ params\.([\w-]+) \}\}", word):
-            return f"PARAM_{variable_name(param[1])}"
+            name = f"PARAM_{variable_name(param[1])}"
+            if not self._is_taken(name, script):
+                return name
         parts = [p for p in tag.name.split(".") if p not in ("inputs", "parameters", "workflow")]
         # The prefix keeps a parameter such as `path` from replacing a variable that programs read.
         name = f"INPUT_{variable_name('_'.join(parts) or 'value')}"
@@ -108,11 +115,13 @@ class Variables:
         name = next(
             each
             for each in numbered
-            if self.env.get(each) == word
-            or not (self.has(each) or re.search(rf"\b{each}\b", script))
+            if self.env.get(each) == word or not self._is_taken(each, script)
         )
         self.env[name] = word
         return name
+
+    def _is_taken(self, name: str, script: str) -> bool:
+        return self.has(name) or bool(re.search(rf"\b{name}\b", script))
 
     def keys(self) -> Keys:
         return {"env": self.env, "secrets": self.secrets, "expand": list(self._expand)}

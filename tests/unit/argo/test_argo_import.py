@@ -155,6 +155,51 @@ def test_no_default_request_exceeds_that_of_the_whole_pod(tmp_path):
     assert main["resources"]["requests"] == {"cpu": None, "memory": None}
 
 
+@pytest.mark.parametrize(
+    ("command", "last"),
+    [
+        (["bash", "load.sh", "-c"], "in/${{ params.db }}"),
+        (["sh", "-e", "load.sh", "-bucket"], "in/${{ params.db }}"),
+        (["env", "bash", "-euo", "pipefail", "-c"], 'in/"$PARAM_DB"'),
+    ],
+)
+def test_only_a_shells_own_c_option_takes_a_script(command, last, tmp_path):
+    container = {**TRUE, "command": command, "args": ["in/{{workflow.parameters.db}}"]}
+    given = {"parameters": [{"name": "db", "value": "sales"}]}
+    text = imported(tmp_path, workflow({"name": "main", "container": container}, arguments=given))[
+        1
+    ]
+
+    assert yaml.safe_load(text)["flow"][0]["command"] == [*command, last]
+
+
+def test_a_value_gets_no_variable_that_means_something_else(tmp_path):
+    def from_map(name):
+        return {"name": "host", "valueFrom": {"configMapKeyRef": {"name": name, "key": "host"}}}
+
+    script = (
+        'echo "{{workflow.parameters.db}} {{workflow.parameters.host}} {{inputs.parameters.host}}"'
+    )
+    container = {
+        **TRUE,
+        "command": ["sh", "-c", script],
+        "env": [{"name": "PARAM_DB", "value": "x"}],
+    }
+    document = workflow(
+        {"name": "main", "steps": [[{"name": "copy", "template": "copy"}]]},
+        {"name": "copy", "inputs": {"parameters": [from_map("new")]}, "container": container},
+        arguments={"parameters": [{"name": "db", "value": "sales"}, from_map("old")]},
+    )
+    (action,) = yaml.safe_load(imported(tmp_path, document)[1])["flow"]
+
+    assert action["run"] == 'echo "$INPUT_DB $CONFIG_HOST $CONFIG_HOST_2"'
+    assert action["env"] == {"PARAM_DB": "x", "INPUT_DB": "${{ params.db }}"}
+    assert action["pod"]["containers"][0]["env"] == [
+        {**from_map("old"), "name": "CONFIG_HOST"},
+        {**from_map("new"), "name": "CONFIG_HOST_2"},
+    ]
+
+
 ODD_VALUES = (
     None, "", 0, -1, 1.5, True, [], {}, [[]], [None], ["a"], {"a": "b"}, [{"name": None}], "a b\n", "main",
     "{{", "{{item}}", "{{=1 +}}", "${{ x }}", "{{workflow.parameters.new}}", "{{pod.name}}", "\0", "é/..",

@@ -118,6 +118,11 @@ def test_a_variable_in_a_shell_script_does_what_the_pasted_value_did(script, val
         ("echo '@'", "it's"),
         ("echo $@ ${a:-b}", "HOME"),
         ("cat <<'END'\n@\nEND", "a"),
+        ("for i in {1..@}; do :; done", "3"),
+        ("echo {@..9}", "3"),
+        ('echo "$URL_@"', "prod"),
+        ("tables=(@)", "orders"),
+        ("out=$(@)", "ls"),
     ],
 )
 def test_a_value_that_is_code_stays_pasted(script, value):
@@ -128,7 +133,11 @@ def test_python_reads_whole_strings_from_variables():
     script = '"""Says."""\nfrom __future__ import annotations\nprint("@", \'\'\'@\'\'\')'
 
     assert printed(sys.executable, rewritten(python_scripts, script, "a b"), "a b") == b"a b a b\n"
-    for pasted in ("print(@)", "print('a@')", "print(f'@')", "print('@' 'b')", "print(b'@')"):
+    for pasted in (
+        *("print(@)", "print('a@')", "print(f'@')", "print('@' 'b')", "print(b'@')"),
+        "match 1:\n case '@': pass",
+        "def f():\n print('@')\n import os",
+    ):
         assert rewritten(python_scripts, pasted, "1") is None
 
 

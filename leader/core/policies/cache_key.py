@@ -172,7 +172,8 @@ class CacheKeys:
 
 
 def _reads_index(rendered: ActionSpec) -> bool:
-    texts = templates.texts_in([rendered.argv, rendered.files, rendered.own_files])
+    layout = msgspec.to_builtins(rendered.layout)
+    texts = templates.texts_in([rendered.argv, rendered.files, rendered.own_files, layout])
     return any("LEADER_INDEX" in text for text in texts)
 
 

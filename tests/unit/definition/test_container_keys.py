@@ -2,8 +2,11 @@
 
 import pytest
 
+from leader.app.access.policy import AdmissionPolicy
+from leader.config.settings import Settings
+from leader.core.model.effects import CacheLookup
 from leader.core.model.state import State
-from leader.errors import BadInput
+from leader.errors import BadInput, Forbidden
 from leader.expressions import evaluation
 from tests.support.jobs import compiled
 from tests.support.story import Story
@@ -50,6 +53,35 @@ def test_limits_and_the_pod_of_a_uses_come_before_an_actions_own_patch():
     limits, outer, own = (patch["spec"] for patch in plan.specs[1].patches)
     assert limits["containers"][0]["resources"] == {"limits": {"cpu": "2", "memory": None}}
     assert (outer, own) == ({"hostname": "outer"}, {"hostname": "own"})
+
+
+@pytest.mark.parametrize(
+    ("keys", "field"),
+    [
+        ("uses: lib, pod: {hostname: a}", "hostname"),
+        ("run: x, resources: {memory-limit: none}", "containers.resources.limits.memory"),
+    ],
+)
+def test_allowed_pod_covers_the_keys_that_become_patches(keys, field):
+    plan = compiled(f"flow: [{{name: a, {keys}}}]", {"lib/maki.yml": "flow: [{name: b, run: x}]"})
+    settings = Settings.gather({}, {"LEADER_HOME": "/nowhere", "LEADER_ALLOWED_POD": "none"})
+
+    with pytest.raises(Forbidden, match=f"may not set {field} "):
+        AdmissionPolicy(settings).check_plan(plan)
+
+
+@pytest.mark.parametrize(
+    ("keys", "count"),
+    [
+        ("files: {/part.sh: echo $LEADER_INDEX}", 2),
+        ("env: {PART: $(LEADER_INDEX)}, expand: [LEADER_INDEX]", 2),
+        ("files: {/part.sh: echo}", 1),
+    ],
+)
+def test_equal_items_share_a_cache_key_unless_they_read_their_index(keys, count):
+    story = Story.of(f"flow: [{{name: a, for-each: [x, x], cache: true, {keys}}}]")
+
+    assert len({each.key for each in story.effects if isinstance(each, CacheLookup)}) == count
 
 
 def test_run_after_skip():

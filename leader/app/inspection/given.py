@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Iterator
 from typing import Annotated, NamedTuple, TypedDict
 
 from leader.app.inspection.credentials import Masker
@@ -10,7 +11,7 @@ from leader.app.queries.launches import launch_of
 from leader.app.queries.selection import Selection
 from leader.core.model.items import item_text
 from leader.core.model.job_state import JobState
-from leader.core.model.plan import ActionSpec
+from leader.core.model.plan import ActionSpec, Layout
 from leader.core.model.state import ActionStatus, Attempt, State
 from leader.core.templating import inputs, templates, variables
 from leader.core.templating.renderer import ActionRenderer
@@ -45,6 +46,7 @@ class GivenJson(TypedDict):
     leader_env: Annotated[dict[str, str], "The variables that Leader adds, such as PARAM_DAY."]
     secrets: Annotated[dict[str, str], "The `secret/key` of each variable, and never its value."]
     files: Annotated[dict[str, str], "The texts of the key `files`."]
+    paths: Annotated[list[str], "A line for `working-dir`, and for each fixed path in or out."]
     requirements: Annotated[list[str], "What is installed for it, as the lines of a file."]
     inputs: list[InputJson]
     input_count: Annotated[int, "`inputs` lists up to 1000."]
@@ -120,6 +122,8 @@ def _described(
     script, words = _as_written(spec)
     instance = next((each for each in state.path_up(node) if each.item is not None), None)
     received = _inputs(state, node) if node else []
+    layout = spec.layout or Layout()
+    files = {**spec.own_files, **layout.files}
     return {
         "attempt": None,
         "filled_in": True,
@@ -132,7 +136,8 @@ def _described(
         "env": {name: masker.variable(name, value) for name, value in env.items()},
         "leader_env": {name: masker.variable(name, value) for name, value in own.items()},
         "secrets": dict(spec.secrets),
-        "files": {path: masker.text(text) for path, text in spec.own_files.items()},
+        "files": {path: masker.text(text) for path, text in files.items()},
+        "paths": [masker.text(line) for line in _paths(layout)],
         "requirements": [masker.text(line) for line in _requirements(state, spec)],
         "inputs": received[:MAX_INPUTS],
         "input_count": len(received),
@@ -149,6 +154,17 @@ def _as_written(spec: ActionSpec) -> tuple[str | None, list[str]]:
         program = words[0] if words[2] == "python" else words[2]
         return None, [program, described["file"] or str(described.get("artifact")), *words[3:]]
     return None, words
+
+
+def _paths(layout: Layout) -> Iterator[str]:
+    if layout.working_dir:
+        yield f"working-dir: {layout.working_dir}"
+    for copy in layout.copies:
+        yield f"copy: {copy.path} from {copy.source}"
+    for name, path in layout.output_files.items():
+        yield f"output {name}: {path}"
+    for name, path in layout.artifacts.items():
+        yield f"artifact {name}: {path}"
 
 
 def _requirements(state: JobState, spec: ActionSpec) -> list[str]:

@@ -87,6 +87,7 @@ def _print_given(stream: OutputStream, state: JobState, name: str, given: GivenJ
             for path, text in given["files"].items()
             for line in (f"{path}:", *(f"  {each}" for each in _lines_of(text)))
         ],
+        "paths": _lines_of("\n".join(given.get("paths", ()))),
         "inputs": _inputs(given),
     }
     lines = ["", _heading(state.actions.get(name), given)]

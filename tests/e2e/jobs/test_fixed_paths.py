@@ -49,6 +49,11 @@ def test_an_action_finds_and_leaves_its_files_at_fixed_paths(cluster, request, t
     assert outputs["make"] == {"here": f"{root}/work", "fallback": "none", "given": "2"}
     assert said == "one two $(HOME) a 2oneb"
     assert folder == "/" if user.in_images else folder.endswith("/job")
+    made, read = (user("status", "job", name).out for name in ("make", "read"))
+    for line in (f"working-dir: {root}/work", f"output here: {root}/here", "artifact note: note"):
+        assert line in made
+    assert f"copy: {root}/tool from make/note" in read
+    assert f"{root}/conf/text:" in read
 
 
 def test_a_missing_input_or_artifact_is_named(laptop):

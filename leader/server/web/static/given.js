@@ -44,6 +44,7 @@ export class Given {
         ["Variables", text([...assignments(given.env), ...secrets].join("\n"))],
         ["Also set", text(assignments(given.leader_env).join("\n"))],
         ...Object.entries(given.files).map(([path, content]) => [`File ${path}`, text(content || " ")]),
+        ["Paths", text(given.paths?.join("\n"))],
         ["Inputs", given.input_count > 0 && inputs(job, given)],
       ]),
       shell && h("div.card-foot", { key: "shell" }, copyable("To debug", shell)));

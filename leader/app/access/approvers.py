@@ -1,6 +1,8 @@
 """Decides who may answer an approval. With no `approvers`, that is the right to steer the job."""
 
-from leader.app.access.identity import ADMIN, Identity, SignIn
+from collections.abc import Callable
+
+from leader.app.access.identity import ADMIN, Identity, SignIn, person_name
 from leader.app.access.rights import Ownership, Right, Visibility, decide
 from leader.core.model.formatting import first_few
 from leader.core.model.job_state import JobState
@@ -10,6 +12,11 @@ from leader.core.policies.restricted_approvals import starters_of
 
 ME, ANYONE = "me", "anyone"
 UNRESTRICTED = Approvers()
+KINDS: dict[str, Callable[[Identity, str], bool]] = {
+    "person": lambda who, name: who.sign_in is SignIn.OIDC and who.name == person_name(name),
+    "token": lambda who, name: who.sign_in is SignIn.TOKEN and who.name == name,
+    "group": lambda who, name: name in who.groups,
+}
 
 
 def without_server(login: str) -> Visibility:
@@ -50,5 +57,8 @@ def waits_for(caller: Visibility, job: Job, whom: str | None) -> bool:
 
 
 def _is_named(who: Identity, name: str) -> bool:
-    own = name.lower() if who.sign_in is SignIn.OIDC and name.isascii() else name
-    return own == who.name or name in who.groups
+    """Tell whether an entry of `approvers` means someone. With no kind before it, any kind will do."""
+    kind, _, rest = name.partition(":")
+    if rest and (matches := KINDS.get(kind.lower())):
+        return matches(who, rest.strip())
+    return any(matches(who, name) for matches in KINDS.values())

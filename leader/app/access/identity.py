@@ -32,6 +32,12 @@ class Identity(Struct, frozen=True, kw_only=True):
         return f"the token {self.name}" if self.sign_in is SignIn.TOKEN else self.name
 
 
+def person_name(given: str) -> str:
+    """Return a person's name as it is stored, with its ASCII letters in lower case."""
+    # `lower` would also turn some other letters into ASCII ones, and so one person into another.
+    return "".join(each.lower() if each.isascii() else each for each in given.strip())
+
+
 def identity_json(who: Identity) -> Json:
     return {
         "name": who.name,

@@ -6,6 +6,7 @@ from leader.app.direct.pipelines import NEEDS_SERVER, DirectPipelinesApi, submit
 from leader.app.jobs.submit import Submissions
 from leader.app.schedules import names
 from leader.app.schedules.schedules import Schedules, ScheduleSpec, schedule_json
+from leader.config.paths import user_name
 from leader.config.settings import Settings
 from leader.definition.parsing.readers import checked_label
 from leader.definition.source.git_fetch import absolute_address
@@ -27,7 +28,7 @@ class DirectSchedulesApi:
         spec = structs.replace(spec, request=request)
         old = self._schedules.get(spec.name)
         submitter = submitter_for(self._settings, request, old.submitter if old else None)
-        added = self._schedules.add(spec, submitter, replace=replace)
+        added = self._schedules.add(spec, submitter, user=user_name(), replace=replace)
         self._note(NEEDS_SERVER)
         return schedule_json(added)
 

@@ -72,6 +72,8 @@ class Origin(Struct, frozen=True, kw_only=True):
     """Is set if a backfill redoes a slot whose job `gc` has removed."""
     priority: int = 0
     """Holds the pipeline's priority, which orders the job until it is loaded."""
+    changed_by: str = ""
+    """Names who has last replaced the schedule."""
 
 
 class IdempotencyRecord(Struct, frozen=True):
@@ -254,6 +256,7 @@ class Submissions:
             priority=origin.priority,
         )
         job_updates.set_priority(job, request.priority)
+        job_updates.note_changed_by(job, origin.changed_by)
         return job, plan
 
     def _store_new(self, job: Job, plan: Plan) -> bool:
@@ -297,6 +300,8 @@ def submit_again(owned: OwnedJob, options: ResumeOptions) -> None:
     if changes.branch or changes.reload:
         source = structs.replace(source, commit=changes.commit)
     plan = structs.replace(plan, source=source, params={**plan.params, **changes.params})
+    if changes.reopens_complete_job or options.repo:
+        job_updates.note_changed_by(job, changes.user)
     owned.lease.move_to(WorkQueue.QUEUED)
     if options.wait_for_cleanup:
         job_updates.wait_for_cleanup(job)

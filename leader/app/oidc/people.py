@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from leader.app.access.identity import ROLES, Identity, SignIn, teams_of
+from leader.app.access.identity import ROLES, Identity, SignIn, person_name, teams_of
 from leader.config.oidc import Oidc
 from leader.config.teams import Teams
 from leader.errors import Forbidden
@@ -41,8 +41,7 @@ def person_of(claims: Mapping[str, Any], oidc: Oidc) -> Person:
         raise Forbidden(f"the claim {oidc.name_claim!r} is no line of up to {MAX_NAME} characters")
     if oidc.name_claim == "email" and claims.get("email_verified") in (False, "false"):
         raise Forbidden(f"the provider has not verified the address {name}")
-    # `lower` would also turn some other letters into ASCII ones, and so one person into another.
-    name = "".join(each.lower() if each.isascii() else each for each in name.strip())
+    name = person_name(name)
     name = name if "@" in name else name + NAME_SUFFIX
     return Person(subject=str(claims["sub"]), name=name, groups=_groups(claims, oidc, name))
 

@@ -69,7 +69,7 @@ class PipelineAdmission:
             return Verdict(True)
         if not (pipeline := self._catalog.all().get(name)):
             if not job.pipeline:
-                return Verdict(True, self._schedules.request_for(job))
+                return self._of_schedule(job)
             cause = f"its pipeline {name} was removed before it started"
             return Verdict(
                 False, changes=job_updates.end_unstarted(state, State.CANCELED, cause, now)
@@ -136,6 +136,12 @@ class PipelineAdmission:
     def forget_all_but(self, queued: Collection[str]) -> None:
         for gone in [each for each in list(self._holds) if each not in queued]:
             self._holds.pop(gone, None)
+
+    def _of_schedule(self, job: Job) -> Verdict:
+        if not (schedule := self._schedules.of_reopened(job)):
+            return Verdict(True)
+        job_updates.note_changed_by(job, schedule.replaced_by)
+        return Verdict(True, schedule.request)
 
     def _hold(
         self,

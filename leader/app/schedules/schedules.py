@@ -45,6 +45,8 @@ class Schedule(ScheduleSpec, frozen=True, kw_only=True, rename={"submitter": "se
     last_job: str | None = None
     gaps: tuple[tuple[float, float], ...] = ()
     """Holds the latest periods before the cursor whose slots were skipped, and so have no job."""
+    replaced_by: str = ""
+    """Names who has last replaced it, and so has chosen what its jobs run."""
 
     @property
     def progress(self) -> Cursor:
@@ -106,6 +108,7 @@ class Schedules:
         spec: ScheduleSpec,
         submitter: Submitter,
         *,
+        user: str = "",
         replace: bool,
         check_replaced: Callable[[Schedule], None] = lambda _: None,
         validate_plan: PlanValidator = lambda _: None,
@@ -136,6 +139,7 @@ class Schedules:
                 timezone=wanted.timezone,
                 catch_up=wanted.catch_up,
                 request=wanted.request,
+                replaced_by=user,
                 submitter=old.submitter.given_to(submitter.team, old.name),
                 cursor=old.cursor if same_slots else max(old.cursor, now),
             )
@@ -188,13 +192,13 @@ class Schedules:
             found.append(backfill.slot_json(job.id, slot, state, new=new, rerun=bool(reopened)))
         return found
 
-    def request_for(self, job: Job) -> RunRequest | None:
-        """Return what the schedule of a job that a backfill has reopened asks for by now."""
+    def of_reopened(self, job: Job) -> Schedule | None:
+        """Return the schedule, as it is by now, of a job that a backfill has reopened."""
         submission = job.submission
         if not (submission and submission.schedule and submission.reopened):
             return None
         row = self._table.get(submission.schedule)
-        return row.record.request if row else None
+        return row.record if row and row.record.submitter.team == job.team else None
 
     def fire(self, now: float, on_submitted: Callable[[Schedule, str], None]) -> None:
         """Submit the jobs that are due. An error in one schedule is raised after the others are done."""
@@ -249,6 +253,7 @@ class Schedules:
             timezone=schedule.timezone,
             schedule=schedule.name,
             backfill=is_backfill,
+            changed_by=schedule.replaced_by,
         )
         job_id = f"{schedule.name}-{slot_name(slot)}"
         return self._submissions.submit_once(job_id, schedule.request, schedule.submitter, origin)

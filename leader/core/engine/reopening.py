@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from leader.core.model import job_updates
 from leader.core.model.job_state import JobState
 from leader.core.model.state import ActionResult, ActionStatus, Intervention, State, Verb
 from leader.core.model.steps import Kind
@@ -22,8 +23,7 @@ def apply(rerun_plan: RerunPlan, transaction: Transaction) -> None:
     if changed := rerun_plan.plan != state.plan:
         transaction.set_plan(rerun_plan.plan)
     transaction.job.filter = rerun_plan.filter
-    if rerun_plan.changed_by and rerun_plan.changed_by not in transaction.job.changed_by:
-        transaction.job.changed_by += (rerun_plan.changed_by,)
+    job_updates.note_changed_by(transaction.job, rerun_plan.changed_by)
     for node in (*kept, *rerun_plan.added.values()):
         is_reset = node.name in rerun_plan.reset
         transaction.save_action(_fresh(node, rerun_plan) if is_reset else node)

@@ -105,6 +105,12 @@ def refuse(state: JobState, cause: str, exit_status: int, now: float) -> Changes
     return end_unstarted(state, State.FAILED, cause, now)
 
 
+def note_changed_by(job: Job, user: str) -> None:
+    """Record that someone has chosen what a job runs, so that `self: false` means them too."""
+    if user and user not in job.changed_by:
+        job.changed_by += (user,)
+
+
 def submit_again(state: JobState, plan: Plan, now: float) -> Changes:
     """Put a job that ended before it was loaded back in the queue."""
     job, transaction = state.job, Transaction(state, now)

@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 from msgspec import Struct, structs
 
 from leader.app.access.credentials import RightsWatch
-from leader.app.access.identity import ADMIN, Identity
+from leader.app.access.identity import ADMIN, Identity, person_name
 from leader.app.access.rights import (
     Ownership,
     Right,
@@ -23,7 +23,7 @@ from leader.app.jobs.session import PlanValidator
 from leader.app.jobs.submit import Submitter
 from leader.core.model.plan import Plan
 from leader.definition.parsing.readers import checked_label
-from leader.errors import Busy, Forbidden
+from leader.errors import BadInput, Busy, Forbidden
 from leader.runtime.persistence.units import UnitRepository
 from leader.server.server import Server
 
@@ -70,14 +70,14 @@ class Principal(Struct, frozen=True):
 
     def submitter(self, verb: str, subject: str, owner: str | None, team: str | None) -> Submitter:
         """Return who owns what this request makes. An admin may name another owner, and any team."""
-        if owner not in (None, self.name):
+        owner = self.name if owner is None else _checked_owner(owner)
+        if owner != self.name:
             self.check(Right.ADMINISTER, verb, subject, Ownership())
         try:
             team = choose_team(self.identity, team, self.server.settings.teams)
         except Forbidden:
             self.record(verb, subject, owner=None, detail="refused")
             raise
-        owner = self.name if owner is None else checked_label(owner)
         return Submitter(owner, any_unit=self.role == ADMIN and owner == self.name, team=team)
 
     def replacer(self, verb: str, subject: str, old: Submitter, team: str | None) -> Submitter:
@@ -119,6 +119,14 @@ class Principal(Struct, frozen=True):
 
     def has_lost_rights(self) -> bool:
         return bool(self.watch and self.watch.has_lost_rights())
+
+
+def _checked_owner(given: str) -> str:
+    if "@" not in given:
+        return checked_label(given)
+    if not given.isprintable():
+        raise BadInput("owner: a person's name must be one line of text").about("owner")
+    return person_name(given)
 
 
 @contextlib.contextmanager

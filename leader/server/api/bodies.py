@@ -11,7 +11,8 @@ from leader.definition.request import RunRequest
 Text = Annotated[str, Field(min_length=1, max_length=2000)]
 Name = Annotated[str, Field(pattern=f"^{LABEL}$")]
 Owner = Annotated[
-    Name | None, Field(description="The owner to give it. Only an admin may set this.")
+    Annotated[str, Field(pattern=f"^({LABEL}|.*@.*)$", max_length=255)] | None,
+    Field(description="The token or person to give it to. Only an admin may set this."),
 ]
 Team = Annotated[
     Name | None,

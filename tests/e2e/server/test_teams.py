@@ -98,6 +98,48 @@ def test_ids_lists_and_names_say_nothing_of_a_private_team(laptop, serve):
     server.call("GET", "/jobs/etl-hush", token=data, expect=404)
 
 
+def test_whoever_replaces_a_schedule_or_mends_an_unloaded_job_can_not_approve_it(laptop, serve):
+    server, ada, _ = serve_teams(serve, laptop)
+    bo, cy = (server.new_token(name, "operator", "data") for name in ("bo", "cy"))
+    asking = {"name": "a", "approval": {"question": "Go?", "self": False}}
+    folder = laptop.job(maki(asking, params={"to": "test"}))
+
+    def answer(job_id, token, verb="approve", expect=200):
+        until(lambda: [each["state"] for each in server.job(job_id)["actions"]] == ["waiting"])
+        server.call("POST", f"/jobs/{job_id}/{verb}", {"action": "a"}, token=token, expect=expect)
+
+    unloaded = server.await_end(server.submit(folder / "missing", token=ada))["id"]
+    mend = {"repo": str(folder), "params": {"to": "live"}}
+    server.call("POST", f"/jobs/{unloaded}/resume", mend, token=bo)
+    answer(unloaded, bo, expect=403)
+    answer(unloaded, cy)
+
+    schedule = {"name": "s", "cron": "@yearly", "repo": str(folder), "replace": True}
+    server.call("POST", "/schedules", schedule, token=ada)
+    server.call("POST", "/schedules", schedule | mend, token=bo)
+    (slot,) = server.call("POST", "/schedules/s/backfill", PAST, token=bo)
+    answer(slot["id"], ada, expect=403)
+    answer(slot["id"], bo, expect=403)
+    answer(slot["id"], cy, "reject")
+    server.await_end(slot["id"])
+
+    server.call("POST", "/schedules", schedule, token=cy)
+    server.call("POST", "/schedules/s/backfill", PAST | {"rerun": "failed"}, token=cy)
+    answer(slot["id"], cy, expect=403)
+    answer(slot["id"], server.token)
+    assert [server.await_end(each)["state"] for each in (unloaded, slot["id"])] == ["complete"] * 2
+
+
+def test_an_admin_gives_a_job_to_a_person(laptop, serve):
+    server, data, _ = serve_teams(serve, laptop)
+    body = {"repo": str(laptop.job(QUICK)), "owner": "Ada@Example.com"}
+    job = server.call("POST", "/jobs", body)
+    assert server.await_end(job["id"])["user"] == "ada@example.com"
+    server.call("POST", "/jobs", body, token=data, expect=403)
+    for owner in ("a b", "a\t@b", "a@b\n", "a@" + "b" * 300):
+        server.call("POST", "/jobs", body | {"owner": owner}, expect=400)
+
+
 def test_the_cache_locks_and_concurrency_are_each_teams_own(laptop, serve, gate):
     server, data, pay = serve_teams(serve, laptop)
     folder = laptop.job(

@@ -37,6 +37,7 @@ def add_schedule(principal: CurrentPrincipal, body: bodies.NewSchedule) -> Respo
         stored = principal.server.schedules.add(
             spec,
             submitter,
+            user=principal.name,
             replace=body.replace,
             check_replaced=check_replaced,
             validate_plan=principal.plan_validator(submitter.team),

@@ -105,7 +105,7 @@ def test_the_ingress_passes_the_api_and_each_page_but_not_the_metrics(prefix):
             for rule in ingress["spec"]["rules"][0]["http"]["paths"]
         )
 
-    assert all(map(passes, (*PAGES, "/static/main.js", "/api/v1/jobs")))
+    assert all(map(passes, (*PAGES, "/static/main.js", "/api/v1/jobs", "/hooks/git")))
     assert not any(map(passes, ("/metrics", "/readyz")))
 
 

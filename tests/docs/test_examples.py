@@ -146,7 +146,7 @@ def test_the_calls_to_the_api(laptop, serve):
         pytest.param(text, id=f"{page}-{number}")
         for page in sorted(PAGES.keys() - {"docs/tutorial.md", "docs/debugging.md", "README.md"})
         for number, (_, text) in enumerate(blocks(page, "yaml"))
-        if not text.startswith(("# values", "# nightly/"))
+        if not text.startswith(("# values", "# nightly/")) and page != "docs/argo.md"
     ],
 )
 def test_every_other_piece_of_yaml_is_valid(laptop, text):

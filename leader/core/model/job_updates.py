@@ -142,7 +142,7 @@ def reopen(state: JobState, rerun: str, now: float) -> Changes:
 def clear_end(job: Job, now: float) -> None:
     """Forget how a job has ended, or has begun to, since it goes on."""
     job.canceling = job.forcing = job.timed_out = job.partial = False
-    if job.ended and job.started:
+    if job.ended and job.started is not None:
         job.pauses = (*job.pauses, (job.ended, now))[-MAX_PAUSES:]
     job.halt_reason, job.deadline, job.ended = "", None, None
     job.fault = job.failure = ""

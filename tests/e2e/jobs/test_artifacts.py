@@ -147,7 +147,9 @@ def test_a_hit_needs_its_artifacts_and_a_young_entry(laptop):
     for artifacts in laptop.home.glob("storage/*/*/artifacts"):
         shutil.rmtree(artifacts)
     assert [cached(), cached()] == [False, True]
-    (entry,) = laptop.home.glob("storage/*/cache/*")
+    # The other file there describes the action's latest key.
+    stored = laptop.home.glob("storage/*/cache/*")
+    (entry,) = (path for path in stored if "time" in json.loads(path.read_text()))
     assert laptop("gc", "--json").json == []
     entry.write_text(
         json.dumps({**(was := json.loads(entry.read_text())), "time": was["time"] - 3601})

@@ -27,7 +27,7 @@ spec:
             backend:
               service: {name: {{ include "leader.name" . }}, port: {name: api}}
           {{- end }}
-          {{- range list "/" "/api" "/static" "/jobs" "/new" "/schedules" "/units" "/audit" }}
+          {{- range list "/" "/api" "/hooks" "/static" "/pipelines" "/jobs" "/new" "/schedules" "/units" "/audit" }}
           - path: {{ print $prefix . | quote }}
             pathType: {{ eq . "/" | ternary "Exact" "Prefix" }}
             backend:

@@ -59,10 +59,16 @@ class ResumeChanges(Struct, frozen=True, kw_only=True):
         return bool(is_new_code or self.params or self.start_from or self.only or self.intervention)
 
     def as_flags(self) -> str:
-        """Return the branch and the flags that name actions, for the audit log."""
+        """Return the branch and the flags for the audit log, without the parameters' values."""
         named = {"from": self.start_from, "only": self.only, "skip": self.skip, "until": self.until}
         words = [f"--{flag} {name}" for flag, names in named.items() for name in names]
-        words += ["--keep-complete"] if self.keep_complete else []
+        words += [f"-p {name}" for name in self.params]
+        switches = {
+            "--reload": self.reload,
+            "--keep-complete": self.keep_complete,
+            "--no-cache": self.no_cache,
+        }
+        words += [flag for flag, is_set in switches.items() if is_set]
         return " ".join(filter(None, (self.branch, *words)))
 
     def rerun_options(self) -> RerunOptions:

@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from leader.app.access.credentials import Credential, Holder, Invalid, RightsWatch
+from leader.app.access.credentials import SESSION_ENDED, Credential, Holder, Invalid, RightsWatch
 from leader.app.views.http_protocol import PREFIX, RATE_LIMITED, TRY_ANOTHER
 from leader.errors import LeaderError, Unconfirmed
 from leader.server.api.auth import Principal
@@ -35,6 +35,7 @@ FORWARDED = (
 PUBLIC = frozenset(
     f"{PREFIX}/oidc{path}" for path in ("", "/start", "/callback", "/device", "/device/session")
 )
+SESSION_PATH = f"{PREFIX}/pages/session"
 ELSEWHERE = {"Retry-After": "1", TRY_ANOTHER: "1"}
 UNLESS_SET = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
 
@@ -101,7 +102,7 @@ class AuthMiddleware:
             text = cookies.get(self._server.cookie_name, "")
         shown, credentials = Credential(text, as_session), self._server.credentials
         try:
-            found = None if scope["path"] in PUBLIC else await self._find(shown)
+            found = None if scope["path"] in PUBLIC else await self._find(shown, request, address)
         except Unconfirmed as error:
             return failure(error)
         except LeaderError:
@@ -128,9 +129,26 @@ class AuthMiddleware:
         )
         return None
 
-    async def _find(self, shown: Credential) -> Holder | Invalid:
-        credentials = self._server.credentials
-        return credentials.find_cached(shown) or await run_in_threadpool(credentials.find, shown)
+    async def _find(
+        self, shown: Credential, request: HTTPConnection, address: str
+    ) -> Holder | Invalid:
+        credentials, people = self._server.credentials, self._server.people
+        try:
+            return credentials.find_cached(shown) or await run_in_threadpool(
+                credentials.find, shown
+            )
+        except Unconfirmed:
+            # A session that was left open here would go on once the provider is back.
+            if not people or not _is_sign_out(shown, request):
+                raise
+            await run_in_threadpool(people.close, shown.text, address)
+            return Invalid(SESSION_ENDED)
+
+
+def _is_sign_out(shown: Credential, request: HTTPConnection) -> bool:
+    if (request.scope.get("method"), request.scope["path"]) != ("DELETE", SESSION_PATH):
+        return False
+    return not shown.is_cookie or _is_from_own_page("DELETE", request.headers)
 
 
 def _store_is_down() -> Response:

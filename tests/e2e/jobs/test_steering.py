@@ -73,13 +73,14 @@ def test_through_a_server_the_token_is_on_record(laptop, serve, tmp_path):
 
     assert [each["stale"] for each in job["actions"]] == [False, True, True, False]
 
-    job = server("resume", "job", "--skip", "d", "--json", token=ada).json
+    job = server("resume", "job", "--skip", "d", "--no-cache", "--json", token=ada).json
 
     assert (job["partial"], job["actions"][3]["message"]) == (False, "skipped by ada")
     assert counts(laptop) == {"a": 2, "b": 1, "c": 1, "d": 0}
     done = [(each["verb"], each["detail"]) for each in server.call("GET", "/audit")[:3]]
     assert done == [
-        ("job.resume", "--skip d"), ("job.resume", "--only a"), ("action.mark-complete", "b"),
+        ("job.resume", "--skip d --no-cache"), ("job.resume", "--only a"),
+        ("action.mark-complete", "b"),
     ]  # fmt: skip
 
 

@@ -148,6 +148,14 @@ def test_refused_sign_ins_say_why_and_an_admin_reads_them_in_the_audit_log(site,
     start = urllib3.request("GET", f"{site.url}/api/v1/oidc/start?page=//a.invalid", redirect=False)
     assert "a.invalid" not in start.headers["set-cookie"]
 
+    sign_in(page, site, "di")
+    secret, server = secret_in(page), site.admin
+    provider.set_down(True)
+    until(lambda: server.request("GET", "/me", token=secret).status == 503)
+    server.request("DELETE", "/pages/session", token=secret)
+    provider.set_down(False)
+    assert server.request("GET", "/me", token=secret).status == 401
+
 
 def test_the_command_signs_in_and_its_streams_and_shells_end_with_the_session(
     site, page, laptop, gate

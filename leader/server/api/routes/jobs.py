@@ -139,7 +139,11 @@ def resume_job(principal: CurrentPrincipal, id: str, body: bodies.Resume | None 
             )
         started = resume.resume(server.store, server.runner, job.id, options)
     if started.is_new:
-        principal.record("job.resume", job.id, owner=job.user, detail=changes.as_flags())
+        flags = [changes.as_flags()]
+        # The address itself stays out of the log, because it may have a login.
+        flags += ["--repo"] if body.repo else []
+        flags += ["--assume-lost"] if body.assume_lost else []
+        principal.record("job.resume", job.id, owner=job.user, detail=" ".join(flags).strip())
         answer |= {"resumed": True, "after": started.after, "summary": started.summary}
     return as_json(answer)
 

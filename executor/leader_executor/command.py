@@ -143,7 +143,7 @@ class Command:
         ]
         if self._mark is not None:
             streams.append((os.POSIX_SPAWN_DUP2, self._mark, MARK_DESCRIPTOR))
-        words = [word.encode() for word in argv]
+        words = [word.encode(errors="surrogateescape") for word in argv]
         return os.posix_spawn(
             _program(words[0], env.get(b"PATH", os.defpath.encode())),
             words,

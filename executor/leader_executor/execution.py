@@ -254,9 +254,9 @@ class Attempt:
         encoded = {k.encode(): v.encode(errors="surrogateescape") for k, v in given.items()}
         env = {**self._env, **encoded}
         for name in message["env"] if "expand" in self._layout else ():
-            if not name.startswith(("LEADER_", "PARAM_")):
-                text = self._expanded(given[name], env)
-                env[name.encode()] = text.encode(errors="surrogateescape")
+            is_leaders = name.startswith(("LEADER_", "PARAM_"))
+            text = self._expanded(given[name], {} if is_leaders else env)
+            env[name.encode()] = text.encode(errors="surrogateescape")
         for name, folder in message["paths"].items():
             folders = (env.get(name.encode()), os.fsencode(f"{self._folder}/{folder}"))
             env[name.encode()] = b":".join(filter(None, folders))
@@ -334,19 +334,24 @@ class Attempt:
         return True
 
     def _argv(self, start: dict[str, Any]) -> list[str]:
+        """Return the command. What `expand` puts in it may be secret."""
         script = self._layout.get("script")
         argv = [self._folder + word[1:] if word == script else word for word in start["argv"]]
         if "expand" in self._layout:
             env = self._environment(start)
-            argv = [self._expanded(word, env) for word in argv]
+            # A value must not become shell code, and a script can read the variable itself.
+            argv = [w if w.startswith(shell.PIPEFAIL) else self._expanded(w, env) for w in argv]
         if self._image:
             return [*self._image["command"], *(argv or self._image["args"])]
-        return shell.with_pipefail(argv)
+        return argv
 
     def _run_command(self, start: dict[str, Any]) -> None:
         in_pod, command = self._config["in_pod"], self._command
         kills_before = _oom_kills() if in_pod else 0
-        argv = launcher.around(self._argv(start), start, self._folder)
+        argv = self._argv(start)
+        argv = launcher.around(
+            argv if self._image else shell.with_pipefail(argv), start, self._folder
+        )
         if start.get("stdout_outputs"):
             self._stdout = stdout_pipe.StdoutPipe(f"{self._config['scratch']}/stdout")
             command.divert_stdout(self._stdout)

@@ -38,7 +38,8 @@ def collect(
         if name not in files or not os.path.exists(_path(folder, files[name]))
     }
     files = {name: file for name, file in files.items() if name not in defaults}
-    printed = {**printed, **{name: text.encode() for name, text in defaults.items()}}
+    given = {name: text.encode(errors="surrogateescape") for name, text in defaults.items()}
+    printed = {**printed, **given}
     try:
         lines = read(path)
     except BadOutputs as error:
@@ -49,7 +50,8 @@ def collect(
     }
     room = MAX_BYTES - sum(len((name + text).encode()) for name, text in found.items())
     for name in (*files, *printed):
-        source = f"the file {files[name][:150]!r}" if name in files else "the standard output"
+        source = "its value" if name in given else "the standard output"
+        source = f"the file {files[name][:150]!r}" if name in files else source
         try:
             data = _read_file(folder, files[name]) if name in files else printed[name]
             found[name] = _value(data, room - len(name.encode()))

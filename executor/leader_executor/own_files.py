@@ -14,7 +14,8 @@ def write(folder: str, files: dict[str, str]) -> None:
     for name, text in files.items():
         try:
             path = _cleared_place(folder, name)
-            write_file(path, [text.encode()], 0o755 if text.startswith("#!") else 0o644)
+            data = text.encode(errors="surrogateescape")  # `expand` may have put any bytes in it
+            write_file(path, [data], 0o755 if text.startswith("#!") else 0o644)
         except FileExistsError as error:
             in_the_way = os.path.basename(os.fsdecode(error.filename))
             raise _refusal(name, f"{in_the_way!r} is not a folder") from None

@@ -9,7 +9,7 @@ MAX_DEPTH = 32
 CONSTANTS = {"true": True, "false": False, "null": None}
 FUNCTIONS = (
     "int", "float", "str", "len", "date", "json", "to_json", "range", "abs", "round", "min", "max",
-    "sum", "sorted", "zip", "enumerate", "any", "all", "matches", "extract",
+    "sum", "sorted", "zip", "enumerate", "any", "all", "matches", "extract", "url_encode",
 )  # fmt: skip
 METHODS = (
     "split", "splitlines", "startswith", "endswith", "lower", "upper", "strip", "removeprefix",

@@ -17,7 +17,7 @@ CHUNK_BYTES = 2**20
 def place(layout: dict[str, Any], inputs: str, folder: str) -> None:
     """Carry out `copy`, and write the `files` with absolute paths. This raises `FinalFailure`.
 
-    As with `cp -r`, a file that is there is replaced, and a folder keeps what else it holds.
+    As with `cp -rT`, a file that is there is replaced, and a folder keeps what else it holds.
     """
     for copy in layout.get("copies", ()):
         name, target = copy["source"], path_from(folder, copy["path"])
@@ -34,7 +34,8 @@ def place(layout: dict[str, Any], inputs: str, folder: str) -> None:
     for path, text in layout.get("files", {}).items():
         try:
             mode = 0o755 if text.startswith("#!") else 0o644
-            files.write_file(_cleared(path_from(folder, path)), [text.encode()], mode)
+            data = text.encode(errors="surrogateescape")
+            files.write_file(_cleared(path_from(folder, path)), [data], mode)
         except OSError as error:
             raise _refusal("files", path, error) from None
 
@@ -52,13 +53,16 @@ def link_artifacts(layout: dict[str, Any], folder: str, links: str) -> list[str]
 
 
 def expanded(text: str, names: list[str], env: dict[bytes, bytes]) -> str:
-    """Put each listed variable that is set in place of its $(NAME)."""
+    """Put each listed variable that is set in place of its $(NAME).
+
+    Where a $(NAME) has come from an expression's value, the leader has put a NUL after the $.
+    """
     first, *pieces = text.split("$(")
     for piece in pieces:
         name, end, rest = piece.partition(")")
         value = env.get(name.encode()) if end and name in names else None
         first += f"$({piece}" if value is None else value.decode(errors="surrogateescape") + rest
-    return first
+    return first.replace("\0", "")
 
 
 def path_from(folder: str, path: str) -> str:
@@ -66,19 +70,32 @@ def path_from(folder: str, path: str) -> str:
 
 
 def _copy_tree(source: str, target: str, mode: int | None) -> None:
-    pending = [(os.path.realpath(source), target)]
+    """Copy a file or a folder. A link out of it is followed, so that none leads out of the copy."""
+    source = os.path.realpath(source)
+    # Each entry ends with the folders that have been entered through links on the way to it.
+    pending = [(source, target, [source])]
     while pending:
-        source, target = pending.pop()
+        source, target, tops = pending.pop()
         if os.path.islink(source):
-            os.symlink(os.readlink(source), _cleared(target))
+            real = os.path.realpath(source)
+            if _is_within(real, tops[-1]):
+                os.symlink(os.path.relpath(real, os.path.dirname(source)), _cleared(target))
+            elif any(_is_within(top, real) for top in tops):
+                raise FinalFailure(f"copy: {target[:200]!r} is a link to a folder around it")
+            elif os.path.exists(real):
+                pending.append((real, target, [*tops, real]))
         elif os.path.isdir(source):
             files.make_folders(target)
-            pending += [(f"{source}/{name}", f"{target}/{name}") for name in os.listdir(source)]
+            pending += [(f"{source}/{n}", f"{target}/{n}", tops) for n in os.listdir(source)]
         else:
             with files.open_regular(source) as file:
                 chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
                 own = os.stat(source).st_mode & 0o777
                 files.write_file(_cleared(target), chunks, own if mode is None else mode)
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def _cleared(path: str) -> str:

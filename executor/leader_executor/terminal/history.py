@@ -22,9 +22,12 @@ MAX_LINE = 500
 NO_SHELL = "this image has neither bash nor sh: name one of its programs after `--`"
 
 
-def write_command(folder: str, argv: list[str]) -> None:
+def write_command(folder: str, argv: list[str]) -> str:
+    """Write a script that runs the command, and return its path."""
     make_folders(os.path.dirname(path := f"{folder}/{COMMAND_FILE}"))
-    write_file(path, [f"exec {shlex.join(shell.with_pipefail(argv))}\n".encode()])
+    script = f"exec {shlex.join(shell.with_pipefail(argv))}\n"
+    write_file(path, [script.encode(errors="surrogateescape")])
+    return path
 
 
 def as_typed(argv: list[str], env: dict[bytes, bytes]) -> str:

@@ -67,11 +67,10 @@ class ShellAttempt(execution.Attempt):
             env[b"LEADER_WORKSPACE"] = workspace[0].encode(errors="surrogateescape")
         if wanted["size"]:
             env[b"TERM"] = wanted["term"].encode()
-        own = start["argv"]
-        if self._image:
-            own = [*self._image["command"], *(own or self._image["args"])]
-        history.write_command(self._folder, own)
-        typed = history.as_typed(own, env)
+        script = history.write_command(self._folder, own := self._argv(start))
+        # The command is shown to the user, so one with expanded variables stays in its file.
+        is_expanded = "expand" in self._layout and any("$(" in word for word in start["argv"])
+        typed = history.as_typed(["sh", script] if is_expanded else own, env)
         argv, keys = wanted["command"] or [history.users_shell(env)], b""
         if wanted["size"] and not wanted["command"]:
             scratch, action = self._config["scratch"], self._config["action"]

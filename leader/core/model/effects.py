@@ -35,6 +35,8 @@ class SendStart(Struct, frozen=True):
     """Holds Leader's own variables, which come on top of the action's."""
     inputs: list[tuple[str, Archive]]
     """Holds each archive with the folder under LEADER_INPUTS that it is unpacked in."""
+    to_expand: ActionSpec | None = None
+    """Holds, for an action with `expand`, the texts that are sent in place of those of `spec`."""
 
 
 class SendPrepare(Struct, frozen=True):

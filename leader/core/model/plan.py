@@ -252,6 +252,8 @@ class ActionSpec(
     library: str = ""
     """Names the folder below `.leader/uses/` in the bundle that has its files, if not the job's own."""
     framework: str = "shell"
+    program: str = ""
+    """Names the plan's `shared_files` that hold Leader's own program for `http` or `s3`."""
     paths: dict[str, str] = {}
     """Maps each variable to a folder that is added to it."""
     prepare: tuple[str, ...] = ()
@@ -385,7 +387,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"specs
     priority: int = 0
 
     def shared_files_of(self, spec: ActionSpec) -> dict[str, str]:
-        own = self.shared_files.get(spec.framework, {})
+        own = self.shared_files.get(spec.program or spec.framework, {})
         if not spec.requirements:
             return own
         return {**self.shared_files[SDK_FILES], **self.shared_files[spec.requirements], **own}

@@ -18,7 +18,7 @@ from leader.core.model.items import item_text
 from leader.core.model.job_state import JobState
 from leader.core.model.plan import ActionSpec, Lock
 from leader.core.model.state import ActionStatus, Attempt, State
-from leader.core.templating import fanout, inputs, templates, variables
+from leader.core.templating import expansion, fanout, inputs, templates, variables
 from leader.core.templating.names import Names, Viewpoint, call_of, viewpoint
 from leader.expressions import evaluation, functions, syntax
 from leader.expressions.syntax import ExpressionError
@@ -164,8 +164,8 @@ class ActionRenderer:
                 )
             return text
 
-        templates.check_rendered(spec := templates.rendered(spec, render))
-        return spec
+        templates.check_rendered(filled := templates.rendered(spec, render), spec)
+        return filled
 
     def as_known(self, name: str) -> ActionSpec:
         """Return an action's spec, whose expressions stay unfilled until the action is ready."""
@@ -179,6 +179,10 @@ class ActionRenderer:
         assert attempt.nonce is not None
         state = self._state
         action, spec = state.actions[attempt.action], self.spec(attempt.action)
+        to_expand = None
+        if spec.layout and spec.layout.expand:
+            render = functools.partial(self._word, viewpoint(state, action))
+            to_expand = expansion.with_values_as_text(spec, state.spec_of(action), render)
         params, ending = self.params_seen_by(action), self._names.ending(action)
         given = variables.of_attempt(state, action, attempt, params, ending)
         sources = inputs.sources_of(state, action)
@@ -186,16 +190,24 @@ class ActionRenderer:
         shared = state.plan.shared_files_of(spec)
         archives = inputs.archives(state, sources)
         return SendStart(
-            attempt.container, spec, attempt.number, attempt.nonce, shared, given, archives
+            attempt.container,
+            spec,
+            attempt.number,
+            attempt.nonce,
+            shared,
+            given,
+            archives,
+            to_expand,
         )
 
     def preparation(self, attempt: Attempt) -> SendPrepare | None:
         """Return the message that lets a standby container prepare, or None.
 
-        It is None if a variable depends on a result, since that variable may name a package index.
+        It is None if a variable depends on a result or on `expand`, since that variable may name a
+        package index.
         """
         spec = self._state.spec_of(action := self._state.actions[attempt.action])
-        if not spec.prepare:
+        if not spec.prepare or (spec.layout and spec.layout.expand):
             return None
         used = templates.references_in(syntax.expressions_in(spec.env.values()))
         if any(root == "actions" for root, *_ in used):

@@ -116,12 +116,33 @@ def rendered(spec: ActionSpec, render: Render) -> ActionSpec:
     )
 
 
-def check_rendered(spec: ActionSpec) -> None:
-    """Raise `ExpressionError` for a value that no cluster would take."""
+def check_rendered(spec: ActionSpec, written: ActionSpec) -> None:
+    """Raise `ExpressionError` for a value that no cluster would take, or that leads a path astray."""
+    if spec.layout and written.layout:
+        _check_paths(spec.layout, written.layout)
     if spec.image is not None and not IMAGE_NAME.fullmatch(spec.image):
         raise ExpressionError(f"image: {spec.image[:80]!r} is not an image's name")
     if spec.lock and not (spec.lock.name.strip() and spec.lock.name.isprintable()):
         raise ExpressionError(f"lock: {spec.lock.name[:80]!r} is not a name of one line")
+
+
+def _check_paths(layout: Layout, written: Layout) -> None:
+    if (folder := layout.working_dir) not in ("", "image") and not folder.startswith("/"):
+        raise ExpressionError(
+            f"working-dir: must be `image` or an absolute path, not {folder[:80]!r}"
+        )
+    for (key, path), (_, template) in zip(_paths(layout), _paths(written), strict=True):
+        if path.split("/").count("..") > template.split("/").count(".."):
+            raise ExpressionError(f"{key}: an expression can't add `..`, as in {path[:200]!r}")
+        if not path.strip() and key != "working-dir":
+            raise ExpressionError(f"{key}: the path {template[:80]} is empty")
+
+
+def _paths(layout: Layout) -> Iterator[tuple[str, str]]:
+    yield "working-dir", layout.working_dir
+    yield from (("copy", copy.path) for copy in layout.copies)
+    yield from (("artifacts", path) for _, path in sorted(layout.artifacts.items()))
+    yield from (("outputs", path) for _, path in sorted(layout.output_files.items()))
 
 
 def patch_scalar(text: str) -> str | int | bool:

@@ -25,13 +25,17 @@ from leader.definition.compiler.frameworks import Frameworks, Prepared
 from leader.definition.compiler.tree import Flow, Step
 from leader.definition.parsing.diagnostics import DefinitionError, suggest
 from leader.definition.parsing.readers import Template
-from leader.definition.schema import pod_patch
+from leader.definition.schema import pod_patch, transfer_keys
 from leader.definition.schema.defaults import PROGRAM_KEYS
 from leader.definition.source.job_files import JobFiles
 from leader.expressions.syntax import OPENING
 from leader_frameworks import sdk_support
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
+NO_WORKERS = (
+    "`workers` is left out where `copy`, `outputs` or `artifacts` has a path outside the action's "
+    "folder, since an attempt would find an earlier one's files there"
+)
 
 Texts = Mapping[str, Sequence[str]]
 """Holds the texts whose expressions are evaluated at run time, by the key that a message names."""
@@ -55,9 +59,16 @@ def build(
     read = [*filter(None, [prepared.file]), *launch.reads]
     container, late_texts = _container(step, prepared, runs=runs)
     grow_to = action.get("resources", {}).get("grow-to", shared.get("grow-to"))
+    if "memory-limit" in action.get("resources", {}):  # a request can't grow past its limit
+        grow_to = None
     # A driver's pod owns the pods that it starts, so they go only when it does.
     runs_elsewhere = unit or launch.starts_pods or launch.spark_submit is not None
     installs = prepared.requirements or launch.prepare == sdk_support.PREPARE
+    paths = layout.fields_of(step, work, prepared)
+    workers = 0 if runs_elsewhere else work.get("workers", 0)
+    if workers and layout.passes_files_outside(paths["layout"], work):
+        frameworks.notices.setdefault(NO_WORKERS, flow.full_name(step.name))
+        workers = 0
     spec = ActionSpec(
         **step_spec.placement(step, flow),
         **(step_spec.repetition(step) if runs else {}),
@@ -66,7 +77,8 @@ def build(
         env={key: str(value) for key, value in env.items()},
         secrets=secrets,
         files=dict(launch.files),
-        **layout.fields_of(step, work, prepared),
+        **paths,
+        program=prepared.program,
         entry_point=prepared.entry_point,
         framework=prepared.group,
         paths=dict(launch.paths),
@@ -87,7 +99,7 @@ def build(
         cache=None if flow.is_cleanup else work.get("cache"),
         pool=work.get("pool"),
         unit=unit,
-        policy=_policy(step, grow_to, workers=0 if runs_elsewhere else work.get("workers", 0)),
+        policy=_policy(step, grow_to, workers=workers),
     )
     texts = {"": [text for text in (*launch.command, *env.values()) if OPENING in str(text)]}
     if spec.layout:
@@ -116,8 +128,8 @@ def _container(step: Step, prepared: Prepared, *, runs: bool) -> tuple[dict[str,
     amounts = {key: each for key, each in written.items() if not isinstance(each, Template)}
     known = {
         "size": Resources(
-            amounts.get("cpu", prepared.size.millicores),
-            amounts.get("memory", prepared.size.memory),
+            _request(step, amounts, "cpu", prepared.size.millicores),
+            _request(step, amounts, "memory", prepared.size.memory),
             amounts.get("gpu", shared.get("gpu", 0)),
             amounts.get("disk", shared.get("disk", 0)),
         ),
@@ -146,12 +158,22 @@ def _container(step: Step, prepared: Prepared, *, runs: bool) -> tuple[dict[str,
     return known, texts
 
 
-def _limits(resources: dict[str, Any]) -> list[dict[str, Any]]:
-    """Take `cpu-limit` and `memory-limit` out of `resources`, and return them as a `pod` patch."""
+def _request(step: Step, amounts: Mapping[str, Any], key: str, default: int) -> int:
+    """Return the request for `cpu` or `memory`. Kubernetes refuses one that is above its limit."""
+    limit = amounts.get(f"{key}-limit")
+    request: int = amounts.get(key, min(default, limit or default))
+    if limit and limit < request:
+        place = step.keys.nodes["resources"].place
+        step.scope.problems.add(place, f"resources: {key}-limit is less than {key}")
+    return request
+
+
+def _limits(resources: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return `cpu-limit` and `memory-limit` as a `pod` patch."""
     limits = {}
     for name, show in (("cpu", show_cpu), ("memory", show_memory)):
         if f"{name}-limit" in resources:
-            amount = resources.pop(f"{name}-limit")
+            amount = resources[f"{name}-limit"]
             limits[name] = show(amount) if isinstance(amount, int) else amount
     main = {"name": "main", "resources": {"limits": limits}}
     return [{"spec": {"containers": [main]}}] if limits else []
@@ -179,9 +201,18 @@ def _check_keys(step: Step, flow: Flow, *, runs: bool) -> None:
         problems.add(own.nodes["resources"].place, "resources: grow-to is less than memory")
     if "grow-to" in step.keys.get("resources", {}) and "memory-limit" in step.keys["resources"]:
         problems.add(step.keys.nodes["resources"].place, "resources: keep grow-to or memory-limit")
-    for key in ("for-each", "repeat", "wait", "artifacts", "lock", "requirements"):
+    for key in ("for-each", "repeat", "wait", "artifacts", "lock", "requirements", "copy"):
         if not runs and own.get(key) is not None:
             problems.add(own.node.place_of(key), f"{key}: needs `run`, `command` or `file`")
+    for kind in (each for each in transfer_keys.KINDS if each in step.keys):
+        if "args" in own:
+            problems.add(own.node.place_of("args"), f"args: is not for `{kind}`")
+        for name in step.keys.get("secrets", {}).keys() - step.keys.get("expand", ()):
+            if any(f"$({name})" in word for word in step.keys[kind]):
+                problems.add(
+                    step.keys.nodes[kind].place,
+                    f"{kind}: $({name}) would be sent as it is: add `expand: [{name}]`",
+                )
     for name in own.get("env", {}).keys() & step.keys.get("secrets", {}).keys():
         problems.add(
             own.nodes["env"].place_of(name), f"env: {name} is under `secrets` too: keep one"

@@ -128,6 +128,13 @@ def _pod_preset(step: Step) -> tuple[Node, ...]:
     if "pod" not in step.own:
         return ()
     written = step.own.nodes["pod"]
+    if step.scope.is_late(written):
+        step.scope.problems.add(
+            written.place,
+            "pod: on a `uses`, it can use only what is known when the job starts: pass the value "
+            "through `with`, and put `pod` in the job that is used",
+        )
+        return ()
     try:
         return (Node(written.place, {"pod": _as_written(step.scope.filled(written))}),)
     except Unresolved:  # the job is only checked, and a parameter has no value

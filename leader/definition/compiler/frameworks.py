@@ -55,11 +55,16 @@ class Prepared(Struct, frozen=True):
     file: str | None = None
     group: str = "shell"
     entry_point: bool = False
-    is_transfer: bool = False
+    program: str = ""
+    """Names the shared files that hold the program of `http` or `s3`."""
     script: str = ""
     """Holds the word of the command that is a path from the action's folder."""
     requirements: str = ""
     """Names the shared files that say what to install."""
+
+    @property
+    def is_transfer(self) -> bool:
+        return bool(self.program)
 
 
 def framework_keys(steps: Iterable[Step]) -> dict[str, dict[str, Any]]:
@@ -116,6 +121,8 @@ class Frameworks:
         required = self._requirements.of(step, flow, file)
         size = required.size(loaded.size, framework)
         if plain := _without_framework(action, file, entry_point=entry_point):
+            if plain.program and plain.program not in self.shared_files:
+                self.shared_files[plain.program] = transfers.shared_files()
             return structs.replace(plain, size=size, keys=loaded.keys, requirements=required.name)
         request = Action(
             name=name,
@@ -227,7 +234,7 @@ def _file_of(action: Fields, files: JobFiles) -> str | None:
 def _without_framework(action: Fields, file: str | None, *, entry_point: bool) -> Prepared | None:
     for kind in (each for each in transfer_keys.KINDS if each in action):
         return Prepared(
-            transfers.launch(kind, action[kind]), is_transfer=True, script=transfers.SCRIPT
+            transfers.launch(kind, action[kind]), program=transfers.NAME, script=transfers.SCRIPT
         )
     if not entry_point and "command" not in action:
         return None

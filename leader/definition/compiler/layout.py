@@ -23,6 +23,11 @@ def fields_of(step: Step, work: Mapping[str, Any], prepared: Prepared) -> dict[s
                 f"working-dir: is not for the {prepared.group} runner: name the program in `command`",
             )
         working_dir = ""
+    if named and prepared.launch.artifacts:
+        step.scope.problems.add(
+            step.keys.nodes["artifacts"].place,
+            f"artifacts: must be a list here, as the {prepared.group} runner keeps files of its own",
+        )
     script = f"./{prepared.file}" if prepared.file else prepared.script
     layout = Layout(
         working_dir=str(working_dir),
@@ -43,3 +48,17 @@ def fields_of(step: Step, work: Mapping[str, Any], prepared: Prepared) -> dict[s
         "output_files": {name: path for name, path in outputs.items() if isinstance(path, str)},
         "stdout_outputs": tuple(name for name, path in outputs.items() if path is None),
     }
+
+
+def passes_files_outside(layout: Layout | None, work: Mapping[str, Any]) -> bool:
+    """Tell whether an action gets or leaves files at paths that outlast its folder."""
+    if not layout:
+        return False
+    if layout.working_dir:
+        has_output_files = any(isinstance(each, str) for each in work.get("outputs", {}).values())
+        return bool(
+            layout.copies or layout.output_files or work.get("artifacts") or has_output_files
+        )
+    copies = (copy.path for copy in layout.copies)
+    paths = [*copies, *layout.artifacts.values(), *layout.output_files.values()]
+    return any(path.startswith("/") or ".." in path.split("/") for path in paths)

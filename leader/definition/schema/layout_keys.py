@@ -42,6 +42,11 @@ def _mode(node: Node) -> int:
 
 
 def _names(node: Node) -> tuple[str, ...]:
+    for each in readers.one_or_more(node):
+        if re.search(r"[\s=$(),]", name := readers.name(each)):
+            raise DefinitionError(
+                each.place, f"must list variables' names, as in [TOKEN, HOST], not {name[:80]!r}"
+            )
     return tuple(map(readers.name, readers.one_or_more(node)))
 
 
@@ -57,6 +62,10 @@ OUTPUT_KEYS = {
     "default": Key(readers.template, TEXT, "The value if that file is missing.", BY_READER),
     "value": Key(readers.template, TEXT, "The value, in place of a file.", BY_READER),
 }
+_OUTPUT_FORMS = [
+    fields.object_of({key: OUTPUT_KEYS[key] for key in form}, form[0])
+    for form in (("file", "default"), ("value",))
+]
 
 
 def keys(scope: Scope) -> Table:
@@ -81,7 +90,7 @@ def keys(scope: Scope) -> Table:
         ),
         "outputs": Key(
             lambda node: _outputs(node, scope),
-            fields.by_name(either({"enum": ["stdout"]}, fields.object_of(OUTPUT_KEYS))),
+            fields.by_name(either({"enum": ["stdout"]}, *_OUTPUT_FORMS)),
             "Outputs that come from {file: PATH} or from stdout.",
             BY_READER,
         ),

@@ -50,6 +50,7 @@ BY_NAME: dict[str, Callable[..., Any]] = {
     "strip": texts.strip,
     "replace": texts.replace,
     "join": texts.join,
+    "url_encode": texts.url_encode,
     **{name: texts.of_case(name) for name in ("lower", "upper")},
     **{
         name: texts.of_an_end(name)

@@ -11,6 +11,11 @@ _LINE_ENDS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 # `strip` compares each character that it removes with all that it was given, but very fast.
 _PAIRS_A_STEP = 4096
 _CHARACTERS_A_SLOW_STEP = 32
+_BYTES_AN_ENCODING_STEP = 4
+_URL_FORMS = [
+    chr(byte) if bytes([byte]).isalnum() or byte in b"-._~" else f"%{byte:02X}"
+    for byte in range(256)
+]
 
 
 def checked(value: Any, taker: str) -> str:
@@ -84,6 +89,13 @@ def join(meter: Meter, separator: Any, parts: Any, /) -> str:
     length = sum(map(len, parts)) + len(separator) * (len(parts) - 1)
     meter.require(_bytes(length, separator, *parts))
     return separator.join(parts)
+
+
+def url_encode(meter: Meter, text: Any, /) -> str:
+    data = checked(text, "url_encode()").encode(errors="replace")
+    meter.work(len(data) // _BYTES_AN_ENCODING_STEP)
+    meter.require(3 * len(data))
+    return "".join(map(_URL_FORMS.__getitem__, data))
 
 
 def _parts(meter: Meter, text: str, parts: list[str]) -> list[str]:

@@ -31,22 +31,23 @@ def encode_start(
     Without `sharing`, the container installs the action's requirements for itself.
     """
     spec, inputs = effect.spec, b""
+    texts = effect.to_expand or spec
     header = {
         "kind": "go",
         "container": effect.container,
         "nonce": effect.nonce,
-        "argv": spec.argv,
-        "env": {**effect.variables, **spec.env, **_own(effect.variables)},
+        "argv": texts.argv,
+        "env": {**effect.variables, **texts.env, **_own(effect.variables)},
         "files": {**effect.shared_files, **spec.files},
         "paths": spec.paths,
         "timeout": spec.policy.timeout,
         "artifacts": spec.artifacts,
-        "own_files": spec.own_files,
+        "own_files": texts.own_files,
         "output_files": spec.output_files,
         "stdout_outputs": spec.stdout_outputs,
     }
-    if spec.layout:
-        header["layout"] = msgspec.to_builtins(spec.layout)
+    if texts.layout:
+        header["layout"] = msgspec.to_builtins(texts.layout)
     if spec.launcher:
         header["launcher"] = spec.launcher
     if sharing:

@@ -70,6 +70,32 @@ def test_a_missing_input_or_artifact_is_named(laptop):
     assert "copy: there is no 'a/x' among" in laptop.action("b")["message"]
 
 
+def test_expand_reads_only_what_the_author_wrote_and_a_shell_can_run_the_command(laptop, tmp_path):
+    laptop.env.update(TOKEN="hidden-value", RAW="\udcff")
+    job = """
+        params: {whole: $(WORD), start: $, code: "; echo injected"}
+        defaults: {needs: [], env: {WORD: word}, outputs: {said: stdout}}
+        flow:
+          - name: values
+            working-dir: ROOT
+            secrets: {TOKEN: a/b}
+            env: {COPY: "${{ params.whole }}", PARAM_OWN: "${{ params.whole }}"}
+            expand: [WORD, COPY, TOKEN, RAW]
+            files: {ROOT/text: "${{ params.whole }}", raw: $(RAW)}
+            file: say.sh
+            args: ["${{ params.start }}$(WORD) ${{ params.start }}(WORD)", $(COPY), $(TOKEN), $(RAW)]
+          - {name: script, expand: PARAM_CODE, run: "echo safe $(PARAM_CODE)"}
+        """
+    script = 'echo "$1" "$2" "$PARAM_OWN" "$(cat text)" ${#3}'
+    laptop.run(job.replace("ROOT", str(tmp_path / "work")), files={"say.sh": script})
+
+    said = "$word $(WORD) $(WORD) $(WORD) $(WORD) 12"
+    assert laptop.outputs() == {"values": {"said": said}, "script": {"said": "safe"}}
+    assert "hidden-value" not in laptop("status", "job", "values").out
+    again = 'sh "$LEADER_INPUTS/../job/.leader/command.sh"'
+    assert laptop("shell", "job", "values", "--", "sh", "-c", again).out.strip() == said
+
+
 @pytest.fixture
 def site(tmp_path):
     """Serves a folder, and answers a POST with 201, its token and its body."""

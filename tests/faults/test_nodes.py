@@ -97,6 +97,8 @@ def test_a_node_that_is_lost_and_comes_back_runs_nothing_twice_at_once(users, te
     # Their pods may still run, so they must not be started elsewhere.
     assert [len(user.action("evicted")["attempts"]) for user in users.values()] == [1, 1]
 
+    # The node keeps its taint for a moment after it is ready, and would evict a relaunch too.
+    subprocess.run([TESTBED, "exec", "kubectl", "cordon", "second"], check=True)
     testbed.control("heal-node")
 
     until(lambda: all(gate.arrivals.count(f"{name}-evicted") == 2 for name in users), seconds=180)

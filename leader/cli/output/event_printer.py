@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from datetime import datetime
 
 from leader.cli.output import terminal
 from leader.cli.output.log_lines import OutputLines, attempt_name
@@ -10,6 +11,7 @@ from leader.core.engine.approvals import QUESTION
 from leader.core.model.formatting import show_duration
 from leader.core.model.state import SKIPPED_PREFIX, Event, Phase, State
 from leader.ports.storage import LogChunk
+from leader.runtime.events import timestamp
 from leader.runtime.watch.follower import Item, Notice
 
 NOTE_COLOURS = {"success": "green", "warning": "yellow", "error": "red"}
@@ -52,9 +54,7 @@ class EventPrinter:
         if event.kind == "attempt":
             return self._describe_attempt(event, message)
         began = self._started.get(event.action or "")
-        took = (
-            f" in {show_duration(event.time - began)}" if began and state == State.COMPLETE else ""
-        )
+        took = f" in {_between(began, event.time)}" if began and state == State.COMPLETE else ""
         if event.kind == "job":
             if message == "started":  # a leader that resumes doesn't know how long it all took
                 self._started[""] = event.time
@@ -82,6 +82,12 @@ class EventPrinter:
         elif event.state not in (Phase.RUNNING, Phase.ENDED):
             self._started.pop(action, None)
         return f"{_named(event)}: {message}" if message else None
+
+
+def _between(start: float, end: float) -> str:
+    """Show a duration from times cut as a server sends them, so it is the same through one."""
+    first, last = (datetime.fromisoformat(timestamp(each)) for each in (start, end))
+    return show_duration((last - first).total_seconds())
 
 
 def _named(event: Event) -> str:

@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from leader.cli.output.event_printer import EventPrinter
+from leader.cli.output.log_lines import OutputLines
 from leader.cli.output.terminal import OutputStream
 from leader.cli.output.timeline import print_timeline
 from leader.core.analysis.rightsizing import use_of
 from leader.core.analysis.timeline import Timeline
 from leader.core.model.plan import Resources
-from leader.core.model.state import ActionStatus, Attempt, Outcome, Reason, State, Usage
+from leader.core.model.state import ActionStatus, Attempt, Event, Outcome, Reason, State, Usage
 from leader.ports.storage import LogChunk
 from leader.runtime.watch.sanitize import plain_line
 from leader.server.web import log_search, log_window
@@ -174,3 +176,15 @@ def test_windows_tile_a_log_in_either_direction_and_a_search_finds_each_line_onc
     assert [text for _, text in forward] == lines
     assert backward == forward
     assert matches == [line for line in forward if "xa" in line[1].lower()]
+
+
+def test_a_duration_is_the_same_from_times_that_a_server_has_cut_to_milliseconds(tmp_path):
+    def printed(start, end):
+        with (tmp_path / "out").open("w") as file:
+            stream = OutputStream(file)
+            printer = EventPrinter("job", stream, OutputLines(stream), events=True)
+            printer.show(Event(seq=1, time=start, kind="job", state="running", message="started"))
+            printer.show(Event(seq=2, time=end, kind="job", state="complete"))
+        return re.search(r"complete in (\S+)", (tmp_path / "out").read_text())[1]
+
+    assert printed(100.0009, 100.0551) == printed(100.000, 100.055) == "0.06s"

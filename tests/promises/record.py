@@ -3,6 +3,7 @@
 Not a test. It is run by pytest for the fixtures, with a host name and a /srv of its own.
 """
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from leader.ports.store import FORMAT_VERSION
 from tests.promises import stored, surface
 from tests.support import repos
+from tests.support.receivers import http_receiver
 from tests.support.user import maki
 from tests.support.waiting import until
 
@@ -46,6 +48,19 @@ JOB = maki(
     concurrency=2,
     **{"finally": [{"name": "tidy", "run": "echo $LEADER_JOB_STATE"}]},
 )
+FIRST = """
+on: {schedule: "0 3 * * *", push: true}
+flow:
+  - {name: gate, approval: "Go on?"}
+  - {name: load, run: exit 1}
+  - {name: report, run: "true"}
+"""
+SECOND = """
+on: {after: first}
+notify: [{to: hook}]
+flow:
+  - {name: use, run: 'test "$LEADER_ATTEMPT" = 2'}
+"""
 
 
 @pytest.fixture
@@ -85,5 +100,34 @@ def test_stored_jobs(leader):
     until(lambda: "began" in leader("logs", "interrupted", "slow", expect=None).out)
     until(lambda: "began" in leader("logs", "interrupted", "tables", expect=None).out)
     running.kill()
-    stored.save(leader, folder)
+    stored.save(leader, folder, stored.VIEWS)
     leader("cancel", "interrupted", "--force")
+
+
+def test_stored_pipelines(laptop, serve):
+    """Both stores hold the same bytes for these records, so SQLite stands for both."""
+    if (folder := stored.STORED / str(FORMAT_VERSION) / "pipelines").exists():
+        pytest.skip("this format version has its pipelines")
+    laptop.env |= {"USER": "team", "LOGNAME": "team"}
+    repo = laptop.folder / "etl"
+    repos.commit(repo, {"first/maki.yml": FIRST, "second/maki.yml": SECOND})
+    with http_receiver() as hook:
+        hook.status = 500
+        channels = json.dumps({"hook": hook.address})
+        env = {"LEADER_CHANNELS": channels, "LEADER_TEAMS": "{data: {}}", "no_proxy": "*"}
+        server = serve(laptop, env=env)
+        server("token", "create", "ada", "--role", "operator", "--team", "data", "--expires", "1h")
+        for name in ("first", "second"):
+            server("pipeline", "add", name, "--repo", repo, "--path", name, "--team", "data")
+        running = server.start("pipeline", "run", "first", "--key", "once")
+        running.await_text("Go on?")
+        (job,) = (each["id"] for each in server("list", "--json").json)
+        server("approve", job, "gate", "--comment", "looks right")
+        running.finish(expect=1)
+        server("action", "mark-complete", job, "load", "--output", "rows=3")
+        until(lambda: "answers 500" in server("channel", "list").out)
+        for name in ("first", "second"):
+            server("pipeline", "pause", name)
+        server.running.kill()
+    jobs = [f"status {each['id']}" for each in laptop("list", "--json").json]
+    stored.save(laptop, folder, [*stored.PIPELINE_VIEWS, *jobs])

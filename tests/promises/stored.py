@@ -22,16 +22,17 @@ VIEWS = (
     "token list",
     "unit list --all",
 )
+PIPELINE_VIEWS = ("list", "pipeline show first", "pipeline show second", "token list", "audit")
 
 
-def views(user):
-    running = {view: user.start(*view.split(), "--json") for view in VIEWS}
+def views(user, names):
+    running = {view: user.start(*view.split(), "--json") for view in names}
     return {view: command.finish().json for view, command in running.items()}
 
 
-def save(user, folder):
+def save(user, folder, names):
     folder.mkdir(parents=True)
-    (folder / "printed.json").write_text(json.dumps(views(user), indent=1) + "\n")
+    (folder / "printed.json").write_text(json.dumps(views(user, names), indent=1) + "\n")
     shutil.copytree(user.home / "storage", folder / "storage")
     if address := user.env.get("LEADER_ZOOKEEPER"):
         with connected(address) as client:

@@ -4,6 +4,7 @@ import pytest
 
 from leader.ports.store import FORMAT_VERSION
 from tests.promises import stored
+from tests.support.waiting import until
 
 # It goes by the clock.
 PASSING = ("idle_seconds",)
@@ -31,7 +32,7 @@ def test_stored_jobs_open_whole_and_resume(leader, version):
     printed = stored.restore(leader, stored.STORED / str(version) / kind)
     leader.set(pools="{narrow: 1}")
 
-    assert cut_to(printed, stored.views(leader)) == printed
+    assert cut_to(printed, stored.views(leader, printed)) == printed
     assert stored.format_version(leader) == version
     leader("artifacts", "ended", "--to", "got")
     assert (leader.folder / "got/first/file").read_text() == "kept\n"
@@ -51,3 +52,15 @@ def test_stored_jobs_open_whole_and_resume(leader, version):
     assert stored.format_version(leader) == FORMAT_VERSION
     listed = [each["id"] for each in leader("list", "--json").json]
     assert listed == [each["id"] for each in printed["list"]]
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_stored_pipelines_open_whole_and_go_on(laptop, serve, version):
+    printed = stored.restore(laptop, stored.STORED / str(version) / "pipelines")
+
+    assert cut_to(printed, stored.views(laptop, printed)) == printed
+
+    server = serve(laptop, env={"LEADER_TEAMS": "{data: {}}"})
+    (failed,) = (each["id"] for each in printed["list"] if each["state"] == "failed")
+    server("resume", failed)
+    until(lambda: server.call("GET", "/pipelines/second")["runs"][0]["state"] == "complete")

@@ -22,10 +22,7 @@ class Translation:
         self._variants: dict[str, list[str]] = {}
         """Lists the folders of each shared template."""
         # A library gets its plain name from the first caller, which should be a real one.
-        documents = sorted(
-            catalog.workflows,
-            key=lambda each: each.kind.endswith("Template") and "entrypoint" not in each.spec,
-        )
+        documents = sorted(catalog.workflows, key=lambda each: each.is_library)
         done = {
             each: workflows.translate(each, catalog, Report(), images, self._add_library)
             for each in documents

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from leader.argo import schedules
 from leader.argo.actions import locks, other_kinds, pods
@@ -13,11 +14,15 @@ from leader.argo.flows.calling import Call
 from leader.argo.model.scope import Global, Scope
 from leader.argo.model.steps import Body, Keys
 from leader.argo.model.workflow import Folder, Workflow
-from leader.argo.reading.catalog import Catalog, Document
-from leader.argo.reading.fields import Fields, merged, misplaced, without
+from leader.argo.reading.catalog import Catalog, Document, maps_in
+from leader.argo.reading.fields import Fields, Map, dig, merged, misplaced, scalar_text, without
 from leader.argo.report import Report, Untranslatable
 
 _KEPT = "Leader keeps a job, with its logs and artifacts, for as long as `retention` says"
+_INPUT = re.compile(r"\{\{\s*inputs\.parameters\.([\w-]+)\s*\}\}")
+_NO_TEMPLATES = (
+    "it has no templates: remove it or, for a patch, import what `kubectl kustomize` prints"
+)
 NOTES = {
     **inline.NOTES,
     "podGC": "Leader deletes each pod when its attempt ends",
@@ -43,7 +48,7 @@ def translate(
     scope = Scope(workflow, folder)
     given = _arguments(spec.child("arguments"), scope)
     workflow.pod = pods.of_workflow(spec, scope)
-    workflow.volumes = {name: each.data for name, each in spec.by_name("volumes").items()}
+    workflow.volumes = _volumes(spec, owner)
     keys = {**_workspace(spec, scope), **_limits(spec, scope)}
     if document.kind == "CronWorkflow":
         cron = schedules.translate(Fields(document.data, report).child("spec"))
@@ -69,7 +74,7 @@ def translate(
 def add_unused_templates(workflow: Workflow, is_written: Callable[[str], bool]) -> None:
     """Give a folder to each template of a WorkflowTemplate with no entry point, if it has none yet."""
     owner = workflow.owner
-    for name in owner.templates if "entrypoint" not in workflow.spec else ():
+    for name in owner.templates if workflow.document.is_library else ():
         is_top = not owner.local_calls[name] and name != _first_template(owner)
         if is_top and not is_written(libraries.path_of(owner, name)):
             scope = Scope(workflow, Folder(owner.folder, ""))
@@ -99,7 +104,12 @@ def _with_template(document: Document, catalog: Catalog, report: Report) -> tupl
 def _arguments(given: Fields, scope: Scope) -> Arguments:
     params = scope.workflow.params
     for name, declared in given.by_name("parameters").items():
-        default = arguments.value_of(declared, scope, ("value", "valueFrom", "default"))
+        # Such a value is there only to be replaced by whoever submits the workflow.
+        is_open = "supplied" in declared.child("valueFrom").data or (
+            declared.text("value").replace(" ", "") == f"{{{{workflow.parameters.{name}}}}}"
+        )
+        sources = ("default",) if is_open else ("value", "valueFrom", "default")
+        default = arguments.value_of(declared, scope, sources)
         if default and not Arguments({name: default}).fit_with:
             params[name] = default
         else:
@@ -110,6 +120,26 @@ def _arguments(given: Fields, scope: Scope) -> Arguments:
     return found
 
 
+def _volumes(spec: Fields, owner: Document) -> dict[str, Map]:
+    """Return the workflow's volumes. Argo fills in the inputs of an entry point with steps first."""
+    entry = owner.templates.get(spec.text("entrypoint"), Map(spec.place()))
+    inputs = dig(entry, "inputs", "parameters") if {"steps", "dag"} & entry.keys() else None
+    names = {scalar_text(each.get("name")) for each in maps_in(inputs)}
+
+    def renamed(tag: re.Match[str]) -> str:
+        return f"{{{{workflow.parameters.{tag[1]}}}}}" if tag[1] in names else tag[0]
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, Map):
+            (copy := without(value)).update({key: filled(each) for key, each in value.items()})
+            return copy
+        if isinstance(value, list):
+            return [filled(each) for each in value]
+        return _INPUT.sub(renamed, value) if isinstance(value, str) else value
+
+    return {name: filled(each.data) for name, each in spec.by_name("volumes").items()}
+
+
 def _first_template(owner: Document) -> str:
     uncalled = (name for name in owner.templates if not owner.local_calls[name])
     return next(uncalled, next(iter(owner.templates), ""))
@@ -117,13 +147,13 @@ def _first_template(owner: Document) -> str:
 
 def _entry(spec: Fields, given: Arguments, scope: Scope) -> Body:
     owner, name = scope.workflow.owner, spec.text("entrypoint")
-    if not name and owner.templates and owner.kind.endswith("Template"):
+    is_bare = not name and owner.kind.endswith("Template")
+    if owner.templates and (is_bare or scope.workflow.document.is_library):
+        lack = f"there is no template {name!r}" if name else "there is none"
         name = _first_template(owner)
-        spec.note("entrypoint", f"there is none, so the job runs the template {name}")
+        spec.note("entrypoint", f"{lack}, so the job runs the template {name}")
     if not owner.templates and "workflowTemplateRef" not in spec:
-        spec.report.problem(
-            spec.place(), "it has no templates: give the job a `flow`, or remove it"
-        )
+        spec.report.problem(spec.place(), _NO_TEMPLATES)
     elif name or "workflowTemplateRef" not in spec:
         with spec.translating("entrypoint"):
             template = calling.named(owner, name)

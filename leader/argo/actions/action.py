@@ -1,6 +1,6 @@
 """Translates a template that does work into an action, with any that move its artifacts."""
 
-from leader.argo.actions import data, locks, other_kinds, pods, retries, sizes
+from leader.argo.actions import data, locks, objects, other_kinds, pods, retries, sizes
 from leader.argo.actions.commands import Commands
 from leader.argo.actions.images import image_of
 from leader.argo.actions.variables import Variables
@@ -32,14 +32,18 @@ def translate(
     container = template.child("script" if "script" in template else "container")
     variables = Variables(scope)
     variables.read(container, has_outputs=wants_result or "outputs" in template)
-    if (keys := _work(template, container, variables, scope)) is None:
+    if "resource" in template:
+        keys = (body := objects.translate(template, variables, scope)).keys
+    elif work := _work(template, container, variables, scope):
+        body = Body(keys := work, is_known="suspend" not in template)
+    else:
         return Body({"run": "false"}, is_known=False)
-    body = Body(keys, is_known="resource" not in template and "suspend" not in template)
     if "approval" in keys:
         return body
     fetches = data.add_inputs(body, artifacts, variables, scope)
-    outputs = template.child("outputs")
-    uploads = data.add_outputs(body, outputs, name, variables, scope) if body.is_known else []
+    outputs, uploads = template.child("outputs"), []
+    if body.is_known and "resource" not in template:
+        uploads = data.add_outputs(body, outputs, name, variables, scope)
     if wants_result:
         keys.setdefault("outputs", {})[RESULT] = "stdout"
     body.outputs = {**dict.fromkeys(keys.get("outputs", ())), **body.outputs}
@@ -50,9 +54,13 @@ def translate(
         template.problem("memoize", "a cached action can't mount the workspace: remove `cache`")
     # An account may be how the template logs in to its bucket.
     if account := keys["pod"].get("serviceAccountName"):
-        for step in (step for step in (*fetches, *uploads) if "s3" in step):
+        for step in (step for step in (*fetches, *uploads) if "http" not in step):
             step["pod"] = {**step["pod"], "serviceAccountName": account}
-    return body.in_group(name, fetches, uploads) if fetches or uploads else body
+    if fetches or uploads:
+        body = body.in_group(name, fetches)
+        # Argo stores the artifacts of a command that has failed, too.
+        body.keys |= {"finally": uploads} if uploads else {}
+    return body
 
 
 def _work(template: Fields, container: Fields, variables: Variables, scope: Scope) -> Keys | None:
@@ -60,8 +68,6 @@ def _work(template: Fields, container: Fields, variables: Variables, scope: Scop
         return other_kinds.suspend(template.child("suspend"), template, scope)
     if "http" in template:
         return other_kinds.http(template.child("http"), variables, scope)
-    if "resource" in template:
-        return other_kinds.resource(template.child("resource"), template, variables, scope)
     kind = next((each for each in NOT_TRANSLATED if each in template), "")
     if kind or not container:
         template.problem(

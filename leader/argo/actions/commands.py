@@ -24,6 +24,7 @@ ENDINGS = {
     "pwsh": ".ps1",
 }
 MAX_INLINE_LINES = 4
+_SETTINGS = frozenset(("errexit", "nounset", "pipefail", "verbose", "xtrace"))
 
 
 def _program(argv: list[str]) -> str:
@@ -43,8 +44,12 @@ def _c_option(argv: list[str]) -> int | None:
     for at in range(1 if _program(argv[:1]) == shell else 2, len(argv)):
         if re.fullmatch(r"-[a-z]*c[a-z]*", argv[at]):
             return at
-        is_options_value = re.fullmatch(r"[-+][a-z]*[oO]", argv[at - 1])
-        if not argv[at].startswith(("-", "+")) and not is_options_value:
+        is_options_value = re.fullmatch(r"[-+][a-z]*[oO]", argv[at - 1]) or argv[at] in _SETTINGS
+        # Only what follows it tells whether a tag stands for an option, or for a script's name.
+        is_option = argv[at].startswith(("-", "+")) or (
+            argv[at].startswith("{{") and _SETTINGS.intersection(argv[at + 1 : at + 2])
+        )
+        if not is_option and not is_options_value:
             break
     return None
 
@@ -72,7 +77,10 @@ class Commands:
             if not source:
                 return self.of_container(script)
             if "command" not in script:
-                raise Untranslatable("it goes to the image's entry point: name that in `command`")
+                # The entry point starts in the image's own folder, so the path must be absolute.
+                path = f"/tmp/{file_name(self._template.name)}"
+                files = {path: self._variables.word(self._scope.translate(source))}
+                return {"args": [*self._words(argv), path], "files": files}
             program = _program(argv)
             if _c_option(argv) == len(argv) - 1:
                 if source.startswith("#!") and _program(source[2:].split()) != program:

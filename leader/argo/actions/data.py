@@ -19,6 +19,8 @@ def add_inputs(
     for name, artifact in artifacts.items():
         source, is_optional = scope.artifacts.get(name), artifact.flag("optional")
         path, mode = scope.rendered(artifact, "path"), artifact.raw("mode")
+        if mode is not None and type(mode) is not int:
+            artifact.problem("mode", "must be a number, such as 0755")
         if not path or source is None:
             continue
         with artifact.translating("path"):

@@ -13,6 +13,11 @@ def bare_name(image: str) -> str:
     return re.sub(r"^(index\.)?docker\.io/", "", name).removeprefix("library/")
 
 
+def helper_image(image: str, scope: Scope) -> str:
+    """Return the image of an action for which the workflow names none."""
+    return scope.workflow.images.get(bare_name(image), image)
+
+
 def image_of(container: Fields, scope: Scope) -> str:
     text, images = scope.text(container, "image"), scope.workflow.images
     known: tuple[str, ...] = ()

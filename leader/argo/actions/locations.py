@@ -1,27 +1,22 @@
 """Translates the artifacts that come from outside the job, or leave it, each into an action."""
 
 import re
-import shlex
 
-from leader.argo.actions.images import bare_name
+from leader.argo.actions import clients
+from leader.argo.actions.clients import GCLOUD_IMAGE, GIT_IMAGE
+from leader.argo.actions.images import helper_image
 from leader.argo.actions.variables import Variables, variable_name
 from leader.argo.expressions import tags, values
 from leader.argo.model.scope import Artifact, Raw, Remote, Scope
 from leader.argo.model.steps import Keys
-from leader.argo.reading.catalog import dig
-from leader.argo.reading.fields import Fields
+from leader.argo.reading.fields import Fields, Map, dig, merged, only
 from leader.argo.report import Untranslatable
 
-GIT_IMAGE = "alpine/git:2.49.1"
-OTHER_STORES = ("gcs", "azure", "oss", "hdfs", "artifactory", "plugin")
-KINDS = ("raw", "http", "git", "s3", *OTHER_STORES)
-_LOGIN = (
-    "-c credential.helper="
-    """'!f() { echo "username=$GIT_USERNAME"; echo "password=$GIT_PASSWORD"; }; f'"""
-)
+OTHER_STORES = ("azure", "oss", "hdfs", "artifactory", "plugin")
+KINDS = ("raw", "http", "git", "s3", "gcs", *OTHER_STORES)
 _NO_BUCKET = (
-    "its bucket is in Argo's own configuration: add `bucket` and `endpoint`, "
-    "or pass it on as an artifact"
+    "its bucket is in Argo's own configuration: add the ConfigMap of the artifact repository with "
+    "--templates, or pass it on as an artifact"
 )
 
 
@@ -67,13 +62,11 @@ def _remote(artifact: Fields, key: str, scope: Scope) -> Remote:
     unpack = {} if dig(artifact.data, "archive", "none") is not None else {"unpack": True}
     location, variables = artifact.child(key), Variables(scope)
     if key == "git":
-        script, image = (
-            _clone(location, variables, scope),
-            scope.workflow.images.get(bare_name(GIT_IMAGE), GIT_IMAGE),
-        )
-        return Remote(lambda name: {
-            "image": image, "run": script.replace("\0", name), **_settings(variables), "artifacts": [name],
-        })  # fmt: skip
+        return _by_client(clients.clone(location, variables, scope), GIT_IMAGE, variables, scope)
+    if key == "gcs":
+        location = _whole(location, key, scope)
+        script = clients.gcs_get(location, variables, scope, unpack=bool(unpack))
+        return _by_client(script, GCLOUD_IMAGE, variables, scope)
     if key == "http":
         request = _http(location, variables, scope)
         return Remote(lambda name: {
@@ -86,33 +79,39 @@ def _remote(artifact: Fields, key: str, scope: Scope) -> Remote:
     })  # fmt: skip
 
 
+def _by_client(script: str, image: str, variables: Variables, scope: Scope) -> Remote:
+    return Remote(lambda name: {
+        "image": helper_image(image, scope), "run": script.replace(clients.NAME, name),
+        **_settings(variables), "artifacts": [name],
+    })  # fmt: skip
+
+
 def upload(artifact: Fields, name: str, path: str, scope: Scope) -> Keys | None:
     """Return the action that stores an output artifact where it says, if it names a place."""
-    is_packed = dig(artifact.data, "archive", "none") is None
     for key in (key for key in KINDS if key in artifact):
         with artifact.translating(key):
-            if key != "s3" or dig(artifact.data, "archive", "zip") is not None:
+            if key not in ("s3", "gcs") or dig(artifact.data, "archive", "zip") is not None:
                 raise Untranslatable(
                     "Leader can't store it there: upload it in an action after this"
                 )
             if artifact.data.get("optional"):
                 raise Untranslatable("an optional artifact is not uploaded: do that in the action")
-            address, store = _s3(artifact.child(key), variables := Variables(scope), scope)
             file = re.sub(r".*/", "", artifact.text("path").rstrip("/"))
             file = file if re.fullmatch(r"\w[\w.-]*", file) else name
-            put = {
-                "put": f"upload/{file}",
-                "to": address,
-                **store,
-                **({"pack": True} if is_packed else {}),
-            }
-            return {
-                "s3": put,
-                "requirements": ["boto3"],
-                "copy": {put["put"]: path},
-                **_settings(variables),
-            }
+            keys = _put(artifact, key, file, variables := Variables(scope), scope)
+            return {**keys, "copy": {f"upload/{file}": path}, **_settings(variables)}
     return None
+
+
+def _put(artifact: Fields, key: str, file: str, variables: Variables, scope: Scope) -> Keys:
+    is_packed = dig(artifact.data, "archive", "none") is None
+    if key == "gcs":
+        location = _whole(artifact.child(key), key, scope)
+        script = clients.gcs_put(location, variables, scope, file, pack=is_packed)
+        return {"image": helper_image(GCLOUD_IMAGE, scope), "run": script}
+    address, store = _s3(artifact.child(key), variables, scope)
+    put = {"put": f"upload/{file}", "to": address, **store, **({"pack": True} if is_packed else {})}
+    return {"s3": put, "requirements": ["boto3"]}
 
 
 def _settings(variables: Variables) -> Keys:
@@ -124,8 +123,7 @@ def _settings(variables: Variables) -> Keys:
 
 
 def _s3(location: Fields, variables: Variables, scope: Scope) -> tuple[str, Keys]:
-    if "bucket" not in location:
-        raise Untranslatable(_NO_BUCKET)
+    location = _whole(location, "s3", scope)
     bucket, key, endpoint = (scope.text(location, each) for each in ("bucket", "key", "endpoint"))
     store: Keys = {}
     scheme = "http://" if location.flag("insecure") else "https://"
@@ -140,8 +138,20 @@ def _s3(location: Fields, variables: Variables, scope: Scope) -> tuple[str, Keys
     }
     for field in (field for field in logins if field in location):
         variables.secret(logins[field], location.child(field))
-    location.finish("useSDKCreds")
+    location.finish("useSDKCreds", "keyFormat", "keyPrefix")
     return variables.word(("s3://", *bucket, "/", *key)), store
+
+
+def _whole(location: Fields, kind: str, scope: Scope) -> Fields:
+    """Return a location with its bucket. A key by itself is in the workflow's artifact repository."""
+    if "bucket" in location:
+        return location
+    workflow = scope.workflow
+    reference = workflow.spec.data.get("artifactRepositoryRef")
+    store = dig(workflow.catalog.config_maps.artifact_repository(reference), kind)
+    if not isinstance(store, Map) or "bucket" not in store:
+        raise Untranslatable(_NO_BUCKET)
+    return Fields(merged(store, only(location.data, "key")), location.report)
 
 
 def _http(location: Fields, variables: Variables, scope: Scope) -> Keys:
@@ -161,38 +171,3 @@ def headers(request: Fields, variables: Variables, scope: Scope) -> dict[str, st
         found[name] = variables.word(value)
         header.finish()
     return found
-
-
-def _clone(location: Fields, variables: Variables, scope: Scope) -> str:
-    """Return the commands that check a repository out, with NUL in place of the folder's name."""
-
-    def word(key: str) -> str:
-        if (text := values.constant(value := scope.text(location, key))) is not None:
-            return shlex.quote(text.replace("\0", ""))
-        variables.set(key.upper(), value)
-        return f'"${key.upper()}"'
-
-    clone = ["git clone"]
-    if "usernameSecret" in location or "passwordSecret" in location:
-        for field, name in (("usernameSecret", "GIT_USERNAME"), ("passwordSecret", "GIT_PASSWORD")):
-            if field in location:
-                variables.secret(name, location.child(field))
-        clone.append(_LOGIN)
-    if "depth" in location:
-        clone += ["--depth", word("depth"), "--no-single-branch"]
-    if location.flag("singleBranch"):
-        clone += ["--single-branch", "--branch", word("branch")]
-    lines = [" ".join([*clone, word("repo"), "\0"])]
-    lines += (
-        f"git -C \0 fetch origin {shlex.quote(each)}"
-        for each in location.texts("fetch")
-        if "{{" not in each
-    )
-    if "{{" in location.text("fetch"):
-        location.problem("fetch", "a value in it is not translated: write the `git fetch` by hand")
-    if "revision" in location:
-        lines.append(f"git -C \0 checkout {word('revision')}")
-    if not location.flag("disableSubmodules"):
-        lines.append("git -C \0 submodule update --init --recursive")
-    location.finish("branch", "insecureIgnoreHostKey")
-    return "\n".join(lines) + "\n"

@@ -1,12 +1,13 @@
 """Translates mutexes and semaphores."""
 
+import contextlib
 from typing import NamedTuple
 
 from leader.argo.expressions import values
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
-from leader.argo.reading.catalog import dig
-from leader.argo.reading.fields import Fields, scalar_text
+from leader.argo.reading.catalog import Catalog, Document
+from leader.argo.reading.fields import Fields, Map, scalar_text
 from leader.argo.report import Untranslatable
 
 
@@ -32,8 +33,14 @@ def of_workflow(spec: Fields, scope: Scope) -> Keys:
             return {}
         workflow = scope.workflow
         for other in workflow.catalog.workflows:
-            shares = f'"{lock.written}"' in scalar_text(dig(other.spec, "synchronization"))
-            if shares and other not in (workflow.document, workflow.owner):
+            is_itself = workflow.document in (other, _owner(other, workflow.catalog))
+            # A name that holds the workflow's own id is never another's.
+            is_itself |= "job.id" in lock.name
+            if (
+                other is not workflow.owner
+                and not is_itself
+                and _takes(other, lock, workflow.catalog)
+            ):
                 spec.problem(
                     "synchronization",
                     f"{other.name} has the same lock, but `concurrency` counts only this job's runs: "
@@ -43,6 +50,23 @@ def of_workflow(spec: Fields, scope: Scope) -> Keys:
         per = {"per": lock.name} if "${{" in lock.name else {}
         return {"concurrency": {"limit": lock.limit, **per} if per else lock.limit}
     return {}
+
+
+def _owner(document: Document, catalog: Catalog) -> Document:
+    """Return the document whose templates a workflow runs."""
+    reference = document.spec.get("workflowTemplateRef")
+    with contextlib.suppress(Untranslatable):  # it is reported where it is translated
+        if isinstance(reference, Map):
+            return catalog.owner(reference, document.place)
+    return document
+
+
+def _takes(document: Document, lock: Lock, catalog: Catalog) -> bool:
+    """Tell whether a workflow, or one of its templates, names a lock."""
+    owner = _owner(document, catalog)
+    whole = document.spec.get("synchronization") or owner.spec.get("synchronization")
+    parts = [each.get("synchronization") for each in owner.templates.values()]
+    return f'"{lock.written}"' in scalar_text([whole, *parts])
 
 
 def _read(holder: Fields, scope: Scope) -> Lock | None:
@@ -57,7 +81,7 @@ def _read(holder: Fields, scope: Scope) -> Lock | None:
     for semaphore in semaphores:
         reference = semaphore.child("configMapKeyRef")
         name, key = (values.constant(scope.text(reference, each)) or "" for each in ("name", "key"))
-        limit = (scope.workflow.catalog.config_value(name, key) or "").strip()
+        limit = (scope.workflow.catalog.config_maps.value(name, key) or "").strip()
         if not limit.isdecimal() or len(limit) > 9:
             where = (
                 f"the ConfigMap {name}: add that with --templates"

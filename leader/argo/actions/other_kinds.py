@@ -1,20 +1,16 @@
-"""Translates the templates that name no container: `http`, `suspend` and `resource`."""
+"""Translates the templates that start no pod in Argo: `http` and `suspend`."""
 
 import re
 
-from leader.argo.actions import commands, locations
-from leader.argo.actions.images import bare_name
+from leader.argo.actions import locations
 from leader.argo.actions.variables import Variables
 from leader.argo.expressions import values
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
-from leader.argo.reading.catalog import dig, maps_in
-from leader.argo.reading.fields import Fields
+from leader.argo.reading.fields import Fields, dig
 from leader.argo.report import Untranslatable
 
-KUBECTL_IMAGE = "registry.k8s.io/kubectl:v1.34.1"
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_BY_HAND = "follow the `kubectl` action with one that does this, such as `kubectl wait`"
 
 
 def seconds(text: str) -> float:
@@ -77,34 +73,3 @@ def suspend(pause: Fields, template: Fields, scope: Scope) -> Keys:
             return {"run": f"sleep {seconds(text):.10g}"}
         return {"command": ["sleep", values.render(value)]}
     return {"run": "false"}
-
-
-def resource(given: Fields, template: Fields, variables: Variables, scope: Scope) -> Keys:
-    action = given.text("action")
-    argv = ["kubectl", action, *(["--ignore-not-found"] if action == "delete" else [])]
-    keys: Keys = {"image": scope.workflow.images.get(bare_name(KUBECTL_IMAGE), KUBECTL_IMAGE)}
-    with given.translating("flags"):
-        argv += [variables.word(scope.translate(flag)) for flag in given.texts("flags")]
-    with given.translating("manifest"):
-        if action == "patch":
-            if "flags" not in given:
-                raise Untranslatable("name the object to patch, as in `kubectl patch KIND NAME`")
-            argv += ["--type", given.text("mergeStrategy", "strategic")]
-        if "manifest" in given:
-            text = scope.translate(given.text("manifest"))
-            keys |= commands.script_file(scope, variables, scope.callers[-1].name, ".yaml", text)
-    if outputs := list(maps_in(dig(template.raw("outputs"), "parameters"))):
-        if len(outputs) == 1 and (path := dig(outputs[0], "valueFrom", "jsonPath")):
-            argv += ["--output", values.escaped(f"jsonpath={path}")]
-            keys["outputs"] = {str(outputs[0].get("name")): "stdout"}
-        else:
-            template.problem("outputs", _BY_HAND)
-    for key in (key for key in ("successCondition", "failureCondition") if key in given):
-        given.problem(key, _BY_HAND)
-    if given.flag("setOwnerReference"):
-        given.problem(
-            "setOwnerReference", "a job is no Kubernetes object: delete this under `finally`"
-        )
-    given.finish("mergeStrategy")
-    file_option = ["--patch-file" if action == "patch" else "--filename"] if "file" in keys else []
-    return {"command": argv + file_option, **keys}

@@ -9,8 +9,8 @@ from leader.argo.expressions import tags, values
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
 from leader.argo.reading import yaml_documents
-from leader.argo.reading.catalog import dig, maps_in
-from leader.argo.reading.fields import Fields, Map, merged
+from leader.argo.reading.catalog import maps_in
+from leader.argo.reading.fields import Fields, Map, dig, merged
 from leader.argo.report import Untranslatable
 
 WORKSPACE_VOLUME = "leader-workspace"

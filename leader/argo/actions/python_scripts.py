@@ -10,7 +10,7 @@ from leader.argo.expressions import values
 from leader.argo.expressions.tags import Tag
 
 _MARK = "__argo_tag_{}__"
-_WHOLE_STRING = re.compile(r"""r?('''|\"\"\"|'|")__argo_tag_(\d+)__\1""")
+_WHOLE_STRING = re.compile(r"""[rRuU]?('''|\"\"\"|'|")__argo_tag_(\d+)__\1""")
 
 
 def with_variables(pieces: Pieces, variable_for: Callable[[Tag], str]) -> str | None:

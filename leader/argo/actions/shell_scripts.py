@@ -80,7 +80,12 @@ def _form(text: str, at: int, place: str, tag: Tag) -> str:
     )
     # A word of its own stays unquoted, since Argo's would be split, and vanish if it is empty.
     is_one_word = is_within_word or (is_closed and known and all(known))
-    return '"$"' if is_one_word and not has_spaces else "$"
+    if is_one_word and not has_spaces:
+        return '"$"'
+    # IFS splits a variable's value, but not a script's own text.
+    if re.search(r"\bIFS=\S*[ \t]*(?:$|;|&&)", text, re.MULTILINE):
+        raise _Unsure
+    return "$"
 
 
 class _Scanner:

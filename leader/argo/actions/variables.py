@@ -5,11 +5,11 @@ from typing import Any
 
 from leader.argo.expressions import tags, values
 from leader.argo.expressions.tags import Tag
-from leader.argo.expressions.values import Text, Variable
+from leader.argo.expressions.values import Expr, Text, Variable
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
-from leader.argo.reading.catalog import dig
-from leader.argo.reading.fields import Fields
+from leader.argo.reading.fields import Fields, dig
+from leader.argo.report import Untranslatable
 
 Pieces = list[str | Tag]
 _REFERENCE = re.compile(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)")
@@ -66,18 +66,40 @@ class Variables:
         """Split a word of a command, in which Kubernetes reads `$(NAME)` and takes `$$` for `$`."""
         found: Pieces = []
         for piece in tags.split(text, self._scope.lookup):
-            if isinstance(piece, Tag):
+            if isinstance(piece, str):
+                found += self._expanded(piece)
+            elif not any(map(self._references, values.samples(piece.value))):
                 found.append(piece)
-                continue
-            position = 0
-            for match in _REFERENCE.finditer(piece):
-                name = match[1] or ""
-                if not name or self.has(name) or (self._has_unknown_names and name.isupper()):
-                    variable = Tag(name, (Variable(name, f"$({name})"),)) if name else "$"
-                    found += [piece[position : match.start()], variable]
-                    position = match.end()
-            found.append(piece[position:])
+            # Kubernetes reads a value that Argo has pasted in as it reads the rest.
+            elif any(
+                isinstance(p, Expr) and any(map(self._references, p.samples)) for p in piece.value
+            ):
+                raise Untranslatable(
+                    "Kubernetes would replace the `$$` or `$(NAME)` in its value, which is text here: "
+                    "write that in the command"
+                )
+            else:
+                for part in piece.value:
+                    found += self._expanded(part) if isinstance(part, str) else [Tag("", (part,))]
         return found
+
+    def _references(self, text: str) -> list[re.Match[str]]:
+        return [
+            match
+            for match in _REFERENCE.finditer(text)
+            if not (name := match[1])
+            or self.has(name)
+            or (self._has_unknown_names and name.isupper())
+        ]
+
+    def _expanded(self, text: str) -> Pieces:
+        found: Pieces = []
+        position = 0
+        for match in self._references(text):
+            variable = Tag(name, (Variable(name, f"$({name})"),)) if (name := match[1]) else "$"
+            found += [text[position : match.start()], variable]
+            position = match.end()
+        return [*found, text[position:]]
 
     def word(self, text: Text) -> str:
         """Return a value for `command`, `args` or `env`."""

@@ -11,6 +11,9 @@ from leader.argo.report import Untranslatable
 # As in Argo, a tag ends at the first }}, and of several opening braces the last two count.
 _TAG = re.compile(r"\{\{(?!\{)(=.*?|[^{}]*)\}\}", re.DOTALL)
 
+# Argo fills in the inner tag first, and the outer one on a later pass.
+_NESTED = re.compile(r"\{\{\s*(?:workflow|inputs|steps|tasks|item)\.[\w.-]*(?=\{\{)")
+
 
 class Tag(NamedTuple):
     name: str
@@ -21,6 +24,10 @@ class Tag(NamedTuple):
 def split(text: str, lookup: Lookup) -> Iterator[str | Tag]:
     """Yield the literal text and the tags. A tag that isn't Argo's, as in a Go template, is text."""
     position = 0
+    if nested := _NESTED.search(text):
+        raise Untranslatable(
+            f"the name `{nested[0][2:].strip()}…` is chosen at run time: write an expression for it"
+        )
     for match in _TAG.finditer(text, 0, text.rfind("}}") + 2):
         inner = match[1].strip()
         if inner.startswith("="):

@@ -9,8 +9,8 @@ from leader.argo.actions.variables import variable_name
 from leader.argo.expressions import values
 from leader.argo.expressions.values import Text, Variable
 from leader.argo.model.scope import Artifact, Remote, Scope
-from leader.argo.reading.catalog import Template, dig, maps_in
-from leader.argo.reading.fields import Fields, scalar_text
+from leader.argo.reading.catalog import Template, maps_in
+from leader.argo.reading.fields import Fields, dig, scalar_text
 from leader.argo.report import Untranslatable
 
 _STEP_IN_CODE = re.compile(r"""actions(?:\.([\w-]+)|\[\\?'([^'\\]+))""")

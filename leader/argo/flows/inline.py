@@ -24,6 +24,7 @@ KINDS = (
 NOTES = {
     "metrics": "custom metrics are left out; a server exports its own for each pipeline",
     "archiveLocation": "logs and artifacts go to Leader's own `storage`",
+    "resubmitPendingPods": "a pod always waits for its quota, for up to `queue-timeout`",
     "executor": "Leader's executor needs no account of its own",
 }
 # Argo ignores these on a template that starts no pod.

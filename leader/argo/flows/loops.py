@@ -6,8 +6,8 @@ from leader.argo.flows import arguments, fan_outs, hooks
 from leader.argo.flows.graph import Task, ancestors
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
-from leader.argo.reading.catalog import dig, maps_in
-from leader.argo.reading.fields import Fields
+from leader.argo.reading.catalog import maps_in
+from leader.argo.reading.fields import Fields, dig
 from leader.argo.report import Untranslatable
 
 MAX_ROUNDS = 1000

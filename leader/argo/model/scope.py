@@ -11,8 +11,8 @@ from leader.argo.expressions.values import Expr, Lookup, Text, Variable
 from leader.argo.model import steps
 from leader.argo.model.steps import Ended, Keys
 from leader.argo.model.workflow import Folder, Workflow
-from leader.argo.reading.catalog import Template, dig
-from leader.argo.reading.fields import Fields, scalar_text
+from leader.argo.reading.catalog import Template
+from leader.argo.reading.fields import Fields, dig, scalar_text
 from leader.argo.report import Untranslatable
 
 ONE_FAILED_STATE = (
@@ -197,13 +197,23 @@ class Scope:
             case ["mainEntrypoint"]:
                 return (workflow.spec.text("entrypoint"),)
             case ["labels" | "annotations" as kind, *name]:
-                for holder in (
-                    dig(workflow.spec.data, "workflowMetadata"),
-                    workflow.document.data.get("metadata"),
-                ):
-                    if (value := dig(holder, kind, ".".join(name))) is not None:
-                        return (scalar_text(value),)
+                return self._label(kind, ".".join(name))
         return None
+
+    def _label(self, kind: str, name: str) -> Text | None:
+        """Return a label or an annotation. One that the files lack has to be given to each run."""
+        document, added = self.workflow.document, dig(self.workflow.spec.data, "workflowMetadata")
+        source = dig(added, "labelsFrom", name, "expression") if kind == "labels" else None
+        if source is not None and "labels" not in scalar_text(source):
+            return tags.of_expression(scalar_text(source), self.lookup)
+        is_cron = document.kind == "CronWorkflow"
+        own = dig(document.data, "spec", "workflowMetadata") if is_cron else None
+        for holder in (added, own, document.data.get("metadata")):
+            if (value := dig(holder, kind, name)) is not None:
+                return (scalar_text(value),)
+        if name in ("", "json") or source is not None:
+            return None
+        return self._parameter(f"{kind[:-1]}-{re.sub(r'[^A-Za-z0-9]+', '-', name)}")
 
     def _parameter(self, name: str) -> Text:
         """Return a workflow's parameter. One that isn't declared has to be given to each run."""

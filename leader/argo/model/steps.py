@@ -103,7 +103,11 @@ class Ended:
 
     def _column(self, key: str) -> str:
         output = self.output(key)
-        return f"json({output.or_else}, '[]'))" if output.or_else else f"json({output.code})"
+        listed = f"json({output.or_else}, '[]'))" if output.or_else else f"json({output.code})"
+        if "Failed" not in self.phases:
+            return listed
+        # Argo gathers only from the items that have succeeded.
+        return f"[x for x, state in zip({listed}, {self.code}.states) if state == 'complete']"
 
     def path_of(self, stored: Stored) -> Text:
         """Return an artifact's path below $LEADER_INPUTS."""

@@ -7,16 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from leader.argo.reading.fields import Map, scalar_text
+from leader.argo.reading.config_maps import ConfigMaps
+from leader.argo.reading.fields import Map, dig, scalar_text
 from leader.argo.report import Place, Untranslatable
 
 KINDS = ("Workflow", "CronWorkflow", "WorkflowTemplate", "ClusterWorkflowTemplate")
-
-
-def dig(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def maps_in(value: Any) -> Iterator[Map]:
@@ -63,6 +58,12 @@ class Document:
             scalar_text(each.get("name")): each for each in maps_in(self.spec.get("templates"))
         }
 
+    @property
+    def is_library(self) -> bool:
+        """Tell whether it has no entry point, so that only a `templateRef` can run its templates."""
+        entry = scalar_text(self.spec.get("entrypoint") or "")
+        return self.kind.endswith("Template") and entry not in self.templates and "{{" not in entry
+
     @functools.cached_property
     def text(self) -> str:
         return scalar_text(self.spec)
@@ -96,7 +97,7 @@ class Catalog:
         """Index objects. Those in `extra` are translated only as far as the others use them."""
         self.workflows = list(_documents(wanted))
         self.documents = [*self.workflows, *_documents(extra)]
-        self._config_maps = [e for e in (*wanted, *extra) if e.get("kind") == "ConfigMap"]
+        self.config_maps = ConfigMaps([*wanted, *extra])
         self._name_folders()
         self.referenced: set[tuple[Document, str]] = set()
         """Holds the templates that a `templateRef` names."""
@@ -118,12 +119,6 @@ class Catalog:
                 f"the {kind} {name} is in none of the files: add it with --templates"
             )
         return max(found, key=lambda each: _folders_in_common(each.place.file, near.file))
-
-    def config_value(self, name: str, key: str) -> str | None:
-        for each in self._config_maps:
-            if dig(each, "metadata", "name") == name and dig(each, "data", key) is not None:
-                return scalar_text(each["data"][key])
-        return None
 
     def _index_references(self, document: Document, template: Map) -> None:
         for call in calls_in(template):

@@ -17,6 +17,12 @@ class Map(dict[str, Any]):
         self.places: dict[str, Place] = {}
 
 
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def scalar_text(value: Any) -> str:
     """Return a value as Argo spells it where it wants text."""
     if isinstance(value, str):
@@ -48,6 +54,10 @@ def without(data: Map, *keys: str) -> Map:
     rest.places = data.places
     rest.update({key: value for key, value in data.items() if key not in keys})
     return rest
+
+
+def only(data: Map, *keys: str) -> Map:
+    return without(data, *(data.keys() - keys))
 
 
 def misplaced(*keys: str) -> dict[str, str]:

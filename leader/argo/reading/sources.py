@@ -1,5 +1,6 @@
 """Finds the Kubernetes objects in files, in folders and on the standard input."""
 
+import codecs
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from leader.argo.reading import yaml_documents
+from leader.argo.reading.catalog import KINDS
 from leader.argo.reading.fields import Map
 from leader.argo.report import Finding, Place, Untranslatable
 from leader.errors import BadInput
@@ -17,6 +19,7 @@ ENDINGS = (".yaml", ".yml", ".json")
 STDIN = "-"
 _HELM = re.compile(rb"\{\{-?[^{}\n]*?(\.(Values|Release|Chart|Files)\b|\binclude \")|\{\{-? *`")
 _WORKFLOW_KIND = re.compile(rb"""kind["']?\s*:\s*["']?(Cron|Cluster)?Workflow""")
+_OWN_KIND = re.compile(rb"(?m)^kind\s*:\s*[\"']?(\w+)")
 HELM_MESSAGE = (
     "is a Helm template that has not been rendered: "
     "run `helm template CHART | leader import argo - --to DIR`"
@@ -42,7 +45,7 @@ class Sources:
 
     def _objects(self, file: str, *, is_named: bool) -> list[Map]:
         data, shown = _content(file), "<stdin>" if file == STDIN else file
-        may_hold_workflows = bool(_WORKFLOW_KIND.search(data))
+        may_hold_workflows = _may_hold_workflows(data)
         try:
             if may_hold_workflows and (line := _helm_line(data)):
                 raise Untranslatable(HELM_MESSAGE, Place(shown, line))
@@ -52,6 +55,13 @@ class Sources:
             if is_named or may_hold_workflows:
                 self.unreadable.append(Finding(error.place or Place(shown, 1), str(error)))
             return []
+
+
+def _may_hold_workflows(data: bytes) -> bool:
+    """Tell that without parsing. A workflow inside another object, such as a Sensor, doesn't count."""
+    kinds = [each.decode() for each in _OWN_KIND.findall(data.removeprefix(codecs.BOM_UTF8))]
+    is_other = kinds and not any(kind in KINDS or kind.endswith("List") for kind in kinds)
+    return not is_other and bool(_WORKFLOW_KIND.search(data))
 
 
 def _helm_line(data: bytes) -> int | None:

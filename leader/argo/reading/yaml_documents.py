@@ -91,6 +91,8 @@ class _Builder:
 
     def _scalar(self, node: Any) -> Any:
         kind = node.tag.removeprefix(_TAG)
+        if not node.style and re.fullmatch(r"0o[0-7]{1,20}", node.value):
+            return int(node.value, 8)
         # Go's parser has no numbers in base 60, and Argo keeps a date as text.
         if kind not in ("null", "bool", "int", "float") or ":" in node.value:
             return node.value

@@ -79,11 +79,11 @@ def _take_defaults(steps: list[Keys]) -> Keys:
     """Remove from the actions what most of them share, and return it."""
     actions = [each for each in steps if not each.keys() & {"flow", "uses", "approval"}]
     translated = [each for each in actions if TEMPLATE in each]
+    # An action that the importer adds may need its own folder, and no key says so.
+    with_files = [each for each in actions if each.keys() & {"image", "http", "s3"}]
     return {
         **_take_commonest("image", [e for e in translated if not e.keys() & {"http", "s3"}]),
-        **_take_commonest(
-            "working-dir", [each for each in actions if "image" in each or "working-dir" in each]
-        ),
+        **_take_commonest("working-dir", with_files),
         **_take_commonest("rerun-if-lost", translated),
         **_take_common_entries("resources", actions),
         **_take_common_entries("env", actions),

@@ -10,7 +10,7 @@ from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
 from leader.argo.reading import yaml_documents
 from leader.argo.reading.catalog import maps_in
-from leader.argo.reading.fields import Fields, Map, dig, merged
+from leader.argo.reading.fields import Fields, Map, dig, merged, only
 from leader.argo.report import Untranslatable
 
 WORKSPACE_VOLUME = "leader-workspace"
@@ -37,17 +37,20 @@ OF_CONTAINER = (
     "envFrom", "imagePullPolicy", "securityContext", "ports", "lifecycle", "livenessProbe",
     "readinessProbe", "startupProbe", "volumeDevices", "volumeMounts",
 )  # fmt: skip
+_INHERITED = ("nodeSelector", "affinity", "tolerations")
 _MARK = "argotag{}x"
 
 
 def of_workflow(spec: Fields, scope: Scope) -> Keys:
     pod = {**_metadata(spec, "podMetadata", scope), **_copied(spec, OF_WORKFLOW, scope)}
+    with spec.translating("podSpecPatch"):
+        scope.workflow.pod_spec_patch = _patch(spec, scope)
     return _patched(pod, spec, scope)
 
 
 def of_template(template: Fields, container: Fields, main: Keys, scope: Scope) -> Keys:
     """Return a template's patch. `main` holds what is known already of the action's container."""
-    pod = {**_metadata(template, "metadata", scope), **_copied(template, OF_TEMPLATE, scope)}
+    pod = {**_metadata(template, "metadata", scope), **_settings(template, scope)}
     for key, value in pod.items():
         # A template's setting replaces the workflow's, where a patch would be merged with it.
         if (
@@ -65,10 +68,26 @@ def of_template(template: Fields, container: Fields, main: Keys, scope: Scope) -
     pod |= {
         key: each for key, each in (("containers", containers), ("initContainers", inits)) if each
     }
+    if _contradicts(scope.workflow.pod_spec_patch, pod):
+        # Argo applies the workflow's patch after the template's fields, and Leader before them.
+        pod = _patched(pod, scope.workflow.spec, scope)
     pod = _patched(pod, template, scope)
     if volumes := _volumes(template, pod, scope):
         pod["volumes"] = volumes
     return pod
+
+
+def _settings(template: Fields, scope: Scope) -> Keys:
+    """Return a template's settings, with those that it inherits from the template that calls it."""
+    caller = scope.callers[-2].data if len(scope.callers) > 1 else Map(template.place())
+    found: Keys = {}
+    for holder in (Fields(only(caller, *_INHERITED), template.report), template):
+        found |= _copied(holder, OF_TEMPLATE, scope)
+        # For these, an empty one replaces an outer one too.
+        for key in ("affinity", "securityContext"):
+            if holder.raw(key) == {} and (key in found or scope.workflow.spec.data.get(key)):
+                found[key] = None
+    return found
 
 
 def _copied(fields: Fields, names: dict[str, str], scope: Scope) -> Keys:
@@ -141,6 +160,22 @@ def _volumes(template: Fields, pod: Keys, scope: Scope) -> list[Any]:
             else:
                 workflow.report.problem(template.place(), message)
     return list(found.values())
+
+
+def _contradicts(patch: Map | None, pod: Keys) -> bool:
+    """Tell whether a patch sets something that a template's own fields would replace."""
+    return bool(patch) and (
+        _overlap(patch, pod) or any(dig(pod, key, "$patch") for key in patch or ())
+    )
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return any(_overlap(one[key], other[key]) for key in one.keys() & other.keys())
+    if isinstance(one, list) and isinstance(other, list) and dig(next(iter(one), {}), "name"):
+        pairs = ((a, b) for a in one for b in other if dig(a, "name") == dig(b, "name"))
+        return any(_overlap(*pair) for pair in pairs)
+    return bool(one != other)
 
 
 def _patched(pod: Keys, fields: Fields, scope: Scope) -> Keys:

@@ -8,10 +8,13 @@ from leader.argo.expressions.tags import Tag
 from leader.argo.expressions.values import Expr, Text, Variable
 from leader.argo.model.scope import Scope
 from leader.argo.model.steps import Keys
-from leader.argo.reading.fields import Fields, dig
+from leader.argo.reading.fields import Fields, dig, scalar_text
 from leader.argo.report import Untranslatable
 
 Pieces = list[str | Tag]
+_ARGOS_OWN = re.compile(
+    r"\bARGO_(?:NODE_ID|TEMPLATE|DEADLINE|PROGRESS_FILE|(?:CONTAINER|WORKFLOW)_NAME)\b"
+)
 _REFERENCE = re.compile(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)")
 
 
@@ -31,13 +34,26 @@ class Variables:
         for entry in container.children("env"):
             name = entry.text("name")
             with entry.translating("valueFrom" if "valueFrom" in entry else "value"):
-                if "valueFrom" in entry:
+                path = scalar_text(dig(entry.data, "valueFrom", "fieldRef", "fieldPath"))
+                if "workflows.argoproj.io/" in path:
+                    entry.raw("valueFrom")
+                    self.set(name, self._of_argos_label(path))
+                elif "valueFrom" in entry:
                     # Leader masks `secrets` in outputs, which would change what later steps get.
                     source = tags.filled(entry.child("valueFrom").data, self._scope.lookup)
                     self._set_from(name, source, is_masked=not has_outputs)
                 else:
                     self.set(name, tags.flattened(self.pieces(entry.text("value"))))
             entry.finish("value")
+        for key in ("command", "args", "source"):
+            names = _ARGOS_OWN.findall(scalar_text(container.data.get(key)))
+            for name in (name for name in names if not self.has(name)):
+                container.problem(key, f"only Argo sets {name}: use one of Leader's own variables")
+
+    def _of_argos_label(self, path: str) -> Text:
+        if not re.search(r"argoproj\.io/workflow\W+$", path):
+            raise Untranslatable("only Argo's pods have this field: give the variable a `value`")
+        return self._scope.translate("{{workflow.name}}")
 
     def set(self, name: str, value: Text) -> None:
         if len(value) == 1 and isinstance(value[0], Variable) and value[0].source:

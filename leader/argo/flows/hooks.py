@@ -30,6 +30,9 @@ def translate(holder: Fields, scope: Scope, call: Translate, taken: set[str]) ->
     """Return the hooks of a workflow or of a step. `taken` holds the names of the steps beside them."""
     found, listed = Hooks([], []), holder.child("hooks")
     for key in sorted(listed.data, key=lambda key: key == "exit"):
+        if key == "exit" and holder.text("onExit"):
+            listed.note(key, "Argo runs `onExit` in its place, so it is left out")
+            continue
         known, hook = len(scope.workflow.report.unplaced), listed.child(key)
         source = hook.text("expression")
         at_start = key != "exit" and _AT_START.fullmatch(source)

@@ -27,7 +27,7 @@ NOTES = {
     "resubmitPendingPods": "a pod always waits for its quota, for up to `queue-timeout`",
     "executor": "Leader's executor needs no account of its own",
 }
-# Argo ignores these on a template that starts no pod.
+# On a template that starts no pod, Argo ignores these or leaves them to its steps.
 _FOR_PODS = (
     *pods.OF_TEMPLATE, "metadata", "volumes", "podSpecPatch", "activeDeadlineSeconds", "sidecars",
     "initContainers", "pendingTimeout",

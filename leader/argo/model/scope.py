@@ -190,6 +190,8 @@ class Scope:
             case ["failures"] if self.is_exiting:
                 workflow.report.note(workflow.document.place, _FEWER_FIELDS)
                 return (values.to_json(values.to_json(Expr(_FAILURES))),)
+            case ["status" | "duration" | "failures" as name] if workflow.document.is_for_callers:
+                return self._parameter(f"workflow-{name}")
             case ["status"]:
                 return ("Running",)
             case ["serviceAccountName"]:

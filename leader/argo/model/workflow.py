@@ -49,6 +49,7 @@ class Workflow:
     params: dict[str, Text] = field(default_factory=dict)
     pod: dict[str, Any] = field(default_factory=dict)
     """Holds the patch for all of its pods."""
+    pod_spec_patch: Map | None = None
     volumes: dict[str, Map] = field(default_factory=dict)
     claims: list[str] = field(default_factory=list)
     calls: int = 0

@@ -64,6 +64,13 @@ class Document:
         entry = scalar_text(self.spec.get("entrypoint") or "")
         return self.kind.endswith("Template") and entry not in self.templates and "{{" not in entry
 
+    @property
+    def is_for_callers(self) -> bool:
+        """Tell whether only another workflow can say how the workflow has ended."""
+        has_handler = "onExit" in self.text or '"hooks"' in self.text
+        is_handler = not has_handler and "workflow.failures" in self.text
+        return self.is_library or (self.kind.endswith("Template") and is_handler)
+
     @functools.cached_property
     def text(self) -> str:
         return scalar_text(self.spec)

@@ -8,6 +8,7 @@ import yaml
 from leader.app.import_argo import import_argo
 from leader.expressions import evaluation
 from tests.support.argo import TRUE, imported, workflow
+from tests.support.jobs import compiled
 
 
 def job(tmp_path, *templates, **spec):
@@ -187,3 +188,60 @@ def test_an_artifacts_mode(mode, tmp_path):
     import_argo([str(file)], str(tmp_path))
 
     assert 'mode: "750"' in (tmp_path / "job/maki.yml").read_text()
+
+
+def test_a_shared_exit_handler_takes_the_ending_as_parameters(tmp_path):
+    tell = echo("{{workflow.status}}", "{{workflow.failures}}")
+    found = outcomes(
+        tmp_path, named("WorkflowTemplate", "tell", entrypoint="main", templates=[tell])
+    )
+
+    params = yaml.safe_load((tmp_path / "jobs/tell/maki.yml").read_text())["params"]
+    assert found["tell"].translated
+    assert params == {"workflow-status": None, "workflow-failures": None}
+
+
+def test_pod_settings_override_each_other_in_argos_order(tmp_path):
+    template = {**echo(imagePullPolicy="Never"), "affinity": {}, "nodeSelector": {"a": "own"}}
+    patch = "{containers: [{name: main, imagePullPolicy: Always}], nodeSelector: {b: patch}}"
+    settings = {"affinity": {"nodeAffinity": {"x": "y"}}, "nodeSelector": {"c": "whole"}}
+    text = imported(tmp_path, workflow(template, podSpecPatch=patch, **settings))[1]
+
+    assert compiled(text).specs[0].patches[-1]["spec"] == {
+        "affinity": None,
+        "nodeSelector": {"$patch": "replace", "a": "own", "b": "patch"},
+        "containers": [{"name": "main", "imagePullPolicy": "Always"}],
+    }
+
+
+def test_a_step_is_placed_as_the_template_that_calls_it_says(tmp_path):
+    calls = [{"name": name, "template": name} for name in ("plain", "own", "inner")]
+    placed = {"nodeSelector": {"pool": "gpu"}, "tolerations": [{"key": "gpu"}]}
+    plain, own, inner = job(
+        tmp_path,
+        {"name": "main", "dag": {"tasks": calls}, **placed},
+        {"name": "inner", "steps": [[{"name": "deep", "template": "plain"}]]},
+        echo(name="plain"),
+        {**echo(name="own"), "nodeSelector": {"pool": "cpu"}},
+    )["flow"]
+
+    assert plain["pod"] == placed
+    assert own["pod"] == {**placed, "nodeSelector": {"pool": "cpu"}}
+    assert "pod" not in inner["flow"][0]
+
+
+def test_on_exit_takes_the_place_of_an_exit_hook(tmp_path):
+    ends = {"onExit": "a", "hooks": {"exit": {"template": "b"}}}
+    found = job(tmp_path, echo(), echo(name="a"), echo(name="b"), **ends)
+
+    assert [step["name"] for step in found["finally"]] == ["a"]
+
+
+def test_what_only_argos_pods_have(tmp_path):
+    def reading(field):
+        source = {"fieldRef": {"fieldPath": f"metadata.labels['workflows.argoproj.io/{field}']"}}
+        return echo(env=[{"name": "A", "valueFrom": source}])
+
+    assert job(tmp_path, reading("workflow"))["flow"][0]["env"] == {"A": "${{ job.id }}"}
+    for template in (reading("node-name"), echo("$ARGO_NODE_ID")):
+        assert "only Argo" in imported(tmp_path, workflow(template))[0].problems[0].message

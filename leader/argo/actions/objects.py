@@ -26,6 +26,7 @@ _REQUIREMENT = re.compile(
     rf"|\s(in|notin)\s*\((\s*{_VALUE}(?:\s*,\s*{_VALUE})*)\s*\))\s*(?:,|\Z)",
     re.ASCII,
 )
+_NO_OBJECT = "a job is no Kubernetes object"
 _ONE_TRY = "a request that fails while the object is watched fails the attempt"
 
 
@@ -47,10 +48,7 @@ def translate(template: Fields, variables: Variables, scope: Scope) -> Body:
         has_kind = re.search(r"""(?m)^(\{.*)?["']?kind["']?\s*:""", manifest)
         names_itself = strategy != "json" and (has_kind or not keys.get("args"))
         options = ["--patch-file", *options * bool(names_itself)]
-    if given.flag("setOwnerReference"):
-        given.problem(
-            "setOwnerReference", "a job is no Kubernetes object: delete this under `finally`"
-        )
+    _report_ties_to_argo(given)
     body = Body(keys)
     # Argo neither watches an object that it has deleted, nor reads from it.
     watch = _watch(given, variables, scope) if action != "delete" else []
@@ -70,6 +68,23 @@ def translate(template: Fields, variables: Variables, scope: Scope) -> Body:
         "image": helper_image(SCRIPT_IMAGE, scope),
     }
     return body
+
+
+def _report_ties_to_argo(given: Fields) -> None:
+    manifest, flags = given.text("manifest"), " ".join(given.texts("flags"))
+    if given.flag("setOwnerReference"):
+        given.problem("setOwnerReference", f"{_NO_OBJECT}: delete this under `finally`")
+    # Kubernetes at once deletes an object whose owner doesn't exist.
+    if "ownerReferences" in manifest and re.search(r"uid\W+workflow\.uid", manifest):
+        given.problem(
+            "manifest", f"{_NO_OBJECT}: remove the owner, and delete this under `finally`"
+        )
+    elif re.search(r"""(?m)^kind: *["']?(Cron)?Workflow""", manifest):
+        given.note(
+            "manifest", "this object needs Argo: to run the imported job instead, write `uses`"
+        )
+    if re.search(r"\b(wf|workflows?)[ /]\{\{\s*workflow\.name", flags):
+        given.problem("flags", f"{_NO_OBJECT}: remove this step")
 
 
 def _outputs(body: Body, outputs: Fields, scope: Scope, *, is_deleted: bool) -> list[str]:

@@ -245,3 +245,16 @@ def test_what_only_argos_pods_have(tmp_path):
     assert job(tmp_path, reading("workflow"))["flow"][0]["env"] == {"A": "${{ job.id }}"}
     for template in (reading("node-name"), echo("$ARGO_NODE_ID")):
         assert "only Argo" in imported(tmp_path, workflow(template))[0].problems[0].message
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"manifest": 'metadata: {ownerReferences: [{uid: "{{workflow.uid}}"}]}'},
+        {"flags": ["workflow", "{{workflow.name}}"]},
+    ],
+)
+def test_an_object_that_names_the_workflows_own_is_reported(given, tmp_path):
+    document = workflow({"name": "main", "resource": {"action": "get", **given}})
+
+    assert "no Kubernetes object" in imported(tmp_path, document)[0].problems[0].message

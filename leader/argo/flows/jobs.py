@@ -1,8 +1,10 @@
 """Turns a template into the top of a job: its inputs into parameters, and its steps into the flow."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from leader.argo.actions import locations
+from leader.argo.actions.variables import variable_name
 from leader.argo.expressions import values
 from leader.argo.expressions.values import Expr, Text
 from leader.argo.flows import arguments
@@ -16,6 +18,11 @@ _AT_THE_TOP = {"flow", "outputs", "fail-fast", "todo"}
 
 def parameter(name: str, known: tuple[str, ...] = ()) -> Text:
     return (Expr(values.member("params", name), samples=known),)
+
+
+def is_spelled_alike(name: str, others: Iterable[str]) -> bool:
+    """Tell whether a parameter would have another's variable, as `a-b` and `a_b` do."""
+    return any(each != name and variable_name(each) == variable_name(name) for each in others)
 
 
 def declare(name: str, declared: Fields, default: Text | None, scope: Scope) -> Text:
@@ -47,7 +54,9 @@ def declare_inputs(inputs: Fields, given: arguments.Arguments, scope: Scope) -> 
     for name, declared in inputs.by_name("parameters").items():
         if name not in given.parameters:
             default = arguments.value_of(declared, scope, ("value", "valueFrom", "default"))
-            if arguments.Arguments({name: default or ()}).fit_with:
+            if default is not None and is_spelled_alike(name, scope.workflow.params):
+                scope.inputs[name] = default
+            elif arguments.Arguments({name: default or ()}).fit_with:
                 value = scope.workflow.params.get(name) or declare(name, declared, default, scope)
                 given.parameters[name] = scope.inputs[name] = scope.workflow.params[name] = value
     for name, declared in inputs.by_name("artifacts").items():

@@ -123,9 +123,8 @@ class _Passed:
                 raise Untranslatable(
                     "`with` can't carry a value from a ConfigMap: make it a parameter"
                 )
-            is_parameter = (
-                len(path) == 3 and path[1] == "parameters" and path[2] not in self._inputs
-            )
+            is_taken = path[-1] in self._inputs or jobs.is_spelled_alike(path[-1], self._inputs)
+            is_parameter = len(path) == 3 and path[1] == "parameters" and not is_taken
             name = unused(
                 path[2] if is_parameter else f"workflow-{path[-1]}",
                 {*self._inputs, *self._folder.params},

@@ -258,3 +258,17 @@ def test_an_object_that_names_the_workflows_own_is_reported(given, tmp_path):
     document = workflow({"name": "main", "resource": {"action": "get", **given}})
 
     assert "no Kubernetes object" in imported(tmp_path, document)[0].problems[0].message
+
+
+def test_an_input_may_be_spelled_like_a_parameter(tmp_path):
+    inputs = given(**{"a-b": "{{workflow.parameters.a_b}}!"})
+    say = {**echo("{{inputs.parameters.a-b}}", "{{workflow.parameters.a_b}}"), "inputs": inputs}
+    base = named("WorkflowTemplate", "base", templates=[say], arguments=given(a_b="x"))
+    step = {"name": "say", "templateRef": {"name": "base", "template": "main"}}
+    caller = workflow({"name": "main", "steps": [[step]]}, arguments=given(a_b="y"))
+
+    assert all(each.translated for each in outcomes(tmp_path, base, caller).values())
+    assert yaml.safe_load((tmp_path / "jobs/job/maki.yml").read_text())["flow"][0]["with"] == {
+        "a-b": "${{ params.a_b }}!",
+        "workflow-a_b": "${{ params.a_b }}",
+    }

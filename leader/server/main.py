@@ -32,6 +32,7 @@ MAX_WEBSOCKET_MESSAGE = 256 * 1024
 MAX_FILES = 65536
 ANSWERING_SECONDS = 3
 RETRY_SECONDS = 1.0
+SIGNAL_SECONDS = 0.5
 # A load balancer must be the one to close an idle connection, or it sends requests into a closed
 # one. AWS's wait 60 s, and Google's 600 s.
 IDLE_SECONDS = 650
@@ -131,7 +132,7 @@ class _Process:
         if not self._answering.is_alive():
             self._answering.start()
 
-    def wait(self, seconds: float | None) -> int | None:
+    def wait(self, seconds: float) -> int | None:
         """Return the exit status if the process is told to stop within that time."""
         if select.select([self._stop_reader], [], [], seconds)[0]:
             return os.read(self._stop_reader, 1)[0]
@@ -144,13 +145,15 @@ class _Process:
         self.answer_probes()
         announce()
         gc.freeze()
-        status = self.wait(None)
+        # A signal that another thread takes doesn't end this wait, and its handler runs only here.
+        while (status := self.wait(SIGNAL_SECONDS)) is None:
+            pass
         log.info("handing over")
         self._server.should_exit = True
         server.hand_over()
         self._answering.join(ANSWERING_SECONDS + 1)
         log.info("stopped")
-        return status or 0
+        return status
 
     def _stop(self, status: int) -> None:
         os.write(self._stop_writer, bytes([status]))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import signal
 import socket
@@ -185,4 +186,17 @@ def test_all_addresses_means_both_families(laptop):
 
     assert statuses == [200] * len(hosts)
     running.process.terminate()
+    running.finish()
+
+
+def test_a_server_stops_whichever_of_its_threads_gets_the_signal(laptop, serve):
+    server = serve(laptop)
+    server.call("GET", "/me")
+    running = server.running
+    threads = {int(name) for name in os.listdir(f"/proc/{running.process.pid}/task")}
+
+    # Linux offers a signal first to the thread whose id it is sent to.
+    os.kill(min(threads - {running.process.pid}), signal.SIGTERM)
+
+    running.await_text("handing over", seconds=20)
     running.finish()

@@ -29,13 +29,15 @@ _PLACE = (
     "allow-failure",
 )
 _STEP_ORDER = (
-    *_PLACE, "<<", "uses", "with", "repeat", "approval", "image", "http", "s3", "run", "command", "file",
-    "args", "files", "env", "secrets", "expand", "working-dir", "copy", "outputs", "artifacts",
+    *_PLACE, "<<", "uses", "with", "repeat", "approval", "image", "http", "s3", "kubectl", "run",
+    "command", "file", "args", "files", "env", "secrets", "expand", "working-dir", "copy", "outputs",
+    "artifacts",
 )  # fmt: skip
 _TOP_ORDER = (
     "todo", "on", "x-suspended", "params", "concurrency", "priority", "parallelism", "timeout",
     "fail-fast", "workspace", "defaults",
 )  # fmt: skip
+_REQUESTS = {"http", "s3", "kubectl"}
 _MAY_BE_EMPTY = ("needs", "for-each")
 
 
@@ -82,7 +84,7 @@ def _take_defaults(steps: list[Keys]) -> Keys:
     # An action that the importer adds may need its own folder, and no key says so.
     with_files = [each for each in actions if each.keys() & {"image", "http", "s3"}]
     return {
-        **_take_commonest("image", [e for e in translated if not e.keys() & {"http", "s3"}]),
+        **_take_commonest("image", [e for e in translated if not e.keys() & _REQUESTS]),
         **_take_commonest("working-dir", with_files),
         **_take_commonest("rerun-if-lost", translated),
         **_take_common_entries("resources", actions),

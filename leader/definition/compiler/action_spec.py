@@ -25,11 +25,11 @@ from leader.definition.compiler.frameworks import Frameworks, Prepared
 from leader.definition.compiler.tree import Flow, Step
 from leader.definition.parsing.diagnostics import DefinitionError, suggest
 from leader.definition.parsing.readers import Template
-from leader.definition.schema import pod_patch, transfer_keys
+from leader.definition.schema import pod_patch
 from leader.definition.schema.defaults import PROGRAM_KEYS
 from leader.definition.source.job_files import JobFiles
 from leader.expressions.syntax import OPENING
-from leader_frameworks import sdk_support
+from leader_frameworks import sdk_support, transfers
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 NO_WORKERS = (
@@ -204,7 +204,7 @@ def _check_keys(step: Step, flow: Flow, *, runs: bool) -> None:
     for key in ("for-each", "repeat", "wait", "artifacts", "lock", "requirements", "copy"):
         if not runs and own.get(key) is not None:
             problems.add(own.node.place_of(key), f"{key}: needs `run`, `command` or `file`")
-    for kind in (each for each in transfer_keys.KINDS if each in step.keys):
+    for kind in (each for each in transfers.PROGRAMS if each in step.keys):
         if "args" in own:
             problems.add(own.node.place_of("args"), f"args: is not for `{kind}`")
         for name in step.keys.get("secrets", {}).keys() - step.keys.get("expand", ()):

@@ -20,7 +20,6 @@ from leader.definition.parsing.diagnostics import DefinitionError, SourceLocatio
 from leader.definition.parsing.file_errors import is_passing
 from leader.definition.parsing.node import Node
 from leader.definition.parsing.readers import Fields
-from leader.definition.schema import transfer_keys
 from leader.definition.schema.action_keys import ENV_KEY, FRAMEWORK_KEYS, IMAGE_KEY, RESOURCE_KEYS
 from leader.definition.schema.defaults import PROGRAM_KEYS
 from leader.definition.schema.scope import Scope
@@ -122,7 +121,7 @@ class Frameworks:
         size = required.size(loaded.size, framework)
         if plain := _without_framework(action, file, entry_point=entry_point):
             if plain.program and plain.program not in self.shared_files:
-                self.shared_files[plain.program] = transfers.shared_files()
+                self.shared_files[plain.program] = transfers.shared_files(plain.program)
             return structs.replace(plain, size=size, keys=loaded.keys, requirements=required.name)
         request = Action(
             name=name,
@@ -232,10 +231,9 @@ def _file_of(action: Fields, files: JobFiles) -> str | None:
 
 
 def _without_framework(action: Fields, file: str | None, *, entry_point: bool) -> Prepared | None:
-    for kind in (each for each in transfer_keys.KINDS if each in action):
-        return Prepared(
-            transfers.launch(kind, action[kind]), program=transfers.NAME, script=transfers.SCRIPT
-        )
+    for kind in (each for each in transfers.PROGRAMS if each in action):
+        launch = transfers.launch(kind, action[kind])
+        return Prepared(launch, program=transfers.PROGRAMS[kind], script=transfers.SCRIPT)
     if not entry_point and "command" not in action:
         return None
     script = [f"./{file or action['file']}"] if "file" in action else []

@@ -23,6 +23,7 @@ from leader.definition.schema import (
     action_values,
     approval,
     group_keys,
+    kubectl_keys,
     late_values,
     layout_keys,
     pod_patch,
@@ -213,6 +214,7 @@ class ActionKeys:
             **PLAIN_KEYS,
             **layout_keys.keys(scope),
             **transfer_keys.keys(scope),
+            **kubectl_keys.keys(scope),
             "image": late_values.early_or_late(IMAGE_KEY, scope),
             "pod": Key(
                 lambda node: (pod_patch.read_early_or_late(node, scope),),

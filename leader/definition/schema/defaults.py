@@ -3,7 +3,7 @@
 from leader.definition.parsing.readers import Fields
 
 # Together these say what runs, so a default applies to none of them if the action has one.
-PROGRAM_KEYS = ("run", "command", "file", "artifact", "http", "s3")
+PROGRAM_KEYS = ("run", "command", "file", "artifact", "http", "s3", "kubectl")
 # Defaults for these would keep an alert or a clean-up from running, or make it fail.
 FLOW_KEYS = (
     "needs", "when", "for-each", "repeat", "wait", "approval", "cache", "inputs", "artifacts",

@@ -11,7 +11,6 @@ from leader.definition.parsing.readers import Template
 from leader.definition.schema.scope import Scope
 from leader.expressions.syntax import OPENING
 
-KINDS = ("http", "s3")
 # HTTP allows this as a method, or as a header's name.
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # A name and its value make one word, as that is how `leader status` recognises a login to mask.

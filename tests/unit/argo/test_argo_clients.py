@@ -1,4 +1,4 @@
-"""The commands that the importer writes for `kubectl`, git and `gcloud`, run against stand-ins."""
+"""The commands that the importer writes for git and `gcloud`, run against stand-ins."""
 
 import json
 import os
@@ -11,12 +11,6 @@ import yaml
 from leader.app.import_argo import import_argo
 from tests.support.argo import TRUE, imported, workflow
 
-# It answers each request for a field with the next line of the file that is named after it.
-KUBECTL = r"""
-echo "$*" >> calls
-field=$(echo "$*" | sed -n 's/.*jsonpath={\.\(.*\)}/\1/p')
-[ -z "$field" ] || { [ -s "$field" ] && head -n 1 "$field" && sed -i 1d "$field"; }
-"""
 GCLOUD = r"""
 shift; verb=$1; shift; [ "$1" != --recursive ] || shift
 from=$(echo "$1" | sed "s|gs:/|$STORE|"); to=$(echo "$2" | sed "s|gs:/|$STORE|")
@@ -41,46 +35,27 @@ def steps(tmp_path, template, **spec):
     return yaml.safe_load(text)["flow"][0]
 
 
-@pytest.mark.parametrize(
-    ("success", "failure", "answers", "code"),
-    [
-        ("s.ok > 1", "s.bad > 0", {"s.ok": ["", "1", "2"], "s.bad": ["", "0", ""]}, 0),
-        ("s.ok > 1", "s.bad > 0", {"s.ok": ["", "2"], "s.bad": ["", "1"]}, 1),
-        ("s.phase == Done", "s.phase in (Lost, Bad)", {"s.phase": ["", "Busy", "Done"]}, 0),
-        ("s.phase == Done", "s.phase in (Lost, Bad)", {"s.phase": ["Busy", "Bad"]}, 1),
-        ("a.0.n in (x,y), b.n != z", "", {"a[0].n": ["x", "w", "y"], "b.n": ["z", "", ""]}, 0),
-        (
-            "a.n = x",
-            "b.n < 2, c.n notin (x, y)",
-            {"a.n": ["", ""], "b.n": ["", "2"], "c.n": "yz"},
-            1,
-        ),
-        ("", "s.phase == Bad", {"s.phase": ["Busy"]}, 0),
-        ("s.n == {{workflow.parameters.n}}", "", {"s.n": ["1", "3"]}, 0),
-    ],
-)
-def test_an_object_is_watched_until_a_condition_holds(success, failure, answers, code, tmp_path):
-    conditions = {"successCondition": success, "failureCondition": failure}
-    action = steps(tmp_path, {"resource": {"action": "create", "manifest": "a: b", **conditions}})
-    for field, lines in answers.items():
-        (tmp_path / field).write_text("".join(f"{line}\n" for line in lines))
+def test_an_objects_conditions_and_outputs_become_keys(tmp_path):
+    conditions = {
+        "successCondition": "a.0.n in (x, y),b.n>{{workflow.parameters.n}}",
+        "failureCondition": "status.phase == Bad",
+    }
+    patch = {"action": "patch", "manifest": "kind: Job", "flags": ["-n", "a b"], **conditions}
+    reads = {"name": {"jsonPath": "{.metadata.name}"}, "all": {"jqFilter": "."}}
+    outputs = {"parameters": [{"name": k, "valueFrom": v} for k, v in reads.items()]}
+    arguments = {"parameters": [{"name": "n", "value": "2"}]}
 
-    assert run(action, tmp_path, {"kubectl": KUBECTL}, WANTED="3") == code
-    assert [(tmp_path / field).read_text() for field in answers] == [""] * len(answers)
+    action = steps(tmp_path, {"resource": patch, "outputs": outputs}, arguments=arguments)
 
-
-def test_an_objects_outputs_and_a_patch_that_names_its_object(tmp_path):
-    listed = [{"name": key, "valueFrom": {"jsonPath": f"{{.{key}}}"}} for key in "ab"]
-    patch = {"action": "patch", "manifest": "kind: Job", "flags": ["-n", "a b"]}
-    action = steps(tmp_path, {"resource": patch, "outputs": {"parameters": listed}})
-    for key in "ab":
-        (tmp_path / key).write_text(key.upper())
-
-    assert run(action, tmp_path, {"kubectl": KUBECTL}) == 0
-    assert [(tmp_path / e["file"]).read_text() for e in action["outputs"].values()] == ["A", "B"]
-    assert (tmp_path / "calls").read_text().splitlines()[0] == (
-        "patch --type strategic --patch-file src/main.yaml --filename src/main.yaml -n a b --output json"
-    )
+    assert action["kubectl"] == {
+        "command": [
+            "patch", "--type", "strategic", "-n", "a b",
+            "--patch-file", "src/main.yaml", "--filename", "src/main.yaml",
+        ],
+        "until": ["a.0.n in (x, y)", "b.n>${{ params.n }}"],
+        "fail-if": "status.phase == Bad",
+        "outputs": {"name": "{.metadata.name}", "all": {"jq": "."}},
+    }  # fmt: skip
 
 
 def test_a_clone_over_ssh_uses_the_key(tmp_path):

@@ -51,6 +51,10 @@ from tests.support.story import Story
         ("http: {url: 'http://host', headers: {a: '${{ params.no }}'}}", "there is no params.no"),
         ("s3: {put: a, to: 's3://a/b', unpack: true}", "`unpack` is only for `get`"),
         ("s3: {get: 's3://a/b', to: a, pack: true}", "`pack` is only for `put`"),
+        ("kubectl: {until: a == b}", "needs a `command`"),
+        ("kubectl: {command: [get], until: [a == b, a >= 1]}", "'a >= 1' is not like"),
+        ("kubectl: {command: [get], outputs: {a: {.metadata.name}}}", "in quotes"),
+        ("kubectl: {command: [get], fail-if: 'a == ${{ params.no }}'}", "there is no params.no"),
         ("uses: lib, for-each: [x], pod: {hostname: '${{ item }}'}", "pod: on a `uses`, it can"),
     ],
 )

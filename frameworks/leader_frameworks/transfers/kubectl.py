@@ -9,10 +9,12 @@ import secrets
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 POLL_SECONDS = 5.0
-REQUEST_TIMEOUT = "60s"
+# With its own `--request-timeout`, kubectl would no longer use the pod's service account.
+READ_SECONDS = 60.0
 CONDITION = re.compile(
     r"\s*(?P<path>\w[\w-]*(?:\.[\w-]+)*)"
     r"(?:\s*(?P<sign>==?|!=|[<>])(?!=)\s*(?P<value>.*?)|\s+(?P<set>in|notin)\s*\((?P<values>.*)\))\s*",
@@ -89,8 +91,10 @@ class Object:
             self.name = f"{first['kind']} {first['metadata']['name']}"
         except (ValueError, KeyError, TypeError):
             raise Failure("conditions and outputs need a command about one object") from None
-        self._printed = printed
-        self._get = ["kubectl", "get", "--filename", "-", "--request-timeout", REQUEST_TIMEOUT]
+        # Kubectl answers with a list for an object on its standard input, but not for one in a file.
+        file = Path(__file__).with_name("object.json")
+        file.write_text(printed, "utf-8")
+        self._get = ["kubectl", "get", "--filename", str(file)]
         for at, word in enumerate(command):
             if word.partition("=")[0] in CONNECTION_FLAGS:
                 self._get += [word] if "=" in word else command[at : at + 2]
@@ -98,18 +102,21 @@ class Object:
     def read(self) -> str:
         """Return the object as JSON. While the API server can't answer, ask again."""
         told = ""
-        while (done := _run([*self._get, "--output", "json"], self._printed)).returncode:
-            cause = done.stderr.strip().rpartition("\n")[2]
-            if any(answer in done.stderr for answer in FINAL_ANSWERS):
+        while True:
+            try:
+                return _output_of([*self._get, "--output", "json"], seconds=READ_SECONDS)
+            except Failure as error:
+                cause = str(error).rpartition("\n")[2]
+            if any(answer in cause for answer in FINAL_ANSWERS):
                 raise Failure(f"{self.name} can't be read: {cause}")
             if cause != told:
                 _say(f"{self.name} can't be read yet: {cause}")
             told = cause
             time.sleep(POLL_SECONDS)
-        return done.stdout
 
     def json_path(self, template: str) -> str:
-        return _output_of([*self._get, "--output", f"jsonpath={template}"], self._printed)
+        command = [*self._get, "--output", f"jsonpath={template}"]
+        return _output_of(command, seconds=READ_SECONDS)
 
 
 def watch(target: Object, until: list[Condition], fail_if: list[Condition]) -> None:
@@ -131,17 +138,20 @@ def watch(target: Object, until: list[Condition], fail_if: list[Condition]) -> N
         time.sleep(POLL_SECONDS)
 
 
-def _run(command: list[str], given: str) -> subprocess.CompletedProcess[str]:
+def _output_of(command: list[str], given: str = "", seconds: float | None = None) -> str:
     try:
-        return subprocess.run(
-            command, input=given, capture_output=True, encoding="utf-8", check=False
+        done = subprocess.run(
+            command,
+            input=given,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=seconds,
+            check=False,
         )
     except FileNotFoundError:
         raise Failure(f"there is no `{command[0]}` here: name an `image` that has it") from None
-
-
-def _output_of(command: list[str], given: str = "") -> str:
-    done = _run(command, given)
+    except subprocess.TimeoutExpired:
+        raise Failure(f"there was no answer within {seconds:g} s") from None
     if done.returncode:
         raise Failure(done.stderr.strip() or f"{command[0]} has exit code {done.returncode}")
     sys.stderr.write(done.stderr)

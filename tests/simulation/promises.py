@@ -85,8 +85,11 @@ class Promises:
         intervened, process.intervened = process.intervened, []
         may_change = self._reopen(altered or {}, options) if reopened and not intervened else set()
         intervened += steering.accepted(self.signals, state.job, job)
+        completed = {
+            e.action for e in changes.events if (e.kind, e.state) == ("action", "complete")
+        }
         for name, verb in intervened:
-            may_change |= self._intervene(name, verb)
+            may_change |= self._intervene(name, verb, has_completed=name in completed)
         promise(not (reopened and job.fault), "a fault outlived a resume")
         state.job = job
         saved = {action.name: action for action in changes.actions}
@@ -181,7 +184,7 @@ class Promises:
         self._spent.clear()
         return resumption.may_change
 
-    def _intervene(self, name, verb):
+    def _intervene(self, name, verb, *, has_completed):
         """Returns the nodes that may run again although they are complete."""
         nodes = self.state.actions
         self.meaning.keeps_stale_results = True
@@ -190,7 +193,7 @@ class Promises:
         for key in list(self._spent):
             if key[0] == name or key[0] not in nodes or nodes[key[0]].state.ended:
                 del self._spent[key]
-        return steering.may_change(self.state, name, verb)
+        return steering.may_change(self.state, name, verb, has_completed=has_completed)
 
     def _is_retried(self, node, saved):
         """Tell whether a group around a node has failed, and is within its `attempts`."""

@@ -48,12 +48,15 @@ def accepted(signals, before, after):
     return [(each.action, each.intervention.verb) for each in requests]
 
 
-def may_change(state, name, verb):
-    """Returns the complete nodes that one intervention may reopen."""
+def may_change(state, name, verb, *, has_completed):
+    """Returns the complete nodes that one intervention may reopen.
+
+    `state` is from before the write that has the intervention, in which the node may also complete.
+    """
     if not (node := state.actions.get(name)):
         return set()
     path = list(state.path_up(node))
-    whole = [node] if verb is Verb.RETRY and state.is_tolerated(node) else []
+    whole = [node] if verb is Verb.RETRY and (has_completed or state.is_tolerated(node)) else []
     for each in state.actions.values():
         spec = state.spec_of(each)
         if not each.level and (spec.in_finally or spec.on_failure_of):

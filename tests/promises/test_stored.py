@@ -6,8 +6,8 @@ from leader.ports.store import FORMAT_VERSION
 from tests.promises import stored
 from tests.support.waiting import until
 
-# It goes by the clock.
-PASSING = ("idle_seconds",)
+# These go by the clock.
+PASSING = ("idle_seconds", "expired")
 NESTED = {
     **{f"tables{name}": [] for name in ("", "[0]", "[1]", "[0]/poll", "[1]/poll")},
     **{f"tables[{item}]/poll[{number}]": ["exit"] for item in (0, 1) for number in (0, 1)},

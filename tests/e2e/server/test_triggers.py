@@ -295,7 +295,9 @@ def test_no_slot_push_or_after_is_lost_or_doubled_when_the_primary_is_killed(
             "cd/maki.yml": maki(note, on={"push": None, "after": "ci"}),
         },
     )
-    primary, other = serve(laptop), serve(laptop)
+    # A kill in the middle of a load leaves a scratch folder, which `gc` takes only after a minute.
+    (scratch := tmp_path / "scratch").mkdir()
+    primary, other = serve(laptop, env={"TMPDIR": str(scratch)}), serve(laptop)
     for name in ("down", "cd", "ci", "up"):
         add(other, name, repo)
     before = commit(repo, {"n": "1"})

@@ -19,9 +19,13 @@ def printing(word):
     return {"maki.yml": maki(slot)}
 
 
-def test_each_slot_runs_once_across_replicas_and_a_crash_on_the_branch_as_it_then_is(laptop, serve):
+def test_each_slot_runs_once_across_replicas_and_a_crash_on_the_branch_as_it_then_is(
+    laptop, serve, tmp_path
+):
     repos.commit(repo := laptop.folder / "repo", printing("old"))
-    first, second = serve(laptop), serve(laptop)
+    # A kill in the middle of a load leaves a scratch folder, which `gc` takes only after a minute.
+    (scratch := tmp_path / "scratch").mkdir()
+    first, second = serve(laptop, env={"TMPDIR": str(scratch)}), serve(laptop)
 
     def jobs():
         return second.call("GET", "/jobs?schedule=tick&limit=1000")["jobs"][::-1]

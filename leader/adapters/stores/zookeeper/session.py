@@ -160,6 +160,8 @@ class ZooKeeperSession:
 
     def _probe(self) -> None:
         # A server hangs up silently on a client that has seen a later transaction than its own.
+        # This is read first, since the session may come back and see more while the probe runs.
+        seen = self.client.last_zxid
         fresh = KazooClient(
             self._hosts, handler=Sockets(self._auth.tls()), auth_data=self._auth.credentials()
         )
@@ -167,7 +169,7 @@ class ZooKeeperSession:
             with contextlib.suppress(KazooException, KazooTimeoutError):
                 fresh.start(PROBE_SECONDS)
                 fresh.sync_async("/").get(timeout=PROBE_SECONDS)
-                self._rolled_back = 0 < fresh.last_zxid < self.client.last_zxid
+                self._rolled_back = 0 < fresh.last_zxid < seen
         finally:
             fresh.stop()
             fresh.close()

@@ -82,7 +82,7 @@ def _take_defaults(steps: list[Keys]) -> Keys:
     actions = [each for each in steps if not each.keys() & {"flow", "uses", "approval"}]
     translated = [each for each in actions if TEMPLATE in each]
     # An action that the importer adds may need its own folder, and no key says so.
-    with_files = [each for each in actions if each.keys() & {"image", "http", "s3"}]
+    with_files = [each for each in actions if each.keys() & {"image", *_REQUESTS}]
     return {
         **_take_commonest("image", [e for e in translated if not e.keys() & _REQUESTS]),
         **_take_commonest("working-dir", with_files),

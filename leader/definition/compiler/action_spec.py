@@ -121,7 +121,7 @@ def _container(step: Step, prepared: Prepared, *, runs: bool) -> tuple[dict[str,
     """Return the fields for an action's image, size and pod, and their texts that have to wait."""
     action, shared = step.keys, prepared.keys
     image = step.own.get("image") or shared.get("image") or action.get("image")
-    if prepared.is_transfer:  # an image from the defaults may have no Python
+    if prepared.is_request:  # an image from the defaults may have no Python
         image = step.own.get("image")
     written = dict(action.get("resources", {}))
     patches = (*_limits(written), *action.get("pod", ())) if runs else ()

@@ -62,7 +62,8 @@ class Prepared(Struct, frozen=True):
     """Names the shared files that say what to install."""
 
     @property
-    def is_transfer(self) -> bool:
+    def is_request(self) -> bool:
+        """Tell whether the action has `http`, `s3` or `kubectl` in place of a command."""
         return bool(self.program)
 
 

@@ -15,7 +15,7 @@ def fields_of(step: Step, work: Mapping[str, Any], prepared: Prepared) -> dict[s
     outputs = work.get("outputs", {})
     sourced = {name: each for name, each in outputs.items() if isinstance(each, Source)}
     named = {n: each for n, each in work.get("artifacts", {}).items() if isinstance(each, Source)}
-    working_dir = (step.own if prepared.is_transfer else work).get("working-dir", "")
+    working_dir = (step.own if prepared.is_request else work).get("working-dir", "")
     if working_dir and prepared.group != "shell":
         if "working-dir" in step.own:
             step.scope.problems.add(
